@@ -1,0 +1,1 @@
+"""Recipes, validation, the model file, and compiling a model to a scorer."""

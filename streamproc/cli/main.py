@@ -1,0 +1,61 @@
+"""The `streamproc` command: finds the command's module, and turns errors into exit codes."""
+
+import importlib
+import sys
+
+import typer
+
+from streamproc.domain.errors import InputError
+
+# Each name is a module here with `command`: a function, or a typer.Typer of subcommands.
+COMMANDS = {
+    "Try it": ("demo", "simulate", "replay"),
+    "Calibrate": ("inspect", "calibrate", "score", "backtest", "transfer", "plan"),
+    "Run": ("init", "run", "gateway"),
+    "Operate": ("status", "labs", "models", "events", "export", "rescore", "resend", "backup", "quarantine"),
+}
+
+
+def build_app(wanted: str | None = None) -> typer.Typer:
+    """The whole command line, or only the `wanted` command, which spares importing the others."""
+    app = typer.Typer(
+        name="streamproc", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+    app.callback()(_about)
+    known = any(wanted in names for names in COMMANDS.values())
+    for panel, names in COMMANDS.items():
+        for name in names:
+            if known and name != wanted:
+                continue
+            command = importlib.import_module(f"streamproc.cli.{name}").command
+            if isinstance(command, typer.Typer):
+                app.add_typer(command, name=name, rich_help_panel=panel)
+            else:
+                app.command(name, rich_help_panel=panel)(command)
+    return app
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"streamproc {version('streamproc')}")
+        raise typer.Exit
+
+
+def _about(
+    _: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version and exit."),
+) -> None:
+    """COD, nitrate and more from the UV-Vis spectra of river stations."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        build_app(arguments[0] if arguments else None)(arguments)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if error.filename else 1)  # a path that the user named is bad input

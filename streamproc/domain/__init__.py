@@ -1,0 +1,1 @@
+"""The field's nouns as typed values: spectra, grids, lab results, readings, flags."""

@@ -1,0 +1,69 @@
+"""How far to trust a reading: QARTOD's flags, and the reasons that lead to them."""
+
+from enum import IntEnum, IntFlag
+from functools import cache
+
+
+class Flag(IntEnum):
+    GOOD = 1
+    NOT_EVALUATED = 2
+    SUSPECT = 3
+    FAIL = 4
+    MISSING = 9
+
+
+class Reason(IntFlag):
+    """Stored as bits, so a bit never changes its meaning."""
+
+    MISSING_CHANNELS = 1 << 0
+    GRID_MISSES_BAND = 1 << 1
+    WRONG_UNIT = 1 << 2
+    PROBE_STATUS = 1 << 3
+    SATURATED = 1 << 4
+    DRY = 1 << 5
+    STUCK = 1 << 6
+    FOULED = 1 << 7
+    MAINTENANCE = 1 << 8
+    SPIKE = 1 << 9
+    OUTSIDE_CALIBRATION = 1 << 10
+    PROVISIONAL = 1 << 11
+    NO_SKILL = 1 << 12
+    PROBE_CHANGED = 1 << 13
+    BELOW_ZERO = 1 << 14
+    FOULING_CORRECTED = 1 << 15
+
+
+_MEANINGS = {
+    Reason.MISSING_CHANNELS: (Flag.FAIL, "channels missing inside the model's band"),
+    Reason.GRID_MISSES_BAND: (Flag.FAIL, "the probe's wavelengths do not cover the model's band"),
+    Reason.WRONG_UNIT: (Flag.FAIL, "the spectrum's size points to another unit or path length"),
+    Reason.PROBE_STATUS: (Flag.FAIL, "the probe reports a fault"),
+    Reason.SATURATED: (Flag.FAIL, "saturated"),
+    Reason.DRY: (Flag.FAIL, "out of the water"),
+    Reason.STUCK: (Flag.FAIL, "stuck"),
+    Reason.FOULED: (Flag.SUSPECT, "fouled"),
+    Reason.MAINTENANCE: (Flag.FAIL, "under maintenance"),
+    Reason.SPIKE: (Flag.SUSPECT, "spike"),
+    Reason.OUTSIDE_CALIBRATION: (Flag.SUSPECT, "outside the calibration"),
+    Reason.PROVISIONAL: (Flag.SUSPECT, "provisional model"),
+    Reason.NO_SKILL: (Flag.SUSPECT, "the calibration is not fit for use"),
+    Reason.PROBE_CHANGED: (Flag.SUSPECT, "the probe changed since calibration"),
+    Reason.BELOW_ZERO: (Flag.SUSPECT, "below zero by more than its interval"),
+    Reason.FOULING_CORRECTED: (Flag.SUSPECT, "corrected for fouling"),
+}
+_MERGE_ORDER = (Flag.MISSING, Flag.NOT_EVALUATED, Flag.GOOD, Flag.SUSPECT, Flag.FAIL)
+
+# Plain ints, which mix with arrays of reasons.
+NO_VALUE = int(Reason.MISSING_CHANNELS | Reason.GRID_MISSES_BAND | Reason.WRONG_UNIT)
+# Only these bar a frame from training: unfamiliar water is what a model most needs to learn from.
+PROBE_FAULTS = int(
+    Reason.PROBE_STATUS | Reason.SATURATED | Reason.DRY | Reason.STUCK | Reason.FOULED | Reason.MAINTENANCE
+)
+
+
+@cache
+def explain(reasons: int) -> tuple[Flag, str]:
+    """The merged flag of a set of reasons, and the reasons in words."""
+    found = [meaning for reason, meaning in _MEANINGS.items() if reasons & reason]
+    flag = max((flag for flag, _ in found), key=_MERGE_ORDER.index, default=Flag.GOOD)
+    return flag, "; ".join(words for _, words in found)

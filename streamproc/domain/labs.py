@@ -1,0 +1,21 @@
+"""A laboratory's result for one analyte in one grab sample."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class LabResult:
+    """A result with the same `key` as an earlier one corrects or withdraws it."""
+
+    analyte: str
+    value: float  # the limit, when censored; of no meaning when withdrawn
+    unit: str
+    time: int | None = None  # when the sample was taken; None in bench work
+    sample: str = ""
+    censored: Literal["", "<", ">"] = ""
+    withdrawn: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.analyte}/{self.time}/{self.sample}"

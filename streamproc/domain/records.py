@@ -1,0 +1,129 @@
+"""What a station writes down. A record with the same `key` as an earlier one of its kind revises it.
+
+Records are stored as JSON by field name: a field added later needs a default, and none is ever renamed.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from streamproc.domain.events import Event
+from streamproc.domain.labs import LabResult
+
+
+class LabState(StrEnum):
+    PAIRED = "paired"
+    UNPAIRED = "unpaired"
+    QUERIED = "queried"  # paired, but so far from the reading that the value should be checked
+    WITHDRAWN = "withdrawn"
+
+
+@dataclass(frozen=True, slots=True)
+class LabRecord:
+    """A lab result and what became of it."""
+
+    time: int  # of sampling
+    result: LabResult
+    state: LabState
+    note: str = ""  # why it is unpaired or queried
+    reading: float | None = None  # as published at the time
+    lower: float | None = None
+    upper: float | None = None
+    model: str = ""
+    residual: float | None = None  # lab less reading
+    standardised: float | None = None
+
+    @property
+    def key(self) -> str:
+        return self.result.key
+
+
+@dataclass(frozen=True, slots=True)
+class DriftStatus:
+    """The drift watch after one more residual."""
+
+    time: int
+    analyte: str
+    statistic: float
+    threshold: float
+    drifting: bool
+    coverage: float | None = None  # share of recent lab results inside the interval
+
+    @property
+    def key(self) -> str:
+        return f"{self.analyte}/{self.time}"
+
+
+class DecisionKind(StrEnum):
+    INSTALLED = "installed"
+    CALIBRATED = "calibrated"
+    REFITTED = "refitted"
+    DRIFT = "drift"
+    FOULING = "fouling"
+    RETUNE_REQUESTED = "retune_requested"
+    RETUNED = "retuned"
+    CHALLENGER_REJECTED = "challenger_rejected"
+    ROLLED_BACK = "rolled_back"
+    PINNED = "pinned"
+    UNPINNED = "unpinned"
+    FIT_FAILED = "fit_failed"
+    LAB_QUERIED = "lab_queried"
+    SAMPLE_WANTED = "sample_wanted"
+    PROBE_CHANGED = "probe_changed"
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    time: int  # the station's own: that of the newest input it had seen
+    number: int  # counts a station's decisions from 1
+    kind: DecisionKind
+    analyte: str  # "" when it concerns the whole station
+    evidence: str  # in plain words
+    model: str = ""  # the model that took over, if one did
+
+    @property
+    def key(self) -> str:
+        return str(self.number)
+
+
+class AlarmKind(StrEnum):
+    LIMIT_EXCEEDED = "limit_exceeded"
+    UNUSUAL_SPECTRUM = "unusual_spectrum"
+    STATION_SILENT = "station_silent"
+    DRIFT = "drift"
+    CLEANING_DUE = "cleaning_due"
+    PROBE_FAULT = "probe_fault"
+    LAB_OVERDUE = "lab_overdue"
+    SAMPLE_WANTED = "sample_wanted"
+    INFLUXDB_BACKLOG = "influxdb_backlog"
+    DISK_LOW = "disk_low"
+
+
+@dataclass(frozen=True, slots=True)
+class Alarm:
+    """An alarm going on or off. The newest record of a key is that alarm's present state."""
+
+    time: int
+    kind: AlarmKind
+    analyte: str
+    active: bool
+    text: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}/{self.analyte}"
+
+
+@dataclass(frozen=True, slots=True)
+class ProbeHealth:
+    """The state of the probe's window: at most one an hour, and one after each cleaning."""
+
+    time: int
+    fouling: float  # Abs/m added since the window was last clean
+    cleaning_step: float | None = None  # Abs/m that the cleaning just before took off
+
+    @property
+    def key(self) -> str:
+        return str(self.time)
+
+
+Record = LabRecord | DriftStatus | Decision | Alarm | ProbeHealth | Event

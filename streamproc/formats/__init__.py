@@ -1,0 +1,1 @@
+"""Users' files and wire messages, to and from the domain's types."""

@@ -1,0 +1,1 @@
+"""Which pollution source to tackle in a catchment."""

@@ -1,0 +1,1 @@
+"""A synthetic river, and replay of recorded spectra."""

@@ -1,0 +1,1 @@
+"""What a station does with frames, lab results and events. No sockets, files or clocks."""

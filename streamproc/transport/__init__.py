@@ -1,0 +1,1 @@
+"""MQTT connections, shared by the service, the gateway and the simulators."""

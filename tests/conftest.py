@@ -1,0 +1,25 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.command import run_command
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def field_data():
+    """The folder of other people's measurements, which is not part of this repository."""
+    folder = Path(os.environ.get("FIELD_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"the field data sets are not in {folder}; see docs/development.md")
+    return folder
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process: `cli("inspect", path)` gives its `code`, `out` and `err`."""
+    return lambda *arguments: run_command(capsys, *arguments)
