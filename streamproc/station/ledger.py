@@ -15,7 +15,7 @@ R = TypeVar("R", bound=Record)
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Published:
-    """Frames, what the probe checks said of each, and their readings (with no rows while there is no model)."""
+    """Frames, what the probe checks said of each, and their readings (no rows while there is no model)."""
 
     spectra: Spectra
     checks: Reasons
