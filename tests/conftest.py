@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.command import run_command
+from tests.support.servers import InfluxDB, Mosquitto
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -23,3 +24,15 @@ def field_data():
 def cli(capsys):
     """Run a command in this process: `cli("inspect", path)` gives its `code`, `out` and `err`."""
     return lambda *arguments: run_command(capsys, *arguments)
+
+
+@pytest.fixture
+def mosquitto(tmp_path):
+    with Mosquitto(tmp_path / "mosquitto") as server:
+        yield server
+
+
+@pytest.fixture
+def influxdb(tmp_path):
+    with InfluxDB(tmp_path / "influxdb") as server:
+        yield server
