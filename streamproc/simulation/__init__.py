@@ -1,1 +1,1 @@
-"""A synthetic river, and replay of recorded spectra."""
+"""A synthetic river with known true values, and playing recorded or simulated stations to a broker."""

@@ -1,0 +1,109 @@
+"""A seeded station on a synthetic river, with the truth beside what it measures.
+
+>>> station = simulate_station(days=10, seed=1)
+>>> station.spectra.absorbance.shape, station.truth["cod"].shape
+((240, 221), (240,))
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from streamproc.domain.arrays import Floats, Reasons, Times
+from streamproc.domain.events import Event
+from streamproc.domain.flags import Reason
+from streamproc.domain.labs import LabResult
+from streamproc.domain.spectra import Spectra, concatenate
+from streamproc.domain.times import DAY
+from streamproc.simulation import probe
+from streamproc.simulation.faults import Faults, simulate_faults, spells
+from streamproc.simulation.laboratory import UNIT, analyse
+from streamproc.simulation.site import Site
+from streamproc.simulation.water import Water, simulate_water
+
+FOULED_ABOVE = 5.0  # Abs/m at 650 nm: at 254 nm such a film absorbs as much as the default river does
+_BLOCK_VALUES = 1 << 17
+_WATER, _OUTAGES, _FAULTS, _LAB, _NOISE, _EDDIES = range(6)  # a stream each, so one setting moves one thing
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedStation:
+    site: Site
+    times: Times
+    water: Water
+    faults: Faults
+
+    @cached_property
+    def spectra(self) -> Spectra:
+        return concatenate(list(self.blocks()))
+
+    def blocks(self, size: int | None = None) -> Iterator[Spectra]:
+        """The spectra, made as they are asked for."""
+        size = size or _BLOCK_VALUES // self.site.channels
+        grid, noise = self.site.grid, _stream(self.site, _NOISE)
+        for number, absorbance in enumerate(probe.measure(self.site, self.water, self.faults, noise, size)):
+            rows = slice(number * size, (number + 1) * size)
+            failing = self.faults.status[rows]
+            status = tuple("Error" if fails else "" for fails in failing) if failing.any() else None
+            yield Spectra(grid, absorbance, self.times[rows], status=status)
+
+    @cached_property
+    def truth(self) -> dict[str, Floats]:
+        """Each analyte's true value at each frame, in mg/L."""
+        return self.water.analytes
+
+    def true_results(self, every: int = 1) -> list[LabResult]:
+        """What a perfect laboratory would give for a sample at every so many frames."""
+        return [
+            LabResult(analyte, round(float(self.truth[analyte][row]), 5), UNIT, int(self.times[row]))
+            for row in range(0, len(self.times), every)
+            for analyte in self.site.analytes
+        ]
+
+    @cached_property
+    def labs(self) -> tuple[LabResult, ...]:
+        """In order of sampling. Each arrives `lab_delay` after it."""
+        return analyse(self.site, self.times, self.truth, _stream(self.site, _LAB))
+
+    @property
+    def lab_delay(self) -> int:
+        return self.site.lab_delay
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        return self.faults.events
+
+    @cached_property
+    def true_reasons(self) -> Reasons:
+        """What is really wrong with each frame."""
+        faults = self.faults
+        wrong = {
+            Reason.PROBE_STATUS: faults.status,
+            Reason.SATURATED: probe.saturated(self.site, self.water, faults),
+            Reason.DRY: faults.dry,
+            Reason.STUCK: faults.stuck,
+            Reason.FOULED: faults.fouling > FOULED_ABOVE,
+            Reason.MAINTENANCE: faults.visit,
+            Reason.SPIKE: (faults.bubbles > 0) & ~faults.dry & ~faults.stuck & ~faults.visit,
+        }
+        return np.asarray(sum(int(reason) * frames for reason, frames in wrong.items()), dtype=np.uint32)
+
+
+def simulate_station(site: Site | None = None, /, **settings: Any) -> SimulatedStation:
+    """Simulate a `Site`, or one made of `settings`."""
+    site = site or Site(**settings)
+    elapsed = np.arange(site.frames, dtype=np.int64) * site.interval
+    running = ~spells(_stream(site, _OUTAGES), site.outages_per_month, elapsed / DAY, 1.0)
+    running[0] = True
+    days = elapsed[running] / DAY
+    water = simulate_water(site, _stream(site, _WATER)).at(days)
+    water.constituents[-2:] *= _stream(site, _EDDIES).lognormal(0, [[0.01], [0.05]], (2, len(days)))
+    faults = simulate_faults(site, days, _stream(site, _FAULTS))
+    return SimulatedStation(site, site.first_time + elapsed[running], water, faults)
+
+
+def _stream(site: Site, purpose: int) -> np.random.Generator:
+    return np.random.default_rng([purpose, site.seed])

@@ -1,0 +1,93 @@
+"""What is in the river: storms, seasons, days and nights, spills and a new discharge."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from streamproc.domain.arrays import Floats
+from streamproc.domain.times import DAY
+from streamproc.simulation.site import Site
+
+MONTH_DAYS = 30.0
+_STEP_DAYS = 1 / 48  # the river is the same whatever the probe's interval
+
+
+@dataclass(frozen=True, eq=False)
+class Water:
+    """Concentrations in mg/L, a column for each of `days`."""
+
+    days: Floats
+    constituents: Floats  # rows in the order of absorptivity.CONSTITUENTS
+    cod: Floats
+
+    def at(self, days: Floats) -> "Water":
+        rows = np.array([np.interp(days, self.days, row) for row in self.constituents])
+        return Water(days, rows, np.interp(days, self.days, self.cod))
+
+    @property
+    def analytes(self) -> dict[str, Floats]:
+        nitrate, nitrite, soil, groundwater, effluent, fine, coarse = self.constituents
+        doc = soil + groundwater + effluent
+        return {"cod": self.cod, "no3_n": nitrate, "no2_n": nitrite, "tss": fine + coarse, "doc": doc}
+
+
+def simulate_water(site: Site, random: Generator) -> Water:
+    days = np.arange(0, site.days + 2 * _STEP_DAYS, _STEP_DAYS)
+    weather, accidents, wander = random.spawn(3)
+    calendar = site.first_time / DAY + days
+    summer = -site.seasons * np.cos(2 * np.pi * (calendar - 20) / 365.25)  # northern hemisphere
+    afternoon = np.cos(2 * np.pi * (calendar - 15 / 24)) * (1 + 0.6 * summer)
+
+    def varying(spread: float, memory_days: float) -> Floats:
+        return np.exp(spread * _red_noise(wander, len(days), memory_days / _STEP_DAYS))
+
+    # Sediment comes with the rising water; soil carbon peaks later and takes days to drain.
+    storms = _arrivals(weather, site.storms_per_month, days, 1 - 0.4 * summer)
+    sediment, runoff, soil_water = (_pulses(storms, *shape) for shape in ((0.1, 0.4), (0.2, 1.0), (0.4, 2.0)))
+    spills = _pulses(_arrivals(accidents, site.spills_per_month, days, np.ones_like(days)), 0.01, 0.12)
+    dilution = 1 / (1 + 0.45 * runoff)
+    discharge = _discharge(site, days) * varying(0.25, 4) * dilution
+
+    soil = site.doc * (0.35 * (1 + 0.2 * summer) * varying(0.2, 12) + 0.8 * soil_water**0.8)
+    groundwater = site.doc * 0.5 * varying(0.12, 20) * dilution
+    effluent = site.doc * (0.15 * (1 + 0.3 * summer + 0.1 * afternoon) * varying(0.3, 6) + 3 * spills)
+    effluent += site.doc * discharge
+    nitrate = site.no3_n * (1 - 0.25 * summer - 0.025 * afternoon) * varying(0.12, 15) * dilution
+    nitrite = site.no2_n * (1 + 0.4 * summer + 0.6 * discharge + spills) * varying(0.35, 8)
+    fine = site.tss * (0.6 * (1 - 0.04 * afternoon) * varying(0.25, 4) + 3 * sediment + 0.7 * runoff)
+    coarse = site.tss * (0.4 * varying(0.3, 2) + 4 * sediment**1.3)
+
+    # Oxygen per carbon is 2.67 for a carbohydrate and more for fats. Storm sediment is mostly mineral.
+    particulate = (0.07 + 0.18 / (1 + runoff)) * varying(0.15, 10) * (fine + coarse)
+    unseen = 0.2 * site.doc * varying(0.3, 3)  # reduced matter that absorbs no light
+    cod = 2.5 * soil + 2.6 * groundwater + 3.3 * effluent + 1.14 * nitrite + particulate + unseen
+    return Water(days, np.array([nitrate, nitrite, soil, groundwater, effluent, fine, coarse]), cod)
+
+
+def _discharge(site: Site, days: Floats) -> Floats:
+    if site.organic_change_day is None:
+        return np.zeros_like(days)
+    progress = (days - site.organic_change_day) / max(site.organic_change_days, _STEP_DAYS)
+    return site.organic_change * np.clip(progress, 0, 1)
+
+
+def _arrivals(random: Generator, per_month: float, days: Floats, likelihood: Floats) -> Floats:
+    """Zero, except for a size about 1 at each step where something begins."""
+    begins = random.random(len(days)) < per_month / MONTH_DAYS * _STEP_DAYS * likelihood
+    return np.where(begins, random.lognormal(-0.2, 0.7, len(days)), 0.0)
+
+
+def _pulses(arrivals: Floats, rise_days: float, fall_days: float) -> Floats:
+    """Each arrival rises to its size and recedes."""
+    after = np.arange(0, 14 * fall_days, _STEP_DAYS)
+    shape = (1 - np.exp(-after / rise_days)) ** 2 * np.exp(-after / fall_days)
+    return np.convolve(arrivals, shape / shape.max())[: len(arrivals)]
+
+
+def _red_noise(random: Generator, length: int, memory: float) -> Floats:
+    """Unit variance, with a correlation that fades over `memory` steps."""
+    fading = np.exp(-np.arange(round(4 * memory)) / memory)
+    size = 1 << (length + len(fading)).bit_length()
+    shaped = np.fft.rfft(random.standard_normal(size)) * np.fft.rfft(fading / np.linalg.norm(fading), size)
+    return np.fft.irfft(shaped)[:length]
