@@ -1,0 +1,70 @@
+"""The order in which a station learns of things. A backtest and a replay both follow it."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from streamproc.domain.arrays import Times
+from streamproc.domain.errors import InputError
+from streamproc.domain.events import Event
+from streamproc.domain.labs import LabResult
+from streamproc.domain.spectra import Spectra
+
+Input = Spectra | LabResult | Event
+
+
+def in_arrival_order(
+    spectra: Iterable[Spectra],
+    labs: Iterable[LabResult] = (),
+    events: Iterable[Event] = (),
+    lab_delay: int = 0,
+) -> Iterator[tuple[int, Input]]:
+    """Each input with the time it arrives; for a run of frames, that of its first.
+
+    `spectra` must be in time order. At one moment events come first, then the frame, then lab results
+    in the order given.
+    """
+    notices: list[tuple[int, LabResult | Event]] = [(event.time, event) for event in events]
+    notices += [(_sampled(result) + lab_delay, result) for result in labs]
+    waiting = deque(sorted(notices, key=lambda notice: notice[0]))
+    for batch in spectra:
+        times, done = frame_times(batch), 0
+        while done < len(times):
+            end = len(times)
+            if waiting:
+                moment, notice = waiting[0]
+                end = int(np.searchsorted(times, moment, "left" if isinstance(notice, Event) else "right"))
+            if end <= done:
+                yield waiting.popleft()
+                continue
+            yield int(times[done]), batch if end - done == len(times) else batch.take(slice(done, end))
+            done = end
+    yield from waiting
+
+
+def interleave(batches: Sequence[Spectra]) -> Iterator[Spectra]:
+    """Batches that are each in time order (one for each grid, say), cut so that all their frames are."""
+    times = [frame_times(batch) for batch in batches]
+    if not sum(map(len, times)):
+        return
+    owners = np.repeat(np.arange(len(batches)), list(map(len, times)))
+    owners = owners[np.argsort(np.concatenate(times), kind="stable")]
+    done = [0] * len(batches)
+    for start, end in pairwise([0, *(np.flatnonzero(np.diff(owners)) + 1).tolist(), len(owners)]):
+        owner = owners[start]
+        yield batches[owner].take(slice(done[owner], done[owner] + end - start))
+        done[owner] += end - start
+
+
+def frame_times(spectra: Spectra) -> Times:
+    if spectra.times is None:
+        raise InputError("these spectra have sample names but no times: give a file with a time column")
+    return spectra.times
+
+
+def _sampled(result: LabResult) -> int:
+    if result.time is None:
+        raise InputError(f"the lab result of sample {result.sample!r} has no time: give its sampling time")
+    return result.time
