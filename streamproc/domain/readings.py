@@ -1,11 +1,12 @@
 """Readings: what scoring a batch of spectra gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamproc.domain.arrays import Floats, Reasons, Times
+from streamproc.domain.arrays import Floats, Indices, Mask, Reasons, Times
 from streamproc.domain.flags import explain
 
 
@@ -33,3 +34,31 @@ class Readings:
         distinct, where = np.unique(self.reasons, return_inverse=True)
         flags = np.array([explain(int(reasons))[0] for reasons in distinct], dtype=np.uint8)
         return flags[where].reshape(self.reasons.shape)
+
+    def take(self, columns: Indices | Mask | slice) -> "Readings":
+        names = self.samples
+        return Readings(
+            self.analytes,
+            self.models,
+            self.value[:, columns],
+            self.lower[:, columns],
+            self.upper[:, columns],
+            self.reasons[:, columns],
+            None if self.times is None else self.times[columns],
+            None if names is None else tuple(names[column] for column in np.arange(len(self))[columns]),
+        )
+
+
+def join_readings(parts: Sequence[Readings]) -> Readings:
+    """Join consecutive batches of frames that the same models scored."""
+    if len(parts) == 1:
+        return parts[0]
+    return Readings(
+        parts[0].analytes,
+        parts[0].models,
+        np.hstack([part.value for part in parts]),
+        np.hstack([part.lower for part in parts]),
+        np.hstack([part.upper for part in parts]),
+        np.hstack([part.reasons for part in parts]),
+        np.concatenate([part.times for part in parts if part.times is not None]),
+    )

@@ -1,14 +1,19 @@
 """A station's memory. The service keeps it in the store; a backtest keeps it in RAM."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from streamproc.calibration.model import Model
-from streamproc.domain.arrays import Reasons
-from streamproc.domain.readings import Readings
+import numpy as np
+
+from streamproc.domain.arrays import Indices, Mask, Reasons, Times
+from streamproc.domain.readings import Readings, join_readings
 from streamproc.domain.records import Record
-from streamproc.domain.spectra import Spectra
+from streamproc.domain.spectra import Spectra, concatenate
 from streamproc.domain.times import EARLIEST, LATEST
+
+if TYPE_CHECKING:
+    from streamproc.calibration.model import Model
 
 R = TypeVar("R", bound=Record)
 
@@ -20,6 +25,23 @@ class Published:
     spectra: Spectra
     checks: Reasons
     readings: Readings
+
+    @property
+    def times(self) -> Times:
+        assert self.spectra.times is not None
+        return self.spectra.times
+
+    def take(self, rows: Indices | Mask | slice) -> "Published":
+        return Published(self.spectra.take(rows), self.checks[rows], self.readings.take(rows))
+
+
+def join_published(parts: Sequence[Published]) -> Published:
+    """Join batches that share a grid and their models."""
+    return Published(
+        concatenate([part.spectra for part in parts]),
+        np.concatenate([part.checks for part in parts]),
+        join_readings([part.readings for part in parts]),
+    )
 
 
 class Ledger(Protocol):
@@ -41,10 +63,10 @@ class Ledger(Protocol):
     ) -> list[R]:
         """Each key's newest revision, by time and then arrival. `limit` keeps the last ones."""
 
-    def add_model(self, model: Model) -> None:
+    def add_model(self, model: "Model") -> None:
         """Keep a model as its analyte's next version, unless one with its id is kept already."""
 
-    def model(self, model_id: str) -> Model:
+    def model(self, model_id: str) -> "Model":
         """A kept model with its samples. Raises KeyError for an unknown id."""
 
     def remember(self, name: str, content: bytes) -> None:

@@ -1,0 +1,48 @@
+"""What can be set for each station."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from streamproc.domain.errors import InputError
+from streamproc.domain.times import DAY, MINUTE
+
+FEWEST_SAMPLES = 8  # below this, a search has nothing left to validate on
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    """A concentration, in the model's unit, above which an alarm is raised. Several make a ladder."""
+
+    analyte: str
+    above: float
+    name: str = ""  # such as "class III"
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.above):
+            raise InputError(f"the limit for {self.analyte} must be a finite number, not {self.above}")
+
+
+@dataclass(frozen=True, slots=True)
+class StationSettings:
+    """Durations are in microseconds."""
+
+    pairing_window: int = 30 * MINUTE
+    clock_offset: int = 0  # the probe's clock less the sampler's
+    seed: int = 0
+    recipe: str = "auto"  # for the station's own first calibration; a re-tune keeps its model's recipe
+    recipe_settings: Mapping[str, object] = field(default_factory=dict)
+    min_samples: int = 15  # paired lab results before the station calibrates itself
+    max_samples: int = 400  # in any one fit
+    samples_per_month: int = 2  # extra grab samples that the station may ask for in any 30 days
+    lab_overdue: int = 21 * DAY  # since the last sample was taken; 0 turns the alarm off
+    limits: tuple[Limit, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.pairing_window <= DAY:
+            raise InputError("pairing_window must be between 0 and 1d")
+        if not FEWEST_SAMPLES <= self.min_samples <= self.max_samples:
+            raise InputError(f"min_samples must be at least {FEWEST_SAMPLES}, and at most max_samples")
+        for name in ("seed", "samples_per_month", "lab_overdue"):
+            if getattr(self, name) < 0:
+                raise InputError(f"{name} cannot be negative")
