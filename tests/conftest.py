@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support.browser import launch_chromium, watched_page
 from tests.support.command import run_command
 from tests.support.servers import InfluxDB, Mosquitto
 
@@ -36,3 +37,17 @@ def mosquitto(tmp_path):
 def influxdb(tmp_path):
     with InfluxDB(tmp_path / "influxdb") as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    # Not for the whole run: while Playwright is open, no other event loop can start in this thread.
+    with launch_chromium() as chromium:
+        yield chromium
+
+
+@pytest.fixture
+def page(browser):
+    """A Playwright page. A script error or a request that leaves this machine fails the test."""
+    with watched_page(browser) as opened:
+        yield opened

@@ -1,0 +1,58 @@
+"""Headless Chromium, and pages that fail their test on a script error or a request to anywhere else."""
+
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+OWN_ADDRESSES = ("file:", "data:", "blob:", "http://127.0.0.1:")
+
+
+@contextmanager
+def launch_chromium():
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        pytest.fail("the browser tests need `chromium` on the PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def watched_page(browser, **options):
+    """A page in a zone far from UTC, so that a time shown in the browser's own zone is noticed."""
+    settings = {"viewport": {"width": 1280, "height": 900}, "timezone_id": "Asia/Shanghai"} | options
+    context = browser.new_context(**settings)
+    page = context.new_page()
+    faults = []
+
+    def refuse(route):
+        faults.append(f"outside request: {route.request.url}")
+        route.abort()
+
+    context.route(lambda url: not url.startswith(OWN_ADDRESSES), refuse)
+    page.on("pageerror", lambda error: faults.append(f"script error: {error}"))
+    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+    try:
+        yield page
+    finally:
+        context.close()
+    assert not faults
+
+
+def open_report(page, path):
+    """Open a report from disk and wait for its last chart."""
+    page.goto(Path(path).resolve().as_uri())
+    page.wait_for_selector("body[data-drawn]", state="attached", timeout=120_000)
+    return page
+
+
+def traces(page, title):
+    """By name, the traces that plotly holds for the first chart under this title."""
+    chart = page.locator("figure", has=page.get_by_role("heading", name=title)).locator(".chart").first
+    return {trace["name"]: trace for trace in reversed(chart.evaluate("chart => chart.data"))}
