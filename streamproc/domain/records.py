@@ -115,11 +115,13 @@ class Alarm:
 
 @dataclass(frozen=True, slots=True)
 class ProbeHealth:
-    """The state of the probe's window: at most one an hour, and one after each cleaning."""
+    """The state of the probe's window: one a day, and one at each cleaning."""
 
     time: int
-    fouling: float  # Abs/m added since the window was last clean
-    cleaning_step: float | None = None  # Abs/m that the cleaning just before took off
+    fouling: float  # Abs/m at 650 nm added since the window was last clean
+    cleaning_step: float | None = None  # Abs/m that the cleaning took off
+    uv_fouling: float = 0.0  # the same two at 254 nm
+    uv_cleaning_step: float | None = None
 
     @property
     def key(self) -> str:

@@ -1,0 +1,1 @@
+"""Checks of the probe itself, which need no model."""

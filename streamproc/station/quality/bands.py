@@ -1,0 +1,31 @@
+"""Which of a grid's channels the checks read."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamproc.domain.arrays import Floats
+from streamproc.domain.grid import Grid
+
+# In the order of the kernel's rows. Nothing below 215 nm: sound probes saturate there in nitrate-rich water.
+_BANDS_NM = ((216, 224), (233, 241), (250, 258), (340, 360), (620, 680), (0, np.inf))
+_MOST_CHANNELS = 12
+
+
+@lru_cache(maxsize=2048)
+def band_channels(grid: Grid) -> NDArray[np.int64]:
+    """A row of channel numbers for each band, padded with -1."""
+    table = np.full((len(_BANDS_NM), _MOST_CHANNELS), -1, dtype=np.int64)
+    for row, (low, high) in zip(table, _BANDS_NM, strict=True):
+        inside = np.flatnonzero((grid.wavelengths >= low) & (grid.wavelengths <= high))
+        count = min(len(inside), _MOST_CHANNELS)
+        row[:count] = inside[np.linspace(0, len(inside) - 1, count).round().astype(int)]
+    return table
+
+
+def band_level(grid: Grid, spectrum: Floats, band: int) -> float | None:
+    channels = band_channels(grid)[band]
+    values = spectrum[channels[channels >= 0]]
+    values = values[np.isfinite(values)]
+    return float(values.mean()) if len(values) else None

@@ -1,0 +1,170 @@
+"""One station's probe checks. They look only back, and do not depend on where batches are cut."""
+
+import math
+from typing import TYPE_CHECKING
+
+import msgspec
+import numpy as np
+
+from streamproc.domain.arrays import Reasons
+from streamproc.domain.errors import InputError
+from streamproc.domain.events import Event, EventKind
+from streamproc.domain.flags import Reason
+from streamproc.domain.grid import Grid
+from streamproc.domain.records import ProbeHealth
+from streamproc.domain.spectra import Spectra
+from streamproc.domain.times import DAY, EARLIEST
+from streamproc.domain.units import AbsorbanceUnit
+from streamproc.station.quality import kernel
+from streamproc.station.quality.bands import band_channels, band_level
+from streamproc.station.quality.film import IN_UV, IN_VISIBLE, Stairs, climb, estimate_film
+from streamproc.station.quality.status import reports_fault
+from streamproc.station.quality.visits import STEP_WINDOW, maintenance_periods, measure_step
+
+if TYPE_CHECKING:
+    from streamproc.station.ledger import Ledger
+
+_VERSION = b"\x01"
+_FRAME_STATE, _WINDOW_STATE = "probe_frames", "probe_window"
+_CEILING_AU = 2.0
+_DUE_FROM, _DUE_UNTIL = 0.7, 0.4  # shares of the limit
+_MOST_MARKS = 24
+
+
+class _Window(msgspec.Struct):
+    """What changes only once a day, or at a visit."""
+
+    visible: Stairs = []
+    uv: Stairs = []
+    due: bool = False
+    day_ends: int = EARLIEST
+    marks: list[tuple[int, EventKind]] = []  # the latest starts and ends of maintenance
+    renewals: list[tuple[int, EventKind]] = []  # cleanings and swaps that the frames have yet to reach
+    unmeasured: list[int] = []  # cleanings whose step is still to be measured
+
+
+class ProbeChecks:
+    """Without a ledger nothing is recorded or remembered."""
+
+    def __init__(self, ledger: "Ledger | None" = None) -> None:
+        self._ledger = ledger
+        frames, window = self._recall(_FRAME_STATE), self._recall(_WINDOW_STATE)
+        self._state = np.frombuffer(frames, "<f8").copy() if frames else kernel.new_state()
+        self._window = msgspec.msgpack.decode(window, type=_Window) if window else _Window()
+        self._periods = maintenance_periods(self._window.marks)
+        self._window_changed = False
+
+    @property
+    def fouled(self) -> bool:
+        """Whether the water was last seen through a fouled window that has not been cleaned since."""
+        return bool(self._state[kernel.IS_FOULED]) and not self._window.renewals
+
+    @property
+    def cleaning_due(self) -> bool:
+        """Comes on some days before `fouled`, and also for a coating that shows only in the UV."""
+        return (self._window.due and not self._window.renewals) or self.fouled
+
+    def check(self, spectra: Spectra) -> Reasons:
+        """What is wrong with each spectrum. Call it before the frames are added to the ledger."""
+        absorbance, times, channels = spectra.absorbance, spectra.times, band_channels(spectra.grid)
+        reasons = np.zeros(len(absorbance), np.uint32)
+        if spectra.status and any(map(reports_fault, set(spectra.status))):
+            reasons[list(map(reports_fault, spectra.status))] = Reason.PROBE_STATUS
+        in_au = spectra.unit is AbsorbanceUnit.AU
+        if times is None or in_au:
+            kernel.scan_bench(absorbance, channels, _CEILING_AU if in_au else kernel.LOWEST_CEILING, reasons)
+            return reasons
+        row = kernel.scan(absorbance, times, channels, self._periods, self._state, reasons, 0)
+        while row < len(times):
+            self._catch_up(int(times[row]), (spectra, reasons, row))
+            row = kernel.scan(absorbance, times, channels, self._periods, self._state, reasons, row)
+        return reasons
+
+    def take_event(self, event: Event) -> None:
+        """Events may come in any order, before their frames or after them."""
+        window, mark = self._window, (event.time, event.kind)
+        if event.kind in (EventKind.MAINTENANCE_START, EventKind.MAINTENANCE_END):
+            window.marks = sorted({*window.marks, mark})[-_MOST_MARKS:]
+            self._periods = maintenance_periods(window.marks)
+        elif event.kind in (EventKind.CLEANING, EventKind.PROBE_SWAP):
+            window.renewals = sorted({*window.renewals, mark})
+            if event.kind is EventKind.CLEANING:
+                window.unmeasured = sorted({*window.unmeasured, event.time})
+            self._catch_up(int(max(self._state[kernel.NEWEST], EARLIEST - 1)))
+        self._window_changed = True
+
+    def checkpoint(self) -> None:
+        if self._ledger is not None:
+            self._ledger.remember(_FRAME_STATE, _VERSION + self._state.tobytes())
+            if self._window_changed:
+                self._ledger.remember(_WINDOW_STATE, _VERSION + msgspec.msgpack.encode(self._window))
+                self._window_changed = False
+
+    def _recall(self, name: str) -> bytes | None:
+        content = None if self._ledger is None else self._ledger.recall(name)
+        if content and content[:1] != _VERSION:
+            raise InputError("the probe checks' state was written by a newer streamproc: upgrade to read it")
+        return content and content[1:]
+
+    def _catch_up(self, now: int, batch: tuple[Spectra, Reasons, int] | None = None) -> None:
+        """Do what has fallen due by `now`. The rows of `batch` checked so far are not in the ledger yet."""
+        window, state = self._window, self._state
+        while window.renewals and window.renewals[0][0] <= now:
+            self._renew(*window.renewals.pop(0))
+        if new_day := now >= window.day_ends:
+            window.visible = self._close_day(window.visible, kernel.VISIBLE_FLOOR, kernel.VISIBLE_FLOOR_TIME)
+            window.uv = self._close_day(window.uv, kernel.UV_FLOOR, kernel.UV_FLOOR_TIME)
+            window.day_ends = (now // DAY + 1) * DAY
+        visible, uv = estimate_film(window.visible, IN_VISIBLE), estimate_film(window.uv, IN_UV)
+        state[kernel.FOULED_FROM], state[kernel.FOULED_LEVEL] = (
+            visible.passes_limit_at,
+            visible.level_at_limit,
+        )
+        share = max(visible.thickness / visible.limit, uv.thickness / uv.limit)
+        window.due = share >= (_DUE_UNTIL if window.due else _DUE_FROM)
+        if new_day and self._ledger is not None:
+            self._ledger.add(ProbeHealth(now, visible.thickness, uv_fouling=uv.thickness))
+        while window.unmeasured and window.unmeasured[0] + STEP_WINDOW < now:
+            self._record_step(window.unmeasured.pop(0), batch)
+        waits = [time for time, _ in window.renewals] + [time + STEP_WINDOW + 1 for time in window.unmeasured]
+        state[kernel.PAUSE_AT] = min([window.day_ends, *waits])
+        self._window_changed = True
+
+    def _close_day(self, stairs: Stairs, floor: int, floor_time: int) -> Stairs:
+        lowest, self._state[floor] = float(self._state[floor]), math.inf
+        return climb(stairs, int(self._state[floor_time]), lowest) if lowest < math.inf else stairs
+
+    def _renew(self, time: int, kind: EventKind) -> None:
+        """Forget what was seen through the old window."""
+        window, state = self._window, self._state
+        window.visible = [stair for stair in window.visible if stair[0] > time]
+        window.uv = [stair for stair in window.uv if stair[0] > time]
+        for floor, seen in (
+            (kernel.VISIBLE_FLOOR, kernel.VISIBLE_FLOOR_TIME),
+            (kernel.UV_FLOOR, kernel.UV_FLOOR_TIME),
+        ):
+            if state[seen] <= time:
+                state[floor] = math.inf
+        state[kernel.IS_FOULED] = 0
+        if state[kernel.LAST_TIME] <= time:
+            state[kernel.LAST_TIME] = -math.inf
+        if kind is EventKind.PROBE_SWAP:
+            state[[kernel.USUAL_220, kernel.USUAL_EDGE]] = 0
+
+    def _record_step(self, cleaned: int, batch: tuple[Spectra, Reasons, int] | None) -> None:
+        if self._ledger is None:
+            return
+        stored = self._ledger.frames(cleaned - STEP_WINDOW, cleaned + STEP_WINDOW)
+        frames = [(published.spectra, published.checks) for published in stored]
+        if batch is not None:
+            spectra, reasons, checked = batch
+            frames.append((spectra.take(slice(checked)), reasons[:checked]))
+        steps: list[float | None] = [None, None]
+        if step := measure_step(cleaned, frames):
+            steps = [band_level(step.grid, step.removed, band) for band in (kernel.VISIBLE, kernel.AT_254)]
+        self._ledger.add(ProbeHealth(cleaned, 0.0, cleaning_step=steps[0], uv_cleaning_step=steps[1]))
+
+
+def warm_up() -> None:
+    """Compile the kernel, or load it from numba's cache."""
+    ProbeChecks().check(Spectra(Grid([254.0]), np.zeros((1, 1), np.float32), np.zeros(1, np.int64)))

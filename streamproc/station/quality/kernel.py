@@ -1,0 +1,175 @@
+"""The per-frame checks, compiled. It imports nothing of ours, since numba's cache watches only this file."""
+
+import math
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+# The bits of domain.flags.Reason, which never change their meaning.
+SATURATED, DRY, STUCK, FOULED, MAINTENANCE, SPIKE = 1 << 4, 1 << 5, 1 << 6, 1 << 7, 1 << 8, 1 << 9
+
+# Rows of the table of channels. The last is spread over the whole grid, and tells one spectrum from another.
+AT_220, AT_237, AT_254, AT_350, VISIBLE, SPREAD = range(6)
+
+# Slots of the state. Times fit a float64 exactly.
+NEWEST, PAUSE_AT, FINGERPRINT, REPEATS, USUAL_220, USUAL_EDGE = range(6)
+LAST_TIME, LAST_UV, LAST_VISIBLE, JITTER, SPIKES = range(6, 11)  # of the last frame that showed the water
+UV_FLOOR, UV_FLOOR_TIME, VISIBLE_FLOOR, VISIBLE_FLOOR_TIME = range(11, 15)
+FOULED_FROM, FOULED_LEVEL, IS_FOULED = range(15, 18)
+
+_HOUR = 3_600_000_000
+_NEIGHBOURS = 3 * _HOUR  # frames further apart say nothing about each other
+_FORGET = 30 * 24 * _HOUR
+_STUCK_REPEATS = 2  # loggers do write a measurement twice
+_STUCK_CHANNELS = 8  # fewer rounded numbers may repeat by chance
+_LONGEST_SPIKE = 2  # frames; what stays longer is the water
+_SMALLEST_SPIKE = 3.0  # Abs/m
+_SMALLEST_EDGE = 4.0  # Abs/m; water with a weaker one is too like a film to be told from air
+LOWEST_CEILING = 50.0  # Abs/m: 2 AU over 40 mm
+
+State = NDArray[np.float64]
+
+
+def new_state() -> State:
+    state = np.zeros(IS_FOULED + 1)
+    state[[NEWEST, PAUSE_AT, LAST_TIME]] = -math.inf
+    state[[UV_FLOOR, VISIBLE_FLOOR, FOULED_FROM]] = math.inf
+    state[FINGERPRINT] = math.nan
+    return state
+
+
+@njit(cache=True, nogil=True)
+def scan(
+    absorbance: NDArray[np.float32],
+    times: NDArray[np.int64],
+    channels: NDArray[np.int64],
+    visits: NDArray[np.int64],
+    state: State,
+    reasons: NDArray[np.uint32],
+    start: int,
+) -> int:
+    """Add to `reasons` from row `start` on. Returns the first row that is due at PAUSE_AT, or the end."""
+    for row in range(start, len(times)):
+        time, spectrum = times[row], absorbance[row]
+        if time >= state[PAUSE_AT]:
+            return row
+        far, middle = _level(spectrum, channels[AT_220]), _level(spectrum, channels[AT_237])
+        uv, near = _level(spectrum, channels[AT_254]), _level(spectrum, channels[AT_350])
+        visible = _level(spectrum, channels[VISIBLE])
+        found = np.int64(reasons[row])
+        if _is_dry(far, uv, near, state):
+            found |= DRY
+        elif _is_saturated(far, middle, uv, LOWEST_CEILING):
+            found |= SATURATED
+        for visit in range(len(visits)):
+            if visits[visit, 0] <= time < visits[visit, 1]:
+                found |= MAINTENANCE
+        fouled = time >= state[FOULED_FROM] and visible >= state[FOULED_LEVEL]
+        if time > state[NEWEST]:  # a late frame changes no state
+            if _is_stuck(spectrum, channels[SPREAD], state):
+                found |= STUCK
+            if found & DRY:  # so that a probe moved to purer water is not called dry for ever
+                state[USUAL_EDGE] *= math.exp((state[NEWEST] - time) / _FORGET)
+            if not found and _is_spike(time, uv, visible, state):
+                found |= SPIKE
+            if not found:
+                _follow_water(time, far, uv, visible, state)
+                state[IS_FOULED] = fouled
+            state[NEWEST] = time
+        reasons[row] = found | FOULED if fouled else found
+    return len(times)
+
+
+@njit(cache=True, nogil=True)
+def scan_bench(
+    absorbance: NDArray[np.float32], channels: NDArray[np.int64], ceiling: float, reasons: NDArray[np.uint32]
+) -> None:
+    """The one check that needs neither times nor a path length."""
+    for row in range(len(absorbance)):
+        spectrum = absorbance[row]
+        far, middle = _level(spectrum, channels[AT_220]), _level(spectrum, channels[AT_237])
+        if _is_saturated(far, middle, _level(spectrum, channels[AT_254]), ceiling):
+            reasons[row] |= SATURATED
+
+
+@njit(cache=True)
+def _level(spectrum: NDArray[np.float32], channels: NDArray[np.int64]) -> float:
+    """The mean of a band. NaN where it has no values, which makes every test of it false."""
+    total, count = 0.0, 0
+    for channel in channels:
+        if channel < 0:
+            break
+        if not math.isnan(spectrum[channel]):
+            total += spectrum[channel]
+            count += 1
+    return total / count if count else math.nan
+
+
+@njit(cache=True)
+def _is_saturated(far: float, middle: float, uv: float, ceiling: float) -> bool:
+    """From 220 to 254 nm, water's absorbance falls ever more gently. A ceiling is flat, or a dome."""
+    if uv == math.inf:
+        return True
+    if not (far >= ceiling and middle >= ceiling and uv >= ceiling):
+        return False
+    spread = max(far, middle, uv) / min(far, middle, uv)
+    return spread < 1.03 or (spread < 1.15 and 0 <= far - middle < middle - uv)
+
+
+@njit(cache=True)
+def _is_dry(far: float, uv: float, near: float, state: State) -> bool:
+    """Air is grey. Behind a dirty window it is not, but water's steep edge below 254 nm is gone."""
+    edge, slope = far - uv, uv - near
+    if abs(edge) + abs(slope) < 0.05 * uv and uv < LOWEST_CEILING:
+        return True
+    usual = state[USUAL_EDGE]
+    gone = edge < 0.2 * usual and edge < 0.5 * slope + 1 and far < state[USUAL_220] - 0.5 * usual
+    return bool(gone and usual >= _SMALLEST_EDGE)
+
+
+@njit(cache=True)
+def _is_stuck(spectrum: NDArray[np.float32], channels: NDArray[np.int64], state: State) -> bool:
+    fingerprint, count = 0.0, 0
+    for channel in channels:
+        if channel >= 0 and math.isfinite(spectrum[channel]):
+            count += 1
+            fingerprint += spectrum[channel] * math.sqrt(count + 0.5)
+    repeated = fingerprint == state[FINGERPRINT] and count >= _STUCK_CHANNELS
+    state[REPEATS] = state[REPEATS] + 1 if repeated else 0
+    state[FINGERPRINT] = fingerprint
+    return bool(state[REPEATS] >= _STUCK_REPEATS)
+
+
+@njit(cache=True)
+def _is_spike(time: int, uv: float, visible: float, state: State) -> bool:
+    """A bubble or a leaf shades all wavelengths alike. Storms and spills add far more in the UV."""
+    jump = visible - state[LAST_VISIBLE]
+    spike = (
+        time - state[LAST_TIME] <= _NEIGHBOURS
+        and jump > max(_SMALLEST_SPIKE, 6 * state[JITTER])
+        and uv - state[LAST_UV] < 1.25 * jump
+        and state[SPIKES] < _LONGEST_SPIKE
+    )
+    state[SPIKES] = state[SPIKES] + 1 if spike else 0
+    return bool(spike)
+
+
+@njit(cache=True)
+def _follow_water(time: int, far: float, uv: float, visible: float, state: State) -> None:
+    if math.isfinite(far - uv):
+        weight = 0.1 if state[USUAL_220] else 1.0
+        state[USUAL_220] += weight * (far - state[USUAL_220])
+        state[USUAL_EDGE] += weight * (far - uv - state[USUAL_EDGE])
+    low_uv, low_visible = uv, visible
+    if time - state[LAST_TIME] <= _NEIGHBOURS:
+        # A floor takes two low frames running, so that one glitch cannot set it.
+        low_uv, low_visible = np.maximum(uv, state[LAST_UV]), np.maximum(visible, state[LAST_VISIBLE])
+        change = abs(visible - state[LAST_VISIBLE])
+        if math.isfinite(change):
+            state[JITTER] += 0.1 * (min(change, 3 * state[JITTER] + _SMALLEST_SPIKE) - state[JITTER])
+    if math.isfinite(low_uv) and low_uv < state[UV_FLOOR]:
+        state[UV_FLOOR], state[UV_FLOOR_TIME] = low_uv, time
+    if math.isfinite(low_visible) and low_visible < state[VISIBLE_FLOOR]:
+        state[VISIBLE_FLOOR], state[VISIBLE_FLOOR_TIME] = low_visible, time
+    state[LAST_TIME], state[LAST_UV], state[LAST_VISIBLE] = time, uv, visible

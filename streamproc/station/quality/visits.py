@@ -1,0 +1,55 @@
+"""Technicians' visits: when the probe was in their hands, and what a cleaning took off."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamproc.domain.arrays import Floats, Reasons, Times
+from streamproc.domain.events import EventKind
+from streamproc.domain.flags import PROBE_FAULTS, Reason
+from streamproc.domain.grid import Grid
+from streamproc.domain.spectra import Spectra, concatenate
+from streamproc.domain.timeline import frame_times
+from streamproc.domain.times import DAY, HOUR, MINUTE
+
+LONGEST_VISIT = DAY  # a forgotten maintenance_end must not fail every later reading
+STEP_WINDOW = 3 * HOUR
+_LOGGED_WITHIN = 30 * MINUTE
+_NOT_THE_WATER = PROBE_FAULTS & ~int(Reason.FOULED) | int(Reason.SPIKE)
+
+
+def maintenance_periods(marks: Sequence[tuple[int, EventKind]]) -> Times:
+    """A row of start and end for each period, from events in time order."""
+    ends = [time for time, kind in marks if kind is EventKind.MAINTENANCE_END]
+    periods = [
+        (start, min([start + LONGEST_VISIT, *(end for end in ends if end >= start)]))
+        for start, kind in marks
+        if kind is EventKind.MAINTENANCE_START
+    ]
+    return np.array(periods, dtype=np.int64).reshape(-1, 2)
+
+
+@dataclass(frozen=True, eq=False)
+class CleaningStep:
+    grid: Grid
+    removed: Floats  # Abs/m at each wavelength
+    scatter: Floats  # how far the water itself moved on either side
+
+
+def measure_step(cleaned: int, frames: Iterable[tuple[Spectra, Reasons]]) -> CleaningStep | None:
+    """The step across a cleaning, if one probe saw the water in the hours before and after."""
+    before, after = [], []
+    for spectra, reasons in frames:
+        since = frame_times(spectra) - cleaned
+        near = (abs(since) >= _LOGGED_WITHIN) & (abs(since) <= STEP_WINDOW) & (reasons & _NOT_THE_WATER == 0)
+        before += [spectra.take(rows)] if (rows := near & (since < 0)).any() else []
+        after += [spectra.take(rows)] if (rows := near & (since > 0)).any() else []
+    if not (before and after) or len({(part.grid, part.serial) for part in before + after}) > 1:
+        return None
+    dirty, clean = (concatenate(side).absorbance.astype(np.float64) for side in (before, after))
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # edge channels are all NaN
+        removed = np.nanmedian(dirty, axis=0) - np.nanmedian(clean, axis=0)
+        scatter = np.nanstd(dirty, axis=0) + np.nanstd(clean, axis=0)
+    return CleaningStep(before[0].grid, removed, scatter)
