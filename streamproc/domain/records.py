@@ -31,6 +31,8 @@ class LabRecord:
     model: str = ""
     residual: float | None = None  # lab less reading
     standardised: float | None = None
+    own_half_width: float | None = None  # the model's own interval, before recent residuals stretched it
+    spectrum: str = ""  # the name under which the station remembers the paired spectrum
 
     @property
     def key(self) -> str:
