@@ -1,0 +1,76 @@
+"""What a user can say about files that the files do not say themselves."""
+
+import re
+from dataclasses import dataclass
+from datetime import timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo
+
+from streamproc.domain.errors import InputError
+from streamproc.domain.units import per_metre_factor
+
+UNITS = ("abs/m", "abs/cm", "au", "%t", "t")
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+ALL_SITES = "all"
+
+_OFFSET = re.compile(r"(?:UTC|GMT)? ?([+-])(\d{1,2})(?::?([0-5]\d))?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOptions:
+    """Each field is the command-line option of the same name."""
+
+    tz: str | None = None  # of times that state none
+    unit: str | None = None  # of the spectra's values: one of UNITS
+    path_mm: float | None = None
+    date_order: str | None = None
+    time_of_day: str | None = None  # of dates that have none
+    sample_time: str | None = None  # how a time is spelled inside a sample's name, in strptime's codes
+    column: tuple[str, ...] = ()  # each "MEANING=HEADER"
+    where: tuple[str, ...] = ()  # each "HEADER=VALUE"
+    site: str | None = None  # the station to take from a table of several
+    sheet: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in (("unit", UNITS), ("date_order", DATE_ORDERS), ("decimal", (".", ","))):
+            if (given := getattr(self, name)) is not None:
+                if given.lower() not in choices:
+                    allowed = " or ".join(map(repr, choices))
+                    raise InputError(f"--{name.replace('_', '-')} must be {allowed}, not {given!r}")
+                object.__setattr__(self, name, given.lower())
+        for name, shape in (("column", "MEANING=HEADER"), ("where", "HEADER=VALUE")):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+            for pair in getattr(self, name):
+                if "=" not in pair.strip()[1:]:
+                    raise InputError(f"--{name} takes {shape}, not {pair!r}")
+        if self.tz is not None:
+            find_zone(self.tz)
+        if self.path_mm is not None:
+            per_metre_factor(self.path_mm)
+        if self.time_of_day is not None and not re.fullmatch(r"([01]?\d|2[0-3]):[0-5]\d", self.time_of_day):
+            raise InputError(f"--time-of-day must be like 09:30, not {self.time_of_day!r}")
+        if self.encoding is not None:
+            try:
+                " ".encode(self.encoding)
+            except (LookupError, ValueError):
+                raise InputError(f"--encoding {self.encoding!r} is unknown: try cp1252 or gb18030") from None
+
+
+def find_zone(name: str) -> tzinfo:
+    """A zone by its IANA name, or a fixed offset such as +08:00 or UTC-5."""
+    name = name.strip()
+    if (offset := _OFFSET.fullmatch(name)) and int(offset[2]) <= 14:
+        length = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(length if offset[1] == "+" else -length)
+    if name.upper() in ("UTC", "Z", "GMT"):
+        return timezone(timedelta(0))
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise InputError(
+            f"{name[:60]!r} is not a time zone: give --tz a name such as Europe/Paris, or UTC, or +08:00"
+        ) from None
+
+
+DEFAULTS = ReadOptions()
