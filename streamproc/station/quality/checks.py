@@ -17,7 +17,7 @@ from streamproc.domain.times import DAY, EARLIEST
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.station.quality import kernel
 from streamproc.station.quality.bands import band_channels, band_level
-from streamproc.station.quality.film import IN_UV, IN_VISIBLE, Stairs, climb, estimate_film
+from streamproc.station.quality.film import IN_UV, IN_VISIBLE, Floors
 from streamproc.station.quality.status import reports_fault
 from streamproc.station.quality.visits import STEP_WINDOW, maintenance_periods, measure_step
 
@@ -34,8 +34,8 @@ _MOST_MARKS = 24
 class _Window(msgspec.Struct):
     """What changes only once a day, or at a visit."""
 
-    visible: Stairs = []
-    uv: Stairs = []
+    visible: Floors = msgspec.field(default_factory=Floors)
+    uv: Floors = msgspec.field(default_factory=Floors)
     due: bool = False
     day_ends: int = EARLIEST
     marks: list[tuple[int, EventKind]] = []  # the latest starts and ends of maintenance
@@ -112,10 +112,12 @@ class ProbeChecks:
         while window.renewals and window.renewals[0][0] <= now:
             self._renew(*window.renewals.pop(0))
         if new_day := now >= window.day_ends:
-            window.visible = self._close_day(window.visible, kernel.VISIBLE_FLOOR, kernel.VISIBLE_FLOOR_TIME)
-            window.uv = self._close_day(window.uv, kernel.UV_FLOOR, kernel.UV_FLOOR_TIME)
+            for floors, floor, seen in self._bands():
+                if state[floor] < math.inf:
+                    floors.add(int(state[seen]), float(state[floor]))
+                state[floor] = math.inf
             window.day_ends = (now // DAY + 1) * DAY
-        visible, uv = estimate_film(window.visible, IN_VISIBLE), estimate_film(window.uv, IN_UV)
+        visible, uv = window.visible.film(IN_VISIBLE), window.uv.film(IN_UV)
         state[kernel.FOULED_FROM], state[kernel.FOULED_LEVEL] = (
             visible.passes_limit_at,
             visible.level_at_limit,
@@ -130,19 +132,18 @@ class ProbeChecks:
         state[kernel.PAUSE_AT] = min([window.day_ends, *waits])
         self._window_changed = True
 
-    def _close_day(self, stairs: Stairs, floor: int, floor_time: int) -> Stairs:
-        lowest, self._state[floor] = float(self._state[floor]), math.inf
-        return climb(stairs, int(self._state[floor_time]), lowest) if lowest < math.inf else stairs
+    def _bands(self) -> tuple[tuple[Floors, int, int], ...]:
+        """Each band's past floors, and the slots that hold today's floor and its time."""
+        return (
+            (self._window.visible, kernel.VISIBLE_FLOOR, kernel.VISIBLE_FLOOR_TIME),
+            (self._window.uv, kernel.UV_FLOOR, kernel.UV_FLOOR_TIME),
+        )
 
     def _renew(self, time: int, kind: EventKind) -> None:
         """Forget what was seen through the old window."""
-        window, state = self._window, self._state
-        window.visible = [stair for stair in window.visible if stair[0] > time]
-        window.uv = [stair for stair in window.uv if stair[0] > time]
-        for floor, seen in (
-            (kernel.VISIBLE_FLOOR, kernel.VISIBLE_FLOOR_TIME),
-            (kernel.UV_FLOOR, kernel.UV_FLOOR_TIME),
-        ):
+        state = self._state
+        for floors, floor, seen in self._bands():
+            floors.forget_until(time)
             if state[seen] <= time:
                 state[floor] = math.inf
         state[kernel.IS_FOULED] = 0

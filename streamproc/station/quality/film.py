@@ -10,13 +10,16 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from statistics import median
 
+import msgspec
+
 from streamproc.domain.times import DAY
 
-Stairs = list[tuple[int, float]]  # time and Abs/m, both rising
-
 _MOST_STAIRS = 32
+_RECENT_DAYS = 30
 _LONGEST_STEP = 10 * DAY  # after a longer flood or silence, a rise may be anything
 _LONGEST_FORECAST = 3 * DAY
+# A film is told from the water only once it outweighs the water's own level and its day-to-day movement.
+_TIMES_LEVEL, _TIMES_ROUGHNESS = 1.5, 15
 
 
 @dataclass(frozen=True)
@@ -24,15 +27,15 @@ class Evidence:
     """What it takes to call a rise a film."""
 
     steps: int
+    within: float  # those steps must be this recent
     fastest: float  # Abs/m a day; a steeper step is a flood's
     limit: float  # Abs/m
-    times_water: float  # the limit is at least this multiple of what the water itself absorbs
 
 
 # The water is nearly clear in the visible, so a film stands out.
-IN_VISIBLE = Evidence(steps=5, fastest=4.0, limit=5.0, times_water=1.5)
-# Oxide coatings show only in the UV, where a slow change in organic matter looks much the same.
-IN_UV = Evidence(steps=12, fastest=8.0, limit=20.0, times_water=1.5)
+IN_VISIBLE = Evidence(steps=5, within=math.inf, fastest=4.0, limit=5.0)
+# Oxide coatings show only in the UV, where a change in organic matter looks the same until it levels off.
+IN_UV = Evidence(steps=12, within=25 * DAY, fastest=8.0, limit=30.0)
 
 
 @dataclass(frozen=True)
@@ -43,33 +46,49 @@ class Film:
     level_at_limit: float = math.inf  # a frame that absorbs less cannot be behind such a film
 
 
-def climb(stairs: Stairs, time: int, floor: float) -> Stairs:
-    """The staircase after one more day."""
-    kept = [stair for stair in stairs if stair[1] < floor and stair[0] < time] + [(time, floor)]
-    if len(kept) > _MOST_STAIRS:
-        del kept[min(range(1, _MOST_STAIRS // 2), key=lambda at: kept[at + 1][0] - kept[at - 1][0])]
-    return kept
+class Floors(msgspec.Struct, array_like=True):
+    """One band's daily floors, in Abs/m."""
 
+    stairs: list[tuple[int, float]] = []  # with their times; both rise
+    recent: list[float] = []
 
-def estimate_film(stairs: Stairs, evidence: Evidence) -> Film:
-    if len(stairs) <= evidence.steps:
-        return Film()
-    # Floors of neighbouring days may be minutes apart, so no step counts as shorter than a day.
-    steps = [(high - low, max(end - start, DAY)) for (start, low), (end, high) in pairwise(stairs)]
-    rates = [rise / span for rise, span in steps if rise / span * DAY <= evidence.fastest]
-    if len(rates) < evidence.steps:
-        return Film()
-    proven = sorted(rates)[-evidence.steps]
-    pace = min(median(rates[-evidence.steps :]), 2 * proven)
-    rises = [min(rise, 2.5 * proven * min(span, _LONGEST_STEP)) for rise, span in steps]
-    rises[-1] = min(rises[-1], pace * min(steps[-1][1], _LONGEST_STEP))  # no later day has confirmed it
-    grown = list(accumulate(rises, initial=0.0))
-    clean = stairs[0][1]
-    limit = max(evidence.limit, evidence.times_water * clean)
-    under = sum(thickness < limit for thickness in grown) - 1
-    passes = stairs[under][0] + (limit - grown[under]) / pace
-    if under + 1 < len(stairs):
-        passes = min(passes, stairs[under + 1][0])
-    elif passes > stairs[-1][0] + _LONGEST_FORECAST:
-        passes = math.inf
-    return Film(grown[-1], limit, passes, clean + limit)
+    def add(self, time: int, floor: float) -> None:
+        self.recent = [*self.recent[1 - _RECENT_DAYS :], floor]
+        self.stairs = kept = [stair for stair in self.stairs if stair[1] < floor] + [(time, floor)]
+        if len(kept) > _MOST_STAIRS:
+            del kept[min(range(1, _MOST_STAIRS // 2), key=lambda at: kept[at + 1][0] - kept[at - 1][0])]
+
+    def forget_until(self, time: int) -> None:
+        self.stairs = [stair for stair in self.stairs if stair[0] > time]
+
+    def film(self, evidence: Evidence) -> Film:
+        stairs = self.stairs
+        # Floors of neighbouring days may be minutes apart, so no step counts as shorter than a day.
+        steps = [(high - low, max(end - start, DAY), end) for (start, low), (end, high) in pairwise(stairs)]
+        rates = [
+            rise / span
+            for rise, span, end in steps
+            if rise / span * DAY <= evidence.fastest and stairs[-1][0] - end <= evidence.within
+        ]
+        if len(rates) < evidence.steps:
+            return Film()
+        proven = sorted(rates)[-evidence.steps]
+        pace = min(median(rates[-evidence.steps :]), 2 * proven)
+        rises = [min(rise, 2.5 * proven * min(span, _LONGEST_STEP)) for rise, span, _ in steps]
+        rises[-1] = min(rises[-1], pace * min(steps[-1][1], _LONGEST_STEP))  # no later day has confirmed it
+        clean, roughness = stairs[0][1], self._roughness()
+        # The lowest floor of all is the water on an unusually clear day, so some of the rise is the water's.
+        grown = list(accumulate(rises, initial=-2 * roughness))
+        limit = max(evidence.limit, _TIMES_LEVEL * clean, _TIMES_ROUGHNESS * roughness)
+        under = sum(thickness < limit for thickness in grown) - 1
+        passes = stairs[under][0] + (limit - grown[under]) / pace
+        if under + 1 < len(stairs):
+            passes = min(passes, stairs[under + 1][0])
+        elif passes > stairs[-1][0] + _LONGEST_FORECAST:
+            passes = math.inf
+        return Film(max(grown[-1], 0.0), limit, passes, clean - grown[0] + limit)
+
+    def _roughness(self) -> float:
+        """The lower quartile of second differences, which neither a film nor a few storms move."""
+        changes = [after - before for before, after in pairwise(self.recent)]
+        return sorted(abs(after - before) for before, after in pairwise(changes))[(len(changes) - 2) // 4]

@@ -114,7 +114,7 @@ def _is_saturated(far: float, middle: float, uv: float, ceiling: float) -> bool:
     if not (far >= ceiling and middle >= ceiling and uv >= ceiling):
         return False
     spread = max(far, middle, uv) / min(far, middle, uv)
-    return spread < 1.03 or (spread < 1.15 and 0 <= far - middle < middle - uv)
+    return spread < 1.03 or (spread < 1.15 and abs(far - middle) < middle - uv)
 
 
 @njit(cache=True)
