@@ -32,7 +32,9 @@ def simulate_faults(site: Site, days: Floats, random: Generator) -> Faults:
     # Visits are at ten in the morning, counted from the start.
     elapsed = np.rint(days * DAY)
     every = site.cleaning_every
-    arrivals = np.arange(every + 10 * HOUR - 15 * MINUTE, elapsed[-1], every) if every else np.empty(0)
+    arrivals = (
+        np.arange(every + 10 * HOUR - 15 * MINUTE, elapsed[-1] - _VISIT, every) if every else np.empty(0)
+    )
     visit = _inside(elapsed, arrivals, arrivals + _VISIT)
     steps = (
         (0, EventKind.MAINTENANCE_START),

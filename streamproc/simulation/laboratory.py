@@ -22,7 +22,7 @@ def analyse(site: Site, times: Times, truth: dict[str, Floats], random: Generato
     spacing = np.diff(planned, append=site.days * DAY)
     planned = planned + np.minimum(spacing / DAY, 1) * random.uniform(8 * HOUR, 16 * HOUR, len(planned))
     frames = np.unique(np.searchsorted(times, site.first_time + planned))
-    frames = frames[frames < len(times)]
+    frames = frames[frames < len(times) - 1]
     sampled = (
         times[frames] + random.integers(0, min(5, site.interval // (2 * MINUTE)) + 1, len(frames)) * MINUTE
     )

@@ -25,7 +25,7 @@ from streamproc.simulation.site import Site
 from streamproc.simulation.water import Water, simulate_water
 
 FOULED_ABOVE = 5.0  # Abs/m at 650 nm: at 254 nm such a film absorbs as much as the default river does
-_BLOCK_VALUES = 1 << 17
+_BLOCK_VALUES, _FLEET_VALUES = 1 << 16, 1 << 22
 _WATER, _OUTAGES, _FAULTS, _LAB, _NOISE, _EDDIES = range(6)  # a stream each, so one setting moves one thing
 
 
@@ -42,13 +42,17 @@ class SimulatedStation:
 
     def blocks(self, size: int | None = None) -> Iterator[Spectra]:
         """The spectra, made as they are asked for."""
-        size = size or _BLOCK_VALUES // self.site.channels
+        size = size or self.block_size()
         grid, noise = self.site.grid, _stream(self.site, _NOISE)
         for number, absorbance in enumerate(probe.measure(self.site, self.water, self.faults, noise, size)):
             rows = slice(number * size, (number + 1) * size)
             failing = self.faults.status[rows]
             status = tuple("Error" if fails else "" for fails in failing) if failing.any() else None
             yield Spectra(grid, absorbance, self.times[rows], status=status)
+
+    def block_size(self, stations: int = 1) -> int:
+        """Frames that fit the cache, and fewer when a fleet holds a block for each of its stations."""
+        return max(1, min(_BLOCK_VALUES, _FLEET_VALUES // stations) // self.site.channels)
 
     @cached_property
     def truth(self) -> dict[str, Floats]:

@@ -3,29 +3,28 @@
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AwareDatetime, Field, model_validator
 
 from streamproc.domain.grid import MAX_CHANNELS, Grid
-from streamproc.domain.times import DAY, SECOND, from_datetime, parse_duration
+from streamproc.domain.times import DAY, SECOND, from_datetime
+from streamproc.formats.config_file import Duration, Offset, Section
 
 MAX_FRAMES = 6_000_000  # over ten years at one a minute
 
 Analyte = Literal["cod", "no3_n", "no2_n", "tss", "doc"]
-Duration = Annotated[int, BeforeValidator(lambda value: parse_duration(str(value))), Field(ge=0)]
+Delay = Annotated[Offset, Field(ge=0)]
 Amount = Annotated[float, Field(ge=0, le=10_000)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Monthly = Annotated[float, Field(ge=0, le=1000)]
 
 
-class Site(BaseModel):
+class Site(Section):
     """The defaults are a lowland river with storms and seasons, a sound probe and a weekly lab."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True)
 
     seed: Annotated[int, Field(ge=0)] = 0
     start: AwareDatetime = datetime(2024, 3, 1, tzinfo=UTC)
     days: Annotated[float, Field(gt=0, le=7500)] = 90
-    interval: Annotated[Duration, Field(ge=SECOND)] = Field(default="1h")  # type: ignore[assignment]
+    interval: Duration = "1h"  # type: ignore[assignment]
 
     # The water at base flow, in mg/L.
     doc: Amount = 4.5
@@ -35,6 +34,7 @@ class Site(BaseModel):
     storms_per_month: Monthly = 2.5
     spills_per_month: Monthly = 0
     seasons: Share = 1
+    day_of_year: Annotated[int, Field(ge=1, le=366)] = 61  # the season at the start, whatever its date
     organic_change_day: Amount | None = None
     organic_change_days: Amount = 5
     organic_change: Amount = 1.0  # effluent carbon that arrives, as a multiple of `doc`
@@ -51,7 +51,7 @@ class Site(BaseModel):
     # Its faults.
     fouling_per_day: Amount = 0  # Abs/m at 650 nm
     fouling_start_day: Amount = 0
-    cleaning_every: Duration = 0
+    cleaning_every: Delay = 0
     cleanings_logged: bool = True
     bubbles_per_month: Monthly = 0
     dry_spells_per_month: Monthly = 0
@@ -62,16 +62,20 @@ class Site(BaseModel):
     # The laboratory.
     analytes: Annotated[tuple[Analyte, ...], Field(min_length=1)] = ("cod", "no3_n", "no2_n", "tss")
     campaign_days: Amount = 30
-    campaign_every: Annotated[Duration, Field(gt=0)] = Field(default="1d")  # type: ignore[assignment]
-    lab_every: Annotated[Duration, Field(gt=0)] = Field(default="7d")  # type: ignore[assignment]
-    lab_delay: Duration = Field(default="3d")  # type: ignore[assignment]
+    campaign_every: Duration = "1d"  # type: ignore[assignment]
+    lab_every: Duration = "7d"  # type: ignore[assignment]
+    lab_delay: Delay = "3d"  # type: ignore[assignment]
     lab_error: Share = 0.04
     lab_blunders: Share = 0.02
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
+        if self.interval < SECOND:
+            raise ValueError("interval must be 1s or more")
         if self.frames > MAX_FRAMES:
             raise ValueError(f"days and interval give {self.frames:,} frames; the limit is {MAX_FRAMES:,}")
+        if not 2000 <= self.start.year <= 2200:
+            raise ValueError("start must be between the years 2000 and 2200")
         if 0 < self.cleaning_every < DAY:
             raise ValueError("cleaning_every must be 1d or more, or 0 for never")
         return self
@@ -83,6 +87,10 @@ class Site(BaseModel):
     @property
     def first_time(self) -> int:
         return from_datetime(self.start)
+
+    @property
+    def last_time(self) -> int:
+        return self.first_time + (self.frames - 1) * self.interval
 
     @property
     def grid(self) -> Grid:

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.random import Generator
 
 from streamproc.domain.arrays import Floats
-from streamproc.domain.times import DAY
 from streamproc.simulation.site import Site
 
 MONTH_DAYS = 30.0
@@ -35,7 +34,7 @@ class Water:
 def simulate_water(site: Site, random: Generator) -> Water:
     days = np.arange(0, site.days + 2 * _STEP_DAYS, _STEP_DAYS)
     weather, accidents, wander = random.spawn(3)
-    calendar = site.first_time / DAY + days
+    calendar = site.day_of_year + days
     summer = -site.seasons * np.cos(2 * np.pi * (calendar - 20) / 365.25)  # northern hemisphere
     afternoon = np.cos(2 * np.pi * (calendar - 15 / 24)) * (1 + 0.6 * summer)
 

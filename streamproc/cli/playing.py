@@ -1,0 +1,70 @@
+"""What `replay` and `simulate` share: their options for publishing, and the progress they show."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamproc.domain.errors import InputError
+
+if TYPE_CHECKING:
+    from streamproc.simulation.playback import Sent
+    from streamproc.transport.broker import Broker
+
+_PANEL = "Publishing"
+BROKER_HELP = "mqtt://[user@]host:1883, or mqtts://. A password may come from STREAMPROC_BROKER_PASSWORD."
+
+Speed = Annotated[
+    str,
+    typer.Option(metavar="FACTOR", help="Times real time; max or 0 for no pauses.", rich_help_panel=_PANEL),
+]
+Batch = Annotated[
+    int, typer.Option(metavar="N", help="The most frames to a message.", rich_help_panel=_PANEL)
+]
+Compact = Annotated[
+    bool, typer.Option("--compact", help="Send frames as MessagePack.", rich_help_panel=_PANEL)
+]
+Lockstep = Annotated[
+    bool,
+    typer.Option(
+        "--lockstep",
+        help="Wait for the service to store each message and finish its fits, as a backtest does.",
+        rich_help_panel=_PANEL,
+    ),
+]
+CaFile = Annotated[
+    Path | None,
+    typer.Option(metavar="PEM", help="Trust this authority for an mqtts:// broker.", rich_help_panel=_PANEL),
+]
+
+
+def parse_speed(text: str) -> float:
+    try:
+        speed = math.inf if text.lower() == "max" else float(text.removesuffix("x"))
+    except ValueError:
+        speed = math.nan
+    if not speed >= 0:
+        raise InputError(f"--speed {text!r} is not a speed: give a factor such as 1 or 3600, or max")
+    return speed or math.inf
+
+
+def find_broker(url: str, ca_file: Path | None) -> "Broker":
+    from streamproc.transport.broker import Broker
+
+    return Broker(url, password=os.environ.get("STREAMPROC_BROKER_PASSWORD"), ca_file=ca_file)
+
+
+@contextmanager
+def frames_shown(total: int) -> Iterator[Callable[["Sent"], None]]:
+    """A progress bar, on a terminal only."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("frames", total=total)
+        yield lambda sent: bar.update(task, completed=sent.frames)

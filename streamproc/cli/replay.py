@@ -1,0 +1,58 @@
+"""`streamproc replay`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamproc.cli import playing
+from streamproc.cli.options import reads_files
+from streamproc.domain.errors import InputError
+from streamproc.domain.station_id import check_station_id
+from streamproc.domain.times import parse_duration
+from streamproc.formats.reading_options import ReadOptions
+
+
+@reads_files
+def command(
+    files: Annotated[list[Path], typer.Argument(help="Files or folders of spectra.")],
+    station: Annotated[str, typer.Option(metavar="ID", help="The station to publish as.")],
+    broker: Annotated[str, typer.Option(metavar="URL", help=playing.BROKER_HELP)],
+    options: ReadOptions,
+    labs: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="A lab sheet, or a folder of them. May repeat.")
+    ] = None,
+    lab_delay: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long after sampling a lab result is sent.")
+    ] = "0",
+    speed: playing.Speed = "max",
+    batch: playing.Batch = 1,
+    compact: playing.Compact = False,
+    lockstep: playing.Lockstep = False,
+    ca_file: playing.CaFile = None,
+) -> None:
+    """Publish recorded spectra and lab results as a station would."""
+    from streamproc.domain.timeline import in_arrival_order, interleave
+    from streamproc.formats.lab_files import read_labs
+    from streamproc.formats.spectra_files import read_spectra
+    from streamproc.formats.wire import encode_frames
+    from streamproc.simulation.playback import Playback, play
+
+    check_station_id(station)
+    target = playing.find_broker(broker, ca_file)
+    playback = Playback(playing.parse_speed(speed), batch, compact, lockstep)
+    if (delay := parse_duration(lab_delay)) < 0:
+        raise InputError(
+            f"--lab-delay {lab_delay} is negative: no result is known before its sample is taken"
+        )
+    recorded = read_spectra(files, options)
+    for spectra in recorded:  # refuse what cannot be published before anything is
+        try:
+            encode_frames(spectra.take(slice(1)))
+        except InputError as error:
+            raise InputError(f"{', '.join(map(str, files))}: {error}") from None
+    results = read_labs(labs, options) if labs else []
+    timeline = in_arrival_order(interleave(recorded), results, lab_delay=delay)
+    with playing.frames_shown(sum(map(len, recorded))) as progress:
+        sent = play({station: timeline}, target, playback, progress=progress)
+    print(f"published {sent} of {station} to {target}")

@@ -1,0 +1,82 @@
+"""A scenario's stations, played to a broker or written to files."""
+
+import math
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from streamproc.domain.errors import InputError
+from streamproc.domain.flags import explain
+from streamproc.domain.timeline import in_arrival_order
+from streamproc.domain.times import SECOND, format_time
+from streamproc.formats.output import replacing
+from streamproc.formats.table_writers import write_labs, write_spectra
+from streamproc.simulation.playback import Playback, Sent, play
+from streamproc.simulation.river import SimulatedStation, simulate_station
+from streamproc.simulation.scenario import Scenario
+from streamproc.transport.broker import Broker
+
+_FILES = ("faults.csv", "events.csv", "labs.csv", "truth.csv", "spectra.csv")
+
+
+def simulate_fleet(scenario: Scenario) -> dict[str, SimulatedStation]:
+    return {name: simulate_station(site) for name, site in scenario.sites.items()}
+
+
+def play_fleet(
+    stations: Mapping[str, SimulatedStation],
+    broker: Broker,
+    playback: Playback | None = None,
+    seconds: float | None = None,
+    stop: threading.Event | None = None,
+    progress: Callable[[Sent], None] | None = None,
+) -> Sent:
+    """Play over `seconds`, if given, or at the playback's speed. What is dated ahead waits for the clock."""
+    first = min(station.site.first_time for station in stations.values())
+    last = max(station.site.last_time for station in stations.values())
+    playback = replace(playback or Playback(), live_until=last)
+    if seconds is not None:
+        span = last - first + max(station.lab_delay for station in stations.values())
+        playback = replace(playback, speed=span / SECOND / seconds if span and seconds else math.inf)
+    timelines = {
+        name: in_arrival_order(
+            station.blocks(max(playback.batch, station.block_size(len(stations)))),
+            station.labs,
+            station.events,
+            station.lab_delay,
+        )
+        for name, station in stations.items()
+    }
+    return play(timelines, broker, playback, stop, progress)
+
+
+def write_fleet(scenario: Scenario, folder: Path, progress: Callable[[Sent], None] | None = None) -> Sent:
+    """A folder for each station. Files of an earlier simulation are replaced, and no others."""
+    for name in scenario.sites:
+        present = [path for file in _FILES if (path := folder / name / file).exists()]
+        if present and present[0].name != _FILES[0]:
+            raise InputError(f"{present[0]} exists and is not from a simulation: write to another folder")
+    written = Sent()
+    for name, site in scenario.sites.items():
+        station = simulate_station(site)
+        faults, events, labs, truth, spectra = (folder / name / file for file in _FILES)
+        rows = np.flatnonzero(station.true_reasons)
+        reasons = (explain(bits)[1] for bits in station.true_reasons[rows].tolist())
+        _write_timed(faults, "reason", zip(station.times[rows].tolist(), reasons, strict=True))
+        _write_timed(events, "kind", ((event.time, event.kind) for event in station.events))
+        written.events += len(station.events)
+        written.labs += write_labs(labs, station.labs)
+        write_labs(truth, station.true_results())
+        written.frames += write_spectra(spectra, station.blocks())
+        if progress:
+            progress(written)
+    return written
+
+
+def _write_timed(path: Path, column: str, rows: Iterable[tuple[int, str]]) -> None:
+    with replacing(path) as file:
+        file.write(f"time,{column}\n".encode())
+        file.writelines(f'{format_time(time)},"{text}"\n'.encode() for time, text in rows)
