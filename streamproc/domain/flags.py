@@ -31,6 +31,7 @@ class Reason(IntFlag):
     PROBE_CHANGED = 1 << 13
     BELOW_ZERO = 1 << 14
     FOULING_CORRECTED = 1 << 15
+    NO_MODEL = 1 << 16
 
 
 _MEANINGS = {
@@ -50,6 +51,7 @@ _MEANINGS = {
     Reason.PROBE_CHANGED: (Flag.SUSPECT, "the probe changed since calibration"),
     Reason.BELOW_ZERO: (Flag.SUSPECT, "below zero by more than its interval"),
     Reason.FOULING_CORRECTED: (Flag.SUSPECT, "corrected for fouling"),
+    Reason.NO_MODEL: (Flag.NOT_EVALUATED, "no model yet: too few lab results"),
 }
 _MERGE_ORDER = (Flag.MISSING, Flag.NOT_EVALUATED, Flag.GOOD, Flag.SUSPECT, Flag.FAIL)
 
