@@ -1,0 +1,238 @@
+"""From samples to a model: `tune` searches and validates, `refit` folds in new lab results."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import msgspec
+import numpy as np
+import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before its threads are limited)
+from scipy.special import log_ndtr
+from threadpoolctl import ThreadpoolController
+
+from streamproc.calibration.equation import Equation
+from streamproc.calibration.model import Interval, Model
+from streamproc.calibration.recipe import Choice, Fit, Progress, Recipe, Search, find_recipe, read_settings
+from streamproc.calibration.samples import BELOW, MEASURED, Samples
+from streamproc.calibration.training import Band, Training, default_band, prepare
+from streamproc.calibration.validation import BLOCKS, covering_width, judge
+from streamproc.calibration.validity import learn_validity
+from streamproc.chemometrics.resampling import resample
+from streamproc.domain.arrays import Floats, Indices, Mask
+from streamproc.domain.errors import InputError
+
+MIN_SAMPLES = 8
+MAX_SAMPLES = 5000  # a kernel matrix of 200 MB
+_IMPUTATIONS = 3
+
+
+def tune(
+    samples: Samples,
+    recipe: str = "auto",
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+) -> Model:
+    """Search, fit and validate. The search is repeated without each block, so it cannot flatter the figures."""
+    if seed < 0:
+        raise InputError("a seed is a whole number from 0 up")
+    _check_count(samples, np.ones(len(samples), bool))
+    method, options = find_recipe(recipe), read_settings(recipe, settings)
+    job = _Job.start(samples, recipe, options, options.band or default_band(samples, method.deep_uv))
+    searches = 0
+
+    def search(rows: Mask, in_fold: bool) -> Choice:
+        nonlocal searches
+        done, searches = searches, searches + 1
+
+        def report(share: float) -> None:
+            if progress:
+                progress((done + share) / (BLOCKS + 1))
+
+        choice = method.search(job.data.take(rows & job.measured), options, Search(seed, report, in_fold))
+        report(1.0)
+        return replace(choice, chosen=_plain(choice.chosen))
+
+    with _blas().limit(limits=1):
+        choice = search(np.ones(len(job.data), bool), in_fold=False)
+        held_out = job.cross_validate(lambda rows: search(rows, in_fold=True).chosen)
+        return job.finish(choice, held_out, seed)
+
+
+def refit(model: Model, samples: Samples) -> Model:
+    """Fit what the model's search chose to these samples, which may be on another grid.
+
+    A sample that the model knows keeps its held-out prediction, and a new one is predicted by the model as
+    it stood. So validation costs nothing here, and still owes nothing to the search.
+    """
+    _check_count(samples, np.ones(len(samples), bool))
+    options = read_settings(model.recipe, model.settings)
+    band = model.band or default_band(samples, find_recipe(model.recipe).deep_uv)
+    job = _Job.start(samples, model.recipe, options, band)
+    known = {}
+    if model.validation and len(model.samples):
+        known = dict(zip(_identities(model.samples), model.validation.held_out, strict=True))
+    with _blas().limit(limits=1):
+        used = samples.take(job.kept)
+        held_out = np.array([known.get(identity, np.nan) for identity in _identities(used)])
+        new = np.isnan(held_out)
+        held_out[new] = model.equation.predict(used.spectra.take(new))
+        if new.mean() > 0.5 or not np.isfinite(held_out).all():
+            held_out = job.cross_validate(lambda _: model.chosen)
+        return job.finish(Choice(model.chosen, model.convergence), held_out, model.seed)
+
+
+@cache
+def _blas() -> Any:
+    """One thread is quicker on matrices this small, and gives the same bits however many cores there are."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _plain(content: Any) -> dict[str, Any]:
+    """As it will read back from a model file."""
+    text = msgspec.json.encode(content, enc_hook=lambda numbers: numbers.tolist())
+    return msgspec.json.decode(text, type=dict[str, Any])
+
+
+def _identities(samples: Samples) -> list[Any]:
+    if samples.spectra.times is None:
+        return [spectrum.tobytes() for spectrum in samples.spectra.absorbance]
+    return list(samples.spectra.times.tolist())
+
+
+def _check_count(samples: Samples, kept: Mask) -> None:
+    measured = samples.values[kept & (samples.censored == MEASURED)]
+    if len(measured) < MIN_SAMPLES:
+        censored, incomplete = int(np.count_nonzero(samples.censored[kept])), int((~kept).sum())
+        besides = f", besides {censored} censored" if censored else ""
+        besides += f", besides {incomplete} with channels missing" if incomplete else ""
+        raise InputError(
+            f"too few samples of {samples.analyte}: {len(measured)}{besides}. "
+            f"A calibration needs at least {MIN_SAMPLES}, and 15 or more to be of much use"
+        )
+    if len(samples) > MAX_SAMPLES:
+        raise InputError(f"{samples.analyte} has {len(samples)} samples: give at most {MAX_SAMPLES}")
+    if np.ptp(measured) == 0:
+        raise InputError(
+            f"{samples.analyte} is constant, {measured[0]:g} in every sample: "
+            "a calibration needs a range of concentrations"
+        )
+    if np.abs(samples.values).max() > 1e15:
+        raise InputError(f"{samples.analyte} has a value over 1e15: correct it or leave it out")
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    """One recipe on one set of samples. Rows count the `kept` samples, which make up `data`."""
+
+    samples: Samples
+    name: str
+    recipe: Recipe[Any]
+    settings: Any
+    band: Band
+    data: Training
+    kept: Mask
+    measured: Mask
+    blocks: Indices
+
+    @classmethod
+    def start(cls, samples: Samples, name: str, settings: Any, band: Band) -> "_Job":
+        data, kept = prepare(samples, band)
+        _check_count(samples, kept)
+        measured = samples.censored[kept] == MEASURED
+        # Blocks are cut by the measured samples, so that every fit has enough of them.
+        own = data.take(measured).blocks()
+        if len(set(own)) < 3 or not np.ptp(data.absorbance[measured], axis=0).any():
+            raise InputError(
+                f"the samples of {samples.analyte} come from fewer than 3 different times or spectra: "
+                "a calibration needs different waters"
+            )
+        blocks = data.blocks()
+        if data.times is not None:
+            starts = [data.times[measured][own == block].min() for block in range(1, own.max() + 1)]
+            blocks = np.searchsorted(starts, data.times, side="right")
+        blocks[measured] = own
+        return cls(samples, name, find_recipe(name), settings, band, data, kept, measured, blocks)
+
+    def fit(self, rows: Mask, chosen: dict[str, Any]) -> Fit:
+        """A censored sample enters with its expected value, given its spectrum and its side of the limit."""
+        data, measured = self.data.take(rows), self.measured[rows]
+        fit = self.recipe.fit(data.take(measured), self.settings, chosen)
+        below = self.samples.censored[self.kept][rows] == BELOW
+        for _ in range(0 if measured.all() else _IMPUTATIONS):
+            predicted = _predict(fit.equation, data)
+            misfit = np.median(np.abs(predicted - data.values)[measured])
+            spread = max(1.48 * float(misfit), 0.01 * float(data.values.std()), 1e-12)
+            values = np.where(measured, data.values, _expected(predicted, spread, data.values, below))
+            fit = self.recipe.fit(data.with_values(values), self.settings, chosen)
+        return fit
+
+    def cross_validate(self, choose: Callable[[Mask], dict[str, Any]]) -> Floats:
+        held_out = np.empty(len(self.data))
+        for block in np.unique(self.blocks):
+            held = self.blocks == block
+            held_out[held] = _predict(self.fit(~held, choose(~held)).equation, self.data.take(held))
+        return held_out
+
+    def finish(self, choice: Choice, held_out: Floats, seed: int) -> Model:
+        samples, data = self.samples, self.data
+        fit = self.fit(np.ones(len(data), bool), choice.chosen)
+        equation = fit.equation.trimmed()
+        band = resample(data.absorbance, data.wavelengths, equation.grid.wavelengths)
+        validity, t2, q = learn_validity(equation.grid.wavelengths, band, data.values, self.blocks)
+        scale = covering_width(((held_out - data.values) / Interval(1.0).half_width(t2, q))[self.measured])
+        predictions, weights = np.full(len(samples), np.nan), np.zeros(len(samples))
+        predictions[self.kept], weights[self.kept] = held_out, 1.0 if fit.weights is None else fit.weights
+        judged = np.where(samples.censored == MEASURED, samples.values, np.nan)
+        return Model(
+            samples.analyte,
+            samples.unit,
+            self.name,
+            equation,
+            Interval(scale),
+            samples,
+            validity,
+            judge(predictions, judged, samples.unit),
+            settings=_plain(self.settings),
+            seed=seed,
+            band=self.band,
+            chosen=choice.chosen,
+            convergence=choice.convergence,
+            weights=weights,
+            explained_variance=fit.explained_variance,
+            notes=self._notes(),
+        )
+
+    def _notes(self) -> tuple[str, ...]:
+        notes = []
+        (low, high), (first, last) = self.band, self.data.wavelengths[[0, -1]]
+        step = np.diff(self.samples.spectra.grid.wavelengths).max(initial=0)
+        if (
+            self.settings.band
+            and (first - low >= step or high - last >= step)
+            and (first, last) != (low, high)
+        ):
+            notes.append(
+                f"the spectra cover only {first:g} to {last:g} nm of the band of {low:g} to {high:g} nm"
+            )
+        if incomplete := int((~self.kept).sum()):
+            notes.append(f"{incomplete} samples lack channels inside the band, and were left out")
+        if censored := int((~self.measured).sum()):
+            notes.append(
+                f"{censored} censored results were fitted as bounds, and are not in the error figures"
+            )
+        return tuple(notes)
+
+
+def _predict(equation: Equation, data: Training) -> Floats:
+    return equation(resample(data.absorbance, data.wavelengths, equation.grid.wavelengths), data.times)
+
+
+def _expected(predicted: Floats, spread: float, limits: Floats, below: Mask) -> Floats:
+    """The mean of a normal distribution about each prediction, cut off at the limit."""
+    side = np.where(below, 1.0, -1.0)
+    room = np.maximum(side * (limits - predicted) / spread, -1e4)
+    mills = np.exp(-(room**2) / 2 - log_ndtr(room)) / np.sqrt(2 * np.pi)
+    expected = limits - side * spread * (room + mills)
+    return np.where(below, np.maximum(expected, np.minimum(limits, 0.0)), expected)

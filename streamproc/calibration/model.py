@@ -1,0 +1,125 @@
+"""A model: the equation for one analyte, how far to trust it, and where it came from."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from streamproc.calibration.encoding import encode
+from streamproc.calibration.equation import Equation, Member, check_numbers
+from streamproc.calibration.samples import Samples
+from streamproc.calibration.validation import Validation
+from streamproc.calibration.validity import Validity
+from streamproc.domain.arrays import Floats
+from streamproc.domain.errors import InputError
+from streamproc.domain.grid import Grid
+from streamproc.domain.units import AbsorbanceUnit
+
+
+@dataclass(frozen=True)
+class Interval:
+    """The 90% interval reaches `scale * sqrt(1 + t2_gain * T² + q_gain * Q)` to either side of a value."""
+
+    scale: float
+    t2_gain: float = 1.0
+    q_gain: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not all(0 <= number < 1e30 for number in (self.scale, self.t2_gain, self.q_gain)):
+            raise InputError("a model's interval must be finite and not negative")
+
+    def half_width(self, t2: Floats, q: Floats) -> Floats:
+        return self.scale * np.sqrt(1 + self.t2_gain * t2 + self.q_gain * q)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Field names are those of the model file: a new one needs a default, and none is ever renamed."""
+
+    analyte: str
+    unit: str
+    recipe: str
+    equation: Equation
+    interval: Interval
+    samples: Samples  # none for a bare equation
+    validity: Validity | None = None
+    validation: Validation | None = None
+    settings: dict[str, Any] = field(default_factory=dict)  # the recipe's, defaults included
+    seed: int = 0
+    band: tuple[float, float] | None = None  # nm that the recipe could choose from
+    chosen: dict[str, Any] = field(default_factory=dict)  # by the search; a refit keeps it
+    convergence: Floats | None = None  # the search's best error after each step
+    weights: Floats | None = None  # of each sample in the fit: 1 in full, 0 left out
+    explained_variance: Floats | None = None  # each principal component's share, for recipes with PCA
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not (self.analyte and self.recipe and (self.analyte + self.unit + self.recipe).isprintable()):
+            raise InputError("a model needs an analyte and a recipe, named in printable characters")
+        if self.validity:
+            check_numbers("mean absorbances", self.validity.mean, len(self.equation.grid))
+        for column in (self.weights, self.validation.held_out if self.validation else None):
+            if len(self.samples) and column is not None and column.shape != (len(self.samples),):
+                raise InputError("a model needs one weight and one held-out prediction for each sample")
+
+    @cached_property
+    def id(self) -> str:
+        """The recipe's name and a hash of all that decides a reading."""
+        scoring = (self.analyte, self.unit, self.equation, self.interval, self.validity, self.fit_for_use)
+        text, arrays = encode((*scoring, self.absorbance_unit))
+        return f"{self.recipe}-{hashlib.sha256(text + arrays).hexdigest()[:12]}"
+
+    @property
+    def grid(self) -> Grid:
+        """The wavelengths that the model reads."""
+        return self.equation.grid
+
+    @property
+    def absorbance_unit(self) -> AbsorbanceUnit:
+        return self.samples.spectra.unit
+
+    @property
+    def fit_for_use(self) -> bool:
+        """False once validation has found no skill. A bare equation has not been judged."""
+        return self.validation is None or self.validation.fit_for_use
+
+    def without_samples(self) -> "Model":
+        """A lighter model with the same id and readings."""
+        return replace(self, samples=self.samples.take(np.arange(0)))
+
+    def corrected(self, gain: float, bias: float, half_width: float) -> "Model":
+        """A bare model whose values are `gain * value + bias`, with a new interval."""
+        validity = self.validity
+        if validity:
+            lowest, highest = sorted(float(gain * end + bias) for end in (validity.lowest, validity.highest))
+            validity = replace(validity, lowest=lowest, highest=highest)
+        return replace(
+            self.without_samples(),
+            equation=self.equation.corrected(gain, bias),
+            interval=replace(self.interval, scale=float(half_width)),
+            validity=validity,
+            validation=None,
+            weights=None,
+        )
+
+    def __repr__(self) -> str:
+        return f"Model({self.id}: {self.analyte} in {self.unit} from {len(self.samples)} samples)"
+
+
+def linear_model(
+    analyte: str,
+    unit: str,
+    coefficients: Mapping[float, float],
+    intercept: float,
+    half_width: float,
+    recipe: str = "equation",
+) -> Model:
+    """A bare equation, from a coefficient per Abs/m at each wavelength, such as `{254: 0.45}`."""
+    wavelengths = sorted(coefficients)
+    member = Member(np.array([coefficients[at] for at in wavelengths], dtype=float), float(intercept))
+    equation = Equation(Grid(wavelengths), (member,))
+    samples = Samples.empty(analyte, unit, equation.grid)
+    return Model(analyte, unit, recipe, equation, Interval(float(half_width)), samples)

@@ -1,0 +1,139 @@
+"""Pairing a lab result with the spectrum of the same water: frames around its time, or a named sample."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamproc.calibration.samples import CENSORING, Samples
+from streamproc.chemometrics.resampling import resample
+from streamproc.domain.arrays import Absorbance, Floats, Indices, Mask, Times
+from streamproc.domain.errors import InputError
+from streamproc.domain.grid import Grid
+from streamproc.domain.labs import LabResult
+from streamproc.domain.spectra import Spectra
+from streamproc.domain.times import MINUTE, format_duration
+
+WINDOW = 30 * MINUTE
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """Frames, and each one's share in the spectrum (or the reading) at the sampling time."""
+
+    rows: Indices
+    shares: Floats
+
+    def spectrum(self, spectra: Spectra) -> Absorbance:
+        with np.errstate(invalid="ignore"):
+            return (self.shares @ spectra.absorbance[self.rows]).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Unpaired:
+    result: LabResult
+    why: str
+
+
+def pair_frames(spectra: Spectra, usable: Mask, time: int, window: int = WINDOW) -> Pair | str:
+    """Interpolate between the nearest usable frame on each side within the window, or say why not.
+
+    `spectra` are in time order. A frame with more holes in its spectrum than another nearby is passed over.
+    """
+    assert spectra.times is not None
+    near = np.arange(*np.searchsorted(spectra.times, [time - window, time + window + 1]))
+    if not len(near):
+        return f"no frame within {format_duration(window)}"
+    rows = near[usable[near]]
+    if not len(rows):
+        return f"every frame within {format_duration(window)} has a probe fault"
+    holes = _holes(spectra.absorbance[rows])
+    if holes.min() > len(spectra.grid) / 2:
+        return f"every frame within {format_duration(window)} lacks most of its channels"
+    rows = rows[holes == holes.min()]
+    after = int(np.searchsorted(spectra.times[rows], time))
+    exact = after < len(rows) and spectra.times[rows[after]] == time
+    rows = rows[after if exact else max(after - 1, 0) : after + 1]
+    if len(rows) == 1:
+        return Pair(rows, np.ones(1))
+    distances = np.abs(spectra.times[rows] - time)
+    return Pair(rows, distances[::-1] / distances.sum())
+
+
+def _holes(absorbance: Absorbance) -> Indices:
+    """Missing channels in each spectrum, not counting the few at either edge that are ordinary."""
+    edge = len(absorbance.T) // 10
+    holes: Indices = (~np.isfinite(absorbance[:, edge : len(absorbance.T) - edge])).sum(axis=1)
+    return holes
+
+
+def on_grid(spectra: Spectra, grid: Grid) -> Spectra:
+    """The spectra on another grid, with NaN where theirs does not reach."""
+    if spectra.grid == grid:
+        return spectra
+    absorbance = resample(spectra.absorbance, spectra.grid.wavelengths, grid.wavelengths)
+    return replace(spectra, grid=grid, absorbance=absorbance.astype(np.float32))
+
+
+def near_any(times: Times, sampled: Times, window: int) -> Mask:
+    """Which of `times` lie within the window of one of the sorted `sampled` times."""
+    return np.searchsorted(sampled, times - window) < np.searchsorted(sampled, times + window, side="right")
+
+
+def pair_labs(
+    spectra: Spectra, usable: Mask, labs: Iterable[LabResult], window: int = WINDOW, clock_offset: int = 0
+) -> tuple[dict[str, Samples], list[Unpaired]]:
+    """Each analyte's samples, and the results left over. `clock_offset` is the probe's clock less the lab's."""
+    named: dict[str, list[int]] = defaultdict(list)
+    for row, name in enumerate(spectra.samples or ()):
+        named[_fold(name)].append(row)
+    paired: dict[str, list[tuple[LabResult, Absorbance]]] = defaultdict(list)
+    unpaired = []
+    for result in labs:
+        if result.withdrawn:
+            continue
+        pair: Pair | str
+        if rows := named.get(_fold(result.sample)) if result.sample else None:
+            good = np.array(rows)[usable[rows]]
+            pair = (
+                Pair(good, np.ones(len(good)) / len(good)) if len(good) else "its spectrum has a probe fault"
+            )
+        elif spectra.times is None:
+            pair = "no spectrum has its name" if result.sample else "it has no name, and the spectra no times"
+        elif result.time is None:
+            pair = "it has no time, and no spectrum has its name"
+        else:
+            pair = pair_frames(spectra, usable, result.time + clock_offset, window)
+        if isinstance(pair, str):
+            unpaired.append(Unpaired(result, pair))
+        else:
+            paired[result.analyte].append((result, pair.spectrum(spectra)))
+    return {name: collect(spectra, pairs, clock_offset) for name, pairs in paired.items()}, unpaired
+
+
+def _fold(name: str) -> str:
+    return name.strip().casefold()
+
+
+def collect(like: Spectra, pairs: Sequence[tuple[LabResult, Absorbance]], clock_offset: int = 0) -> Samples:
+    """One analyte's results with their spectra, which share the grid and unit of `like`."""
+    timed = like.times is not None and all(result.time is not None for result, _ in pairs)
+    if timed:
+        pairs = sorted(pairs, key=lambda pair: (pair[0].time, pair[0].sample))
+    results = [result for result, _ in pairs]
+    analyte, units = results[0].analyte, sorted({result.unit for result in results})
+    if len(units) > 1:
+        raise InputError(
+            f"results of {analyte} come in {' and '.join(map(repr, units))}: give all in one unit"
+        )
+    spectra = replace(
+        like,
+        absorbance=np.array([spectrum for _, spectrum in pairs]),
+        times=np.array([result.time for result in results], np.int64) + clock_offset if timed else None,
+        samples=None if timed else tuple(result.sample for result in results),
+        status=None,
+    )
+    values = np.array([result.value for result in results], dtype=float)
+    censored = np.array([CENSORING[result.censored] for result in results], np.int8)
+    return Samples(analyte, units[0], spectra, values, censored)

@@ -1,0 +1,89 @@
+"""What a recipe is, and how to find one by name."""
+
+import importlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+
+from streamproc.calibration.equation import Equation
+from streamproc.calibration.training import Band, Training
+from streamproc.domain.arrays import Floats
+from streamproc.domain.errors import InputError
+
+# Each is a module of `recipes`, with _ for -, that exports RECIPE.
+NAMES = ("auto", "pls", "svr", "lssvm", "pso-lssvm", "pca-pso-lssvm")
+
+Positive = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
+NotNegative = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
+Count = Annotated[int, msgspec.Meta(ge=1, le=10_000)]
+Progress = Callable[[float], None]  # takes the share done, and may raise to stop the work
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """What `--set` can change. Each recipe adds its own, with defaults."""
+
+    band: Band | None = None  # nm; None is all that the probe delivers dependably
+
+
+@dataclass(frozen=True)
+class Search:
+    seed: int
+    progress: Progress
+    in_fold: bool  # this search only serves validation, so a costly one may spend less
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """What a search found: JSON values only, and wavelengths in nm, since a refit may see another grid."""
+
+    chosen: dict[str, Any] = field(default_factory=dict)
+    convergence: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    equation: Equation  # on the training grid, or on some of its wavelengths
+    weights: Floats | None = None  # of each training sample, from 0 to 1
+    explained_variance: Floats | None = None
+
+
+S = TypeVar("S", bound=Settings)
+
+
+@dataclass(frozen=True)
+class Recipe(Generic[S]):
+    """A costly `search` for what to fit, and a cheap `fit` of that. Both are pure."""
+
+    settings: type[S]
+    search: Callable[[Training, S, Search], Choice]
+    fit: Callable[[Training, S, dict[str, Any]], Fit]
+    deep_uv: bool = False  # whether its default band on a river starts below 220 nm, where probes saturate
+
+
+def find_recipe(name: str) -> Recipe[Any]:
+    if name not in NAMES:
+        raise InputError(f"there is no recipe {name!r}: use one of {', '.join(NAMES)}")
+    recipe: Recipe[Any] = importlib.import_module(f"{__package__}.recipes.{name.replace('-', '_')}").RECIPE
+    return recipe
+
+
+def read_settings(name: str, given: Mapping[str, Any] | None) -> Any:
+    """A recipe's settings, from values or from text such as `{"band": "220,400", "particles": "30"}`."""
+    kind = find_recipe(name).settings
+    values = {}
+    for key, value in (given or {}).items():
+        setting = key.replace("-", "_")
+        if setting not in kind.__struct_fields__:
+            raise InputError(f"{name} has no setting {key!r}: it has {', '.join(kind.__struct_fields__)}")
+        if isinstance(value, str):
+            value = None if value.lower() == "none" else value.split(",") if "," in value else value
+        values[setting] = value.tolist() if hasattr(value, "tolist") else value
+    try:
+        settings = msgspec.convert(values, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"a setting of {name} is wrong: {str(error).replace('$.', '')}") from None
+    if settings.band and not 0 <= settings.band[0] <= settings.band[1] < 1e7:
+        raise InputError("a band is two wavelengths in nm, the lower first, as in band=220,400")
+    return settings

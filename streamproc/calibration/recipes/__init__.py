@@ -1,0 +1,1 @@
+"""The recipes, one to a file. `calibration.recipe` says what one is."""

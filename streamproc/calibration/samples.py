@@ -1,0 +1,62 @@
+"""Calibration samples: lab results with the spectra that they were paired with."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamproc.domain.arrays import Floats, Indices, Mask
+from streamproc.domain.errors import InputError
+from streamproc.domain.grid import Grid
+from streamproc.domain.spectra import Spectra
+from streamproc.domain.times import format_time
+
+BELOW, MEASURED, ABOVE = -1, 0, 1
+CENSORING = {"<": BELOW, "": MEASURED, ">": ABOVE}
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """A row of `spectra` for each lab result. Its time is the sampling time."""
+
+    analyte: str
+    unit: str
+    spectra: Spectra
+    values: Floats  # the limit, where censored
+    censored: NDArray[np.int8]  # BELOW, MEASURED or ABOVE
+
+    def __post_init__(self) -> None:
+        spectra, rows = self.spectra, self.values.shape
+        names = (spectra.times, spectra.samples, spectra.status)
+        if (
+            spectra.absorbance.shape != (*rows, len(spectra.grid))
+            or self.censored.shape != rows
+            or any(column is not None and np.shape(column) != rows for column in names)
+        ):
+            raise InputError(f"samples of {self.analyte} need one spectrum for each lab result")
+        if not np.isfinite(self.values).all():
+            raise InputError(f"a lab result of {self.analyte} is not a number")
+
+    @classmethod
+    def measured(cls, analyte: str, unit: str, spectra: Spectra, values: Floats) -> "Samples":
+        """Samples of which none is censored."""
+        return cls(analyte, unit, spectra, np.asarray(values, dtype=float), np.zeros(len(values), np.int8))
+
+    @classmethod
+    def empty(cls, analyte: str, unit: str, grid: Grid) -> "Samples":
+        return cls.measured(analyte, unit, Spectra(grid, np.empty((0, len(grid)), np.float32)), np.empty(0))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Indices | Mask | slice) -> "Samples":
+        return replace(
+            self, spectra=self.spectra.take(rows), values=self.values[rows], censored=self.censored[rows]
+        )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What to call each sample in a report."""
+        if self.spectra.times is not None:
+            return tuple(format_time(time) for time in self.spectra.times)
+        return self.spectra.samples or tuple(str(row + 1) for row in range(len(self)))

@@ -1,0 +1,90 @@
+"""What a recipe is given: complete spectra on a band, and plain values."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamproc.calibration.samples import Samples
+from streamproc.calibration.validation import BLOCKS, split_blocks
+from streamproc.domain.arrays import Floats, Indices, Mask, Times
+from streamproc.domain.errors import InputError
+from streamproc.domain.grid import Grid
+
+Band = tuple[float, float]
+
+# UV-Vis probes that nominally reach 750 nm give NaN from 722.5 to 742.5 nm on, each at its own place.
+_LAST_SAFE_NM = 720.0
+_UV_NM = 400.0
+_EDGE_MARGIN_NM = 10.0
+_SATURATED_BELOW_NM = 220.0  # in nitrate-rich water
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    grid: Grid
+    absorbance: Floats  # no NaN
+    values: Floats  # none censored
+    times: Times | None  # in no promised order
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def wavelengths(self) -> Floats:
+        return self.grid.wavelengths
+
+    def take(self, rows: Indices | Mask) -> "Training":
+        times = None if self.times is None else self.times[rows]
+        return Training(self.grid, self.absorbance[rows], self.values[rows], times)
+
+    def blocks(self, count: int = BLOCKS) -> Indices:
+        """A label for each sample, for validation by blocks of time."""
+        return split_blocks(self.absorbance, self.times, count)
+
+    def channels(self, low: float, high: float) -> Indices:
+        return np.flatnonzero((self.wavelengths >= low) & (self.wavelengths <= high))
+
+    def with_values(self, values: Floats) -> "Training":
+        return replace(self, values=values)
+
+
+def default_band(samples: Samples, deep_uv: bool) -> Band:
+    """All that the probe can be trusted to deliver, clear of the edges where channels come and go."""
+    wavelengths = samples.spectra.grid.wavelengths
+    finite = np.isfinite(samples.spectra.absorbance)
+    lead, trail = _edge(finite), _edge(finite[:, ::-1])
+    low = wavelengths[lead] + (_EDGE_MARGIN_NM if lead else 0)
+    high = wavelengths[-1 - trail] - (_EDGE_MARGIN_NM if trail else 0)
+    if low < _UV_NM:
+        high = min(high, _LAST_SAFE_NM)
+    if not deep_uv and samples.spectra.times is not None and high > _UV_NM:
+        low = max(low, _SATURATED_BELOW_NM)
+    if not np.any((wavelengths >= low) & (wavelengths <= high)):
+        low, high = wavelengths[0], wavelengths[-1]
+    return float(low), float(high)
+
+
+def _edge(finite: Mask) -> int:
+    """The longest ordinary run of missing channels at the start. A rare long one is a torn spectrum."""
+    runs = finite.argmax(axis=1)
+    ordinary = max(np.quantile(runs, 0.9, method="lower"), 0.15 * finite.shape[1])
+    return int(runs[runs <= ordinary].max())
+
+
+def prepare(samples: Samples, band: Band) -> tuple[Training, Mask]:
+    """The band's dependable channels in the samples that have them all, and which samples those are."""
+    wavelengths = samples.spectra.grid.wavelengths
+    finite = np.isfinite(samples.spectra.absorbance)
+    inside = (wavelengths >= band[0]) & (wavelengths <= band[1])
+    whole = finite[:, inside].sum(axis=1) > inside.sum() / 2
+    # A channel that over a tenth of the samples lack is cheaper to lose than those samples.
+    channels = inside & (finite[whole].sum(axis=0) >= 0.9 * whole.sum()) & finite.any(axis=0)
+    if not channels.any():
+        raise InputError(
+            f"the spectra of {samples.analyte} ({wavelengths[0]:g} to {wavelengths[-1]:g} nm) have no values in "
+            f"the band of {band[0]:g} to {band[1]:g} nm: use another recipe, or --set band=LOW,HIGH"
+        )
+    kept = finite[:, channels].all(axis=1)
+    absorbance = np.ascontiguousarray(samples.spectra.absorbance[kept][:, channels], dtype=float)
+    times = None if samples.spectra.times is None else samples.spectra.times[kept]
+    return Training(Grid(wavelengths[channels]), absorbance, samples.values[kept], times), kept

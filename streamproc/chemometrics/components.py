@@ -1,0 +1,25 @@
+"""Orthonormal bases of spectra."""
+
+import numpy as np
+
+from streamproc.domain.arrays import Floats
+
+
+def principal_axes(centred: Floats) -> tuple[Floats, Floats]:
+    """The directions in which centred rows vary, a row each and largest first, and the variance along each."""
+    count, channels = centred.shape
+    # The smaller Gram matrix is several times quicker than an SVD, and exact enough above the cut below.
+    wide = count < channels
+    squares, vectors = np.linalg.eigh(centred @ centred.T if wide else centred.T @ centred)
+    real = np.flatnonzero(squares > max(1e-12 * squares[-1], 0.0))[::-1]
+    squares, axes = squares[real], vectors[:, real].T
+    if wide:
+        axes = axes @ centred / np.sqrt(squares)[:, None]
+    signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
+    return axes * signs[:, None], squares / max(count - 1, 1)
+
+
+def scatter_basis(wavelengths: Floats) -> Floats:
+    """Three rows that span attenuation by particles: a power of wavelength with an exponent of 0 to 2."""
+    shapes = (wavelengths / wavelengths[-1])[:, None] ** -np.arange(3.0)
+    return np.ascontiguousarray(np.linalg.qr(shapes)[0].T)

@@ -1,0 +1,78 @@
+"""Least-squares support vector regression (Suykens et al., 2002), with exact held-out residuals."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from streamproc.domain.arrays import Floats, Indices
+
+
+def squared_distances(left: Floats, right: Floats) -> Floats:
+    squares = (left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1) - 2 * left @ right.T
+    distances: Floats = np.maximum(squares, 0.0)
+    return distances
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A prediction is `kernel(x, samples) @ alpha + bias`."""
+
+    alpha: Floats
+    bias: float
+    whitener: Floats  # the inverse of the system's Cholesky factor
+
+    @cached_property
+    def influence(self) -> Floats:
+        """The matrix P for which `alpha = P @ values`."""
+        inverse = self.whitener.T @ self.whitener
+        sums = inverse.sum(axis=1)
+        influence: Floats = inverse - np.outer(sums, sums) / sums.sum()
+        return influence
+
+    def leave_one_out(self) -> Floats:
+        """Each sample's value less its prediction by a fit on all the others."""
+        sums = self.whitener.T @ self.whitener.sum(axis=1)
+        residuals: Floats = self.alpha / ((self.whitener**2).sum(axis=0) - sums**2 / sums.sum())
+        return residuals
+
+    def leave_blocks_out(self, blocks: Indices) -> Floats:
+        """Each sample's value less its prediction by a fit on the other blocks. `blocks` labels samples."""
+        residuals = np.empty_like(self.alpha)
+        for block in np.unique(blocks):
+            rows = np.flatnonzero(blocks == block)
+            residuals[rows] = np.linalg.solve(self.influence[np.ix_(rows, rows)], self.alpha[rows])
+        return residuals
+
+
+def solve(kernel: Floats, values: Floats, penalty: float, weights: Floats | None = None) -> Solution:
+    """Fit on a kernel matrix. A sample's weight, above zero, multiplies the penalty on its error."""
+    ridge = 1 / (penalty * (np.ones(len(values)) if weights is None else weights))
+    # Below this floor, rounding could make the system indefinite.
+    ridge = np.maximum(ridge, 1e-13 * np.trace(kernel))
+    whitener, _ = lapack.dtrtri(np.linalg.cholesky(kernel + np.diag(ridge)), lower=1)
+    ones, targets = whitener.sum(axis=1), whitener @ values
+    bias = float(ones @ targets / (ones @ ones))
+    return Solution(whitener.T @ (targets - bias * ones), bias, whitener)
+
+
+class PenaltyPath:
+    """Leave-one-out residuals at any penalty for O(n²) each, after one eigendecomposition."""
+
+    def __init__(self, kernel: Floats, values: Floats) -> None:
+        eigenvalues, self._vectors = np.linalg.eigh(kernel)
+        self._eigenvalues = np.maximum(eigenvalues, 0.0)[:, None]
+        self._squares = self._vectors**2
+        self._ones = self._vectors.sum(axis=0)[:, None]
+        self._values = (values @ self._vectors)[:, None]
+
+    def leave_one_out(self, penalties: Floats) -> Floats:
+        """A row of residuals for each penalty."""
+        gains = 1 / (self._eigenvalues + 1 / penalties)
+        total = (gains * self._ones**2).sum(axis=0)
+        bias = (gains * self._ones * self._values).sum(axis=0) / total
+        sums = self._vectors @ (gains * self._ones)
+        alpha = self._vectors @ (gains * self._values) - bias * sums
+        residuals: Floats = (alpha / (self._squares @ gains - sums**2 / total)).T
+        return residuals

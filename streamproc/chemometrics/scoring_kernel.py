@@ -1,0 +1,254 @@
+"""The compiled scoring kernel. numba's cache watches one file only, so all of the kernel is here.
+
+Models arrive packed in two flat arrays, which keeps a call cheap. `calibration.packing` writes them in the
+order in which `score_frames` reads them. Each frame is computed alone by the same instructions, so its
+result cannot depend on the batch around it.
+"""
+
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+
+from streamproc.chemometrics.compiling import compile_kernel, inlined, reads
+
+ROW_GROUP = 4  # rows are projected this many at a time, and padded to a multiple
+MODEL_FIELDS, MEMBER_FIELDS, LIMIT_FIELDS = 11, 5, 14
+IDENTITY, SQUARE, SINH = range(3)
+GAUSSIAN = 0  # a kernel's degree; any other is a polynomial's
+# What the kernel finds in a frame; the caller's table turns each into reasons.
+FAMILIAR, UNFAMILIAR, INCOMPLETE, WRONG_SIZE, NOT_COVERED, FINDINGS = range(6)
+
+_unsigned = np.uint64  # an index that cannot be negative lets a loop vectorise
+
+
+@inlined
+def decay(distance: float) -> float:
+    """exp(-distance) to 1e-13, in arithmetic that vectorises where a call to `exp` does not."""
+    x = min(distance, 40.0) * (-1 / 64)
+    y = 1 / 479001600 + x * (1 / 6227020800)
+    y = 1 / 362880 + x * (1 / 3628800 + x * (1 / 39916800 + x * y))
+    y = 1 / 720 + x * (1 / 5040 + x * (1 / 40320 + x * y))
+    y = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * y)))))
+    y *= y
+    y *= y
+    y *= y
+    y *= y
+    y *= y
+    return y * y
+
+
+@inlined
+def _centred_band(
+    absorbance: Any, frame: int, first: int, taps: Any, shares: Any, mean: Any, band: Any
+) -> Any:
+    """Fill `band`, and give its sum of squares before and after centring."""
+    total = spread = 0.0
+    if len(shares):
+        for j in range(len(mean)):
+            left, right = absorbance[frame, taps[2 * j]], absorbance[frame, taps[2 * j + 1]]
+            value = (1 - shares[j]) * left + shares[j] * right
+            band[j] = value - mean[j]
+            total += value * value
+            spread += band[j] * band[j]
+    else:
+        for j in range(len(mean)):
+            value = np.float64(absorbance[frame, _unsigned(first + j)])
+            centred = value - mean[j]
+            band[j] = centred
+            total += value * value
+            spread += centred * centred
+    return total, spread
+
+
+@inlined
+def _project(rows: Any, shifts: Any, band: Any, features: Any) -> None:
+    channels = len(band)
+    for row in range(0, len(shifts), ROW_GROUP):
+        a = b = c = d = 0.0
+        start = row * channels
+        for j in range(channels):
+            a += rows[_unsigned(start + j)] * band[j]
+            b += rows[_unsigned(start + channels + j)] * band[j]
+            c += rows[_unsigned(start + 2 * channels + j)] * band[j]
+            d += rows[_unsigned(start + 3 * channels + j)] * band[j]
+        features[row] = a + shifts[row]
+        features[row + 1] = b + shifts[row + 1]
+        features[row + 2] = c + shifts[row + 2]
+        features[row + 3] = d + shifts[row + 3]
+
+
+@inlined
+def _wrong_size(total: float, dissolved: float, band: Any, mean: Any, limits: Any) -> Any:
+    """See `calibration.validity.Size`. Sizes are sums of squares here."""
+    small = dissolved < limits[4]
+    large = dissolved > limits[5] and (total < limits[6] * dissolved or dissolved > limits[7])
+    if not (small or large):
+        return False
+    noise = 0.0
+    for j in range(len(band) // 2, len(band) - 2):
+        noise += abs(band[j] + mean[j] - 2 * (band[j + 1] + mean[j + 1]) + band[j + 2] + mean[j + 2])
+    return noise <= limits[8] if small else noise >= limits[9]
+
+
+@inlined
+def _kernel_sum(
+    features: Any, row: int, size: int, count: int, degree: int, parts: Any, at: int, work: Any
+) -> Any:
+    """`parts[at:]` holds the centres, a feature at a time, and then their weights."""
+    for i in range(count):
+        work[i] = 0.0
+    total = 0.0
+    weights = at + size * count
+    if degree == GAUSSIAN:
+        for k in range(size):
+            feature = features[row + k]
+            for i in range(count):
+                work[i] += (feature - parts[_unsigned(at + k * count + i)]) ** 2
+        for i in range(count):
+            total += parts[_unsigned(weights + i)] * decay(work[i])
+    else:
+        for k in range(size):
+            feature = features[row + k]
+            for i in range(count):
+                work[i] += feature * parts[_unsigned(at + k * count + i)]
+        for i in range(count):
+            total += parts[_unsigned(weights + i)] * (1 + work[i]) ** degree
+    return total
+
+
+@inlined
+def _offset(time: float, features: Any, row: int, size: int, knots: int, parts: Any, at: int) -> Any:
+    """`parts[at:]` holds the fade (0 for none), the knots' times, and each knot's value and slopes."""
+    fade, first = parts[at], at + 1
+    left, right = first, first + knots - 1
+    if time >= parts[right] or time <= parts[left]:
+        left = right = right if time >= parts[right] else left
+        to_left, to_right = 0.0, np.exp(-abs(time - parts[right]) / fade) if fade else 1.0
+    else:
+        while right - left > 1:
+            middle = (left + right) // 2
+            if parts[middle] <= time:
+                left = middle
+            else:
+                right = middle
+        since, until = time - parts[left], parts[right] - time
+        if fade:
+            whole = np.expm1(-2 * (since + until) / fade)
+            to_left = np.exp(-since / fade) * np.expm1(-2 * until / fade) / whole
+            to_right = np.exp(-until / fade) * np.expm1(-2 * since / fade) / whole
+        else:
+            to_left, to_right = until / (since + until), since / (since + until)
+    left, right = first + knots + (left - first) * (size + 1), first + knots + (right - first) * (size + 1)
+    offset = to_left * parts[left] + to_right * parts[right]
+    for k in range(size):
+        offset += features[row + k] * (to_left * parts[left + 1 + k] + to_right * parts[right + 1 + k])
+    return offset
+
+
+@inlined
+def _median(votes: Any) -> Any:
+    """By ranking, which has no branch to mispredict and beats sorting for a few dozen votes."""
+    count = len(votes)
+    lower, upper = -np.inf, -np.inf
+    for i in range(count):
+        below = 0
+        for j in range(count):
+            below += votes[j] < votes[i]
+        lower = max(lower, votes[i] if below <= (count - 1) // 2 else -np.inf)
+        upper = max(upper, votes[i] if below <= count // 2 else -np.inf)
+    return (lower + upper) / 2
+
+
+@inlined
+def _evaluate(
+    features: Any, row: int, members: Any, parts: Any, times: Any, frame: int, votes: Any, work: Any
+) -> Any:
+    """Fill `votes`, and give their weighted sum."""
+    at, mean = 0, 0.0
+    for member in range(len(votes)):
+        field = member * MEMBER_FIELDS
+        size, count, degree = members[field], members[field + 1], members[field + 2]
+        knots, slopes = members[field + 3], members[field + 4]
+        weight, vote = parts[at], features[row]
+        at, row = at + 1, row + 1
+        if count:
+            vote += _kernel_sum(features, row, size, count, degree, parts, at, work)
+            at, row = at + (size + 1) * count, row + size
+        if knots:
+            if len(times):
+                vote += _offset(np.float64(times[frame]), features, row, slopes, knots, parts, at)
+            at, row = at + 1 + (slopes + 2) * knots, row + slopes
+        votes[member] = vote
+        mean += weight * vote
+    return mean
+
+
+def score_frames(absorbance: Any, times: Any, layout: Any, numbers: Any, out: Any, reasons: Any) -> None:
+    """Fill `out` (value, half-width, T² and Q, by model and frame) and `reasons`. `times` may be empty."""
+    scratch = np.empty(layout[0])
+    i, n = 1, 0  # cursors in `layout` and `numbers`
+    for model in range(len(reasons)):
+        covered, channels, first, resampled, height = layout[i : i + 5]
+        components, scatter, voters, by_median, link, extent = layout[i + 5 : i + MODEL_FIELDS]
+        i += MODEL_FIELDS
+        reason_of, i = layout[i : i + FINDINGS], i + FINDINGS
+        members, i = layout[i : i + voters * MEMBER_FIELDS], i + voters * MEMBER_FIELDS
+        taps, i = layout[i : i + 2 * resampled], i + 2 * resampled
+        rows, n = numbers[n : n + height * channels], n + height * channels
+        shifts, n = numbers[n : n + height], n + height
+        mean, n = numbers[n : n + channels], n + channels
+        shares, n = numbers[n : n + resampled], n + resampled
+        t2_weights, n = numbers[n : n + components], n + components
+        limits, n = numbers[n : n + LIMIT_FIELDS], n + LIMIT_FIELDS
+        parts, n = numbers[n : n + extent], n + extent
+        band, features = scratch[:channels], scratch[channels : channels + height]
+        votes, work = (
+            scratch[channels + height : channels + height + voters],
+            scratch[channels + height + voters :],
+        )
+
+        for frame in range(len(absorbance)):
+            finding = NOT_COVERED
+            value = half_width = t2 = q = np.nan
+            if covered:
+                total, spread = _centred_band(absorbance, frame, first, taps, shares, mean, band)
+                finding = INCOMPLETE
+                if np.isfinite(total):
+                    _project(rows, shifts, band, features)
+                    dissolved = total
+                    for k in range(components, components + scatter):
+                        dissolved -= features[k] ** 2
+                    finding = (
+                        WRONG_SIZE if _wrong_size(total, abs(dissolved), band, mean, limits) else FAMILIAR
+                    )
+                if finding == FAMILIAR:
+                    t2 = 0.0
+                    for k in range(components):
+                        t2 += features[k] ** 2 * t2_weights[k]
+                        spread -= features[k] ** 2
+                    q = max(spread, 0.0) * limits[0]
+                    half_width = limits[1] * np.sqrt(1 + limits[2] * t2 + limits[3] * q)
+                    value = _evaluate(
+                        features, components + scatter, members, parts, times, frame, votes, work
+                    )
+                    if by_median:
+                        value = _median(votes)
+                    if link != IDENTITY:
+                        value = value * abs(value) if link == SQUARE else np.sinh(value)
+                    value = limits[12] * value + limits[13]
+                    if not np.isfinite(value):
+                        finding = WRONG_SIZE
+                        value = half_width = t2 = q = np.nan
+                    elif t2 > 1 or q > 1 or not limits[10] <= value <= limits[11]:
+                        finding = UNFAMILIAR
+            out[0, model, frame], out[1, model, frame] = value, half_width
+            out[2, model, frame], out[3, model, frame] = t2, q
+            reasons[model, frame] = reason_of[finding]
+
+
+@cache
+def compiled() -> Any:
+    inputs = (reads(numba.float32, 2), reads(numba.int64, 1), reads(numba.int64, 1), reads(numba.float64, 1))
+    return compile_kernel(score_frames, (*inputs, numba.float64[:, :, ::1], numba.uint32[:, ::1]))
