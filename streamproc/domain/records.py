@@ -75,7 +75,7 @@ class DecisionKind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    time: int  # the station's own: that of the newest input it had seen
+    time: int  # the station's own: that of the newest frame it had seen, or 0 before the first
     number: int  # counts a station's decisions from 1
     kind: DecisionKind
     analyte: str  # "" when it concerns the whole station

@@ -1,0 +1,110 @@
+"""Judging an analyte's model after each change to its lab results, from the stored residuals alone."""
+
+from dataclasses import replace
+from statistics import median
+
+from streamproc.domain.records import AlarmKind, DecisionKind, DriftStatus, LabRecord, LabState
+from streamproc.domain.times import format_time
+from streamproc.station import residuals
+from streamproc.station.drift import Verdict, judge_residuals
+from streamproc.station.logbook import Logbook
+from streamproc.station.state import Track
+
+_RECORDS = 64  # over a year of weekly results; no detector remembers as much
+_STRETCHES_KEPT = 48
+_CALM_LEVEL = 0.5  # of the threshold
+_PROOF = 3  # results that it takes to believe that all is well again
+
+
+def assess(book: Logbook, analyte: str, track: Track, sampled: int, fouling: bool) -> None:
+    """`sampled` is the time of the result that came, changed or went."""
+    records = [
+        record
+        for record in book.lab_records(analyte, _RECORDS, track.judged_from)
+        if record.standardised is not None
+    ]
+    if track.standing is None:
+        return
+    if not track.standing.provisional:  # a borrowed model is in no position to doubt the lab
+        _query_suspects(book, track, records)
+    stretch = residuals.interval_stretch(records)
+    if stretch != track.stretch:
+        earlier = [entry for entry in track.stretches if entry[0] < book.state.now]
+        track.stretches = [*earlier[1 - _STRETCHES_KEPT :], (book.state.now, stretch)]
+    _check_new_probe(book, analyte, track, records)
+    values = residuals.standardised(records, track.watched_from)
+    verdict = judge_residuals(values)
+    if verdict.drifting:
+        _on_drift(book, analyte, track, _evidence(verdict, records, values), fouling)
+    elif track.drifting and verdict.level < _CALM_LEVEL and len(values) >= _PROOF:
+        track.drifting = track.awaits_cleaning = False
+        book.clear_alarm(AlarmKind.DRIFT, analyte, "readings agree with the lab again")
+    if records:
+        status = DriftStatus(
+            max(sampled, records[-1].time),
+            analyte,
+            verdict.level,
+            1.0,
+            track.drifting,
+            residuals.coverage(records),
+        )
+        book.ledger.add(status)
+
+
+def _query_suspects(book: Logbook, track: Track, records: list[LabRecord]) -> None:
+    # The oldest of a full window has lost its earlier neighbour, so its verdict stands.
+    for index in range(len(records) > _RECORDS // 2, len(records)):
+        record, suspect = records[index], residuals.is_suspect(records, index)
+        if suspect and record.state is LabState.PAIRED:
+            result = record.result
+            note = (
+                f"{result.value:g} {result.unit} is {abs(record.standardised or 0):.1f} standard deviations from "
+                f"the reading of {record.reading:.3g}: check it with the lab. It trains no model unless the "
+                "next result bears it out"
+            )
+            book.ledger.add(replace(record, state=LabState.QUERIED, note=note))
+            book.decide(
+                DecisionKind.LAB_QUERIED, result.analyte, f"sample of {format_time(record.time)}: {note}"
+            )
+        elif not suspect and record.state is LabState.QUERIED:
+            book.ledger.add(replace(record, state=LabState.PAIRED, note="borne out by a neighbouring result"))
+            track.stale = True
+
+
+def _check_new_probe(book: Logbook, analyte: str, track: Track, records: list[LabRecord]) -> None:
+    if track.probe_changed is None:
+        return
+    recent = residuals.occasions([record for record in records if record.time >= track.probe_changed])[
+        -_PROOF:
+    ]
+    inside = [
+        median(abs(one.residual or 0) - (one.own_half_width or 0) for one in group) <= 0 for group in recent
+    ]
+    if len(inside) == _PROOF and all(inside):
+        track.probe_changed = None
+        text = (
+            f"{_PROOF} results in a row on the new probe lie inside the model's interval: it is trusted again"
+        )
+        book.decide(DecisionKind.PROBE_CHANGED, analyte, text)
+
+
+def _on_drift(book: Logbook, analyte: str, track: Track, evidence: str, fouling: bool) -> None:
+    if not track.drifting:
+        track.drifting = True
+        book.decide(DecisionKind.DRIFT, analyte, evidence)
+        book.raise_alarm(AlarmKind.DRIFT, analyte, evidence)
+    if fouling and not track.awaits_cleaning:
+        text = "the window is fouling, which would explain the drift: clean the probe. No re-tune until then"
+        book.decide(DecisionKind.FOULING, analyte, text)
+        book.raise_alarm(AlarmKind.CLEANING_DUE, "", "clean the probe: its window is fouling")
+    track.awaits_cleaning = fouling
+
+
+def _evidence(verdict: Verdict, records: list[LabRecord], values: list[float]) -> str:
+    last = [record for group in residuals.occasions(records)[-len(values[-5:]) :] for record in group]
+    gap = median(record.residual or 0.0 for record in last)
+    spreads = ", ".join(f"{value:+.1f}" for value in values[-5:])
+    return (
+        f"{verdict.finding}: the last {len(last)} lab results differ from their readings by {gap:+.3g} "
+        f"{last[-1].result.unit} (median), or {spreads} standard deviations"
+    )

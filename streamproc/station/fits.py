@@ -1,0 +1,71 @@
+"""Fits. Each is a pure function of its request, so it can run in another process, or twice."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from streamproc.calibration.model import Model
+from streamproc.calibration.samples import Samples
+from streamproc.station.state import FitKind
+
+
+@dataclass(frozen=True, eq=False)
+class FitRequest:
+    analyte: str
+    number: int
+    kind: FitKind
+    samples: Samples
+    model: Model | None = None  # the one in force; for a correction, the one that was installed
+    rival: Model | None = None  # in a review, the model that the one in force replaced
+    holdout: int = 0  # recent sampling times to compare the two on
+    ratio: float = 1.0  # the rival wins if its error is under this share of the model's
+    recipe: str = "auto"  # these two serve where there is no model
+    recipe_settings: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+
+    @property
+    def slow(self) -> bool:
+        return self.kind in (FitKind.RETUNE, FitKind.CALIBRATE)
+
+
+@dataclass(frozen=True, eq=False)
+class FitResult:
+    analyte: str
+    number: int
+    model: Model
+    evidence: str
+    rival_won: bool = False
+
+
+def run_fit(request: FitRequest) -> FitResult:
+    # Imported here, so that a process that only scores never loads the recipes.
+    from streamproc.calibration.fitting import refit, tune
+    from streamproc.station.gate import hold_out, run_contest
+    from streamproc.station.provisional import correct
+
+    samples, model, rival_won = request.samples, request.model, False
+    if request.kind is FitKind.CALIBRATE:
+        recipe, settings = (
+            (model.recipe, model.settings) if model else (request.recipe, request.recipe_settings)
+        )
+        fitted = tune(samples, recipe, request.seed, settings or None)
+        evidence = f"calibrated on {len(samples)} of the station's own lab results"
+        evidence += f". {fitted.validation.verdict}" if fitted.validation else ""
+        return FitResult(request.analyte, request.number, fitted, evidence)
+    assert model is not None
+    if request.kind is FitKind.CORRECT:
+        fitted, evidence = correct(model, samples)
+    elif request.kind is FitKind.REFIT:
+        fitted, evidence = (
+            refit(model, samples),
+            f"refitted on {len(samples)} samples, with the same settings",
+        )
+    else:
+        starts = hold_out(samples, request.holdout)
+        rival = request.rival or tune(
+            samples.take(slice(starts[0])), model.recipe, request.seed, model.settings
+        )
+        contest = run_contest(model, rival, samples, starts)
+        rival_won = contest.rival_error < request.ratio * contest.error
+        fitted = refit(rival if rival_won else model, samples)
+        evidence = contest.describe(samples.unit, rival_won, review=request.rival is not None)
+    return FitResult(request.analyte, request.number, fitted, evidence, rival_won)

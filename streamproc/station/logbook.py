@@ -1,0 +1,57 @@
+"""What the parts of a station share: its ledger, settings and state, and one way to write things down."""
+
+from streamproc.domain.records import Alarm, AlarmKind, Decision, DecisionKind, LabRecord
+from streamproc.domain.times import EARLIEST
+from streamproc.station.ledger import Ledger
+from streamproc.station.settings import StationSettings
+from streamproc.station.state import recall_state, remember
+
+_DEEPEST_LOOK = 20_000  # lab records; keeps a rare analyte's look-up from growing with history
+
+
+class Logbook:
+    def __init__(self, ledger: Ledger, settings: StationSettings) -> None:
+        self.ledger = ledger
+        self.settings = settings
+        self.state = recall_state(ledger)
+        self.changed = False
+
+    def advance(self, time: int) -> None:
+        """The station's clock is its newest frame: a lab sheet may run far ahead of a replay."""
+        self.state.now = max(self.state.now, time)
+
+    def decide(self, kind: DecisionKind, analyte: str, evidence: str, model: str = "") -> None:
+        self.state.decisions += 1
+        self.changed = True
+        self.ledger.add(Decision(self.state.now, self.state.decisions, kind, analyte, evidence, model))
+
+    def alarmed(self, kind: AlarmKind, analyte: str = "") -> bool:
+        return f"{kind}/{analyte}" in self.state.alarms
+
+    def raise_alarm(self, kind: AlarmKind, analyte: str, text: str, again: bool = False) -> None:
+        """`again` announces an alarm that is on already, because its text has news."""
+        if again or not self.alarmed(kind, analyte):
+            alarm = Alarm(self.state.now, kind, analyte, True, text)
+            self.state.alarms[alarm.key] = text
+            self.changed = True
+            self.ledger.add(alarm)
+
+    def clear_alarm(self, kind: AlarmKind, analyte: str, text: str) -> None:
+        if self.state.alarms.pop(f"{kind}/{analyte}", None) is not None:
+            self.changed = True
+            self.ledger.add(Alarm(self.state.now, kind, analyte, False, text))
+
+    def lab_records(self, analyte: str, count: int, start: int = EARLIEST) -> list[LabRecord]:
+        """An analyte's last `count` records, in the order of sampling whatever their order of arrival."""
+        limit = count * max(1, len(self.state.tracks))
+        while True:
+            found = self.ledger.records(LabRecord, start, limit=min(limit, _DEEPEST_LOOK))
+            own = [record for record in found if record.result.analyte == analyte]
+            if len(own) >= count or len(found) < limit:
+                return sorted(own, key=lambda record: (record.time, record.key))[-count:]
+            limit *= 4
+
+    def checkpoint(self) -> None:
+        if self.changed:
+            remember(self.ledger, "station", self.state)
+            self.changed = False

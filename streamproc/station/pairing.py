@@ -1,0 +1,95 @@
+"""Pairing a lab result with a station's stored frames, and with the reading that was published for them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from streamproc.calibration.pairing import on_grid, pair_frames
+from streamproc.domain.arrays import Floats, Reasons
+from streamproc.domain.events import Event, EventKind
+from streamproc.domain.flags import PROBE_FAULTS, Reason, explain
+from streamproc.domain.labs import LabResult
+from streamproc.domain.records import LabRecord, LabState
+from streamproc.domain.spectra import concatenate
+from streamproc.domain.times import format_duration
+from streamproc.station.ledger import Ledger, Published
+from streamproc.station.logbook import Logbook
+from streamproc.station.quality.visits import LONGEST_VISIT, maintenance_periods
+from streamproc.station.residuals import Z90
+from streamproc.station.state import Track
+from streamproc.station.training import keep_spectrum, same_unit
+
+_BARRED = PROBE_FAULTS | int(Reason.WRONG_UNIT | Reason.MISSING_CHANNELS)
+_MARKS = (EventKind.MAINTENANCE_START, EventKind.MAINTENANCE_END)
+
+
+def pair_result(book: Logbook, track: Track, result: LabResult, newest_frame: int) -> LabRecord:
+    assert result.time is not None
+    record = LabRecord(result.time, result, LabState.UNPAIRED)
+    if result.withdrawn:
+        return replace(record, state=LabState.WITHDRAWN)
+    if track.standing is not None and not same_unit(result.unit, track.standing.unit):
+        return replace(
+            record, note=f"its unit is {result.unit!r}, but the model's is {track.standing.unit!r}"
+        )
+    moment, window = result.time + book.settings.clock_offset, book.settings.pairing_window
+    parts = with_late_maintenance(book.ledger, book.ledger.frames(moment - window, moment + window))
+    if newest_frame < moment and not parts:
+        return replace(record, note="waiting for frames from its sampling time")
+    if not parts:
+        return replace(record, note=f"no frame within {format_duration(window)}")
+    spectra = concatenate([on_grid(part.spectra, parts[-1].spectra.grid) for part in parts])
+    columns = [_columns(part, result.analyte) for part in parts]
+    reasons, numbers = np.concatenate([one[0] for one in columns]), np.hstack([one[1] for one in columns])
+    usable = (reasons & _BARRED) == 0
+    pair = pair_frames(spectra, usable, moment, window)
+    if isinstance(pair, str):
+        faults = 0 if usable.any() else int(np.bitwise_or.reduce(reasons)) & _BARRED
+        return replace(record, note=f"{pair} ({explain(faults)[1]})" if faults else pair)
+    name = keep_spectrum(book.ledger, spectra.grid, pair.spectrum(spectra))
+    models = [one[2] for one, part in zip(columns, parts, strict=True) for _ in part.times]
+    record = replace(
+        record, state=LabState.PAIRED, spectrum=name, model=models[pair.rows[pair.shares.argmax()]]
+    )
+    reading, lower, upper = (numbers[:, pair.rows] @ pair.shares).tolist()
+    return record if np.isnan(reading) else _compare(record, reading, lower, upper, track.stretch_at(moment))
+
+
+def _columns(part: Published, analyte: str) -> tuple[Reasons, Floats, str]:
+    """Each frame's reasons; its value, lower and upper as published; and the model's id."""
+    readings = part.readings
+    if analyte not in readings.analytes:
+        return part.checks, np.full((3, len(part.checks)), np.nan), ""
+    row = readings.analytes.index(analyte)
+    numbers = np.array([readings.value[row], readings.lower[row], readings.upper[row]])
+    return part.checks | readings.reasons[row], numbers, readings.models[row]
+
+
+def _compare(record: LabRecord, reading: float, lower: float, upper: float, stretch: float) -> LabRecord:
+    record = replace(record, reading=reading, lower=lower, upper=upper)
+    residual = record.result.value - reading
+    if {"<": residual >= 0, ">": residual <= 0, "": False}[record.result.censored]:
+        return replace(record, note="the reading agrees with the detection limit, so there is no residual")
+    half_width = max((upper - lower) / 2, 1e-9 * abs(reading), 1e-30)
+    return replace(
+        record,
+        residual=residual,
+        standardised=Z90 * residual / half_width,
+        own_half_width=half_width / stretch,
+    )
+
+
+def with_late_maintenance(ledger: Ledger, parts: list[Published]) -> list[Published]:
+    """The frames with their checks as they stand now: a visit is often logged after its frames came."""
+    if not parts:
+        return parts
+    events = ledger.records(
+        Event, int(parts[0].times[0]) - LONGEST_VISIT, int(parts[-1].times[-1]) + LONGEST_VISIT
+    )
+    for start, end in maintenance_periods([(one.time, one.kind) for one in events if one.kind in _MARKS]):
+        during = [(part.times >= start) & (part.times <= end) for part in parts]
+        parts = [
+            replace(part, checks=part.checks | rows * np.uint32(Reason.MAINTENANCE))
+            for part, rows in zip(parts, during, strict=True)
+        ]
+    return parts

@@ -1,0 +1,177 @@
+"""When to refit, re-tune or calibrate, and what to do with the outcome."""
+
+from msgspec.structs import replace
+
+from streamproc.domain.errors import InputError
+from streamproc.domain.records import AlarmKind, DecisionKind, LabRecord
+from streamproc.station import training
+from streamproc.station.fits import FitRequest, FitResult
+from streamproc.station.logbook import Logbook
+from streamproc.station.state import FitKind, Job, Standing, Track
+from streamproc.station.succession import Succession
+
+_GATE_SAMPLES = 5  # the fewest that a challenger is judged on
+_MOST_PATIENCE = 20  # results between two re-tunes while drift lasts
+# After so many results, a re-tuned model goes if its error is this many times its predecessor's.
+_REVIEWS = ((2, 2.0), (5, 1.2))
+_GATE_RATIO = 0.98  # a tie is no reason to change
+
+
+class Policy:
+    def __init__(self, book: Logbook, succession: Succession) -> None:
+        self._book, self._succession = book, succession
+        self._handed_out: set[int] = set()
+
+    def after_result(self, analyte: str, track: Track, record: LabRecord, fouling: bool) -> None:
+        """Decide whether the result just taken calls for more than a refit."""
+        standing = track.standing
+        if standing is None or standing.provisional or track.probe_changed is not None:
+            track.usable = training.count_usable(self._book, analyte, track)
+        if standing is None or standing.provisional or track.pinned or fouling or _searching(track):
+            return
+        patience = min(_GATE_SAMPLES * 2**track.rejections, _MOST_PATIENCE)
+        if track.replaced:
+            return  # the last re-tune is still on probation
+        if track.probe_changed is not None and record.spectrum and record.model and record.reading is None:
+            self._want_retune(analyte, track, "the model cannot read the new probe's spectra")
+        elif track.drifting and (track.since_search >= patience or not track.rejections):
+            self._want_retune(analyte, track, "drift, and no sign of fouling to explain it")
+        elif track.unfamiliar and track.since_search >= patience:
+            self._want_retune(
+                analyte, track, "the spectra have left the calibration, and new results cover them"
+            )
+        elif track.since_search >= max(patience, standing.searched_on):
+            why = f"{track.since_search} results have come since its settings were chosen on {standing.searched_on}"
+            self._want_retune(analyte, track, why)
+
+    def retune(self, analyte: str, why: str) -> None:
+        track, standing = self._succession.in_force(analyte)
+        if track.pinned:
+            raise InputError(f"the {analyte} model is pinned: unpin it first")
+        if standing.provisional:
+            needed = max(1, self._book.settings.min_samples - track.usable)
+            raise InputError(f"the {analyte} model is provisional: {needed} more lab results are needed")
+        if not _searching(track):
+            self._want_retune(analyte, track, why)
+
+    def _want_retune(self, analyte: str, track: Track, why: str) -> None:
+        track.retune_wanted = True
+        self._book.decide(DecisionKind.RETUNE_REQUESTED, analyte, f"re-tuning by PSO: {why}")
+
+    @property
+    def pending(self) -> int:
+        tracks = self._book.state.tracks.values()
+        return sum(track.job is not None or self._next_kind(track) is not None for track in tracks)
+
+    def requests(self) -> list[FitRequest]:
+        """One fit at a time for each analyte: what comes meanwhile goes into the next."""
+        requests = []
+        for analyte, track in self._book.state.tracks.items():
+            if track.job is None and (kind := self._next_kind(track)):
+                track.job = self._plan(analyte, track, kind)
+            if track.job is not None and track.job.number not in self._handed_out:
+                self._handed_out.add(track.job.number)
+                requests.append(training.build_request(self._book, analyte, track.standing, track.job))
+        return requests
+
+    def _next_kind(self, track: Track) -> FitKind | None:
+        if track.pinned or not (track.stale or track.retune_wanted):
+            return None
+        standing, enough = track.standing, track.usable >= self._book.settings.min_samples
+        if standing is None or standing.provisional:
+            return FitKind.CALIBRATE if enough else FitKind.CORRECT if standing else None
+        if track.probe_changed is not None and enough:
+            return FitKind.CALIBRATE
+        if track.retune_wanted:
+            return FitKind.RETUNE
+        on_trial = track.replaced and track.since_search >= _REVIEWS[track.reviews][0]
+        return FitKind.REVIEW if on_trial else FitKind.REFIT
+
+    def _plan(self, analyte: str, track: Track, kind: FitKind) -> Job:
+        book = self._book
+        book.state.jobs += 1
+        book.changed = True
+        track.stale = track.retune_wanted = False
+        job = training.plan_job(book, analyte, track, kind, book.state.jobs)
+        if kind is FitKind.RETUNE:
+            return replace(job, holdout=max(_GATE_SAMPLES, track.since_search // 4), ratio=_GATE_RATIO)
+        if kind is FitKind.REVIEW:
+            return replace(
+                job, rival=track.replaced, holdout=track.since_search, ratio=1 / _REVIEWS[track.reviews][1]
+            )
+        return job
+
+    def _claim(self, analyte: str, number: int) -> tuple[Track, Job] | None:
+        """None for a fit that an operator's command has overtaken."""
+        self._handed_out.discard(number)
+        track = self._book.state.tracks.get(analyte)
+        if track is None or track.job is None or track.job.number != number:
+            return None
+        job, track.job = track.job, None
+        return track, job
+
+    def take_fit(self, result: FitResult) -> None:
+        analyte, model = result.analyte, result.model
+        if (claimed := self._claim(analyte, result.number)) is None:
+            return
+        (track, job), book = claimed, self._book
+        current, count = track.standing, len(model.samples.values)
+        if current is None or job.kind is FitKind.CALIBRATE:
+            self._succession.adopt(
+                track, model, Standing(model.id, model.unit, since=job.since, searched_on=count)
+            )
+            self._succession.start_afresh(analyte, track, book.state.now + 1)
+            book.decide(DecisionKind.CALIBRATED, analyte, result.evidence, model.id)
+            return
+        kind, standing = DecisionKind.REFITTED, replace(current, model=model.id)
+        if job.kind is FitKind.RETUNE:
+            kind = DecisionKind.RETUNED if result.rival_won else DecisionKind.CHALLENGER_REJECTED
+            self._after_search(track, current.model if result.rival_won else "")
+            standing = replace(standing, searched_on=count) if result.rival_won else standing
+        elif job.kind is FitKind.REVIEW:
+            track.reviews += 1
+            if result.rival_won:
+                kind = DecisionKind.ROLLED_BACK
+                self._after_search(track, "")
+            if result.rival_won or track.reviews == len(_REVIEWS):
+                track.replaced = ""
+        elif model.id == current.model:
+            return
+        self._succession.adopt(track, model, standing)
+        book.decide(kind, analyte, result.evidence, model.id if model.id != current.model else "")
+
+    def _after_search(self, track: Track, replaced: str) -> None:
+        track.since_search, track.unfamiliar = 0, False
+        track.rejections = 0 if replaced else min(track.rejections + 1, 8)
+        if replaced:
+            track.replaced, track.reviews = replaced, 0
+            track.watched_from = self._book.state.now + 1
+
+    def fit_failed(self, request: FitRequest, why: str) -> None:
+        if (claimed := self._claim(request.analyte, request.number)) is None:
+            return
+        track, job = claimed
+        if job.kind is FitKind.RETUNE:
+            self._after_search(track, "")
+        if job.kind is FitKind.REVIEW:
+            track.replaced = ""
+        if job.kind in (FitKind.RETUNE, FitKind.REVIEW):
+            track.stale = True  # the results that it would have folded in still want a plain refit
+        outcome = f"{track.standing.model} stays in force" if track.standing else "there is still no model"
+        self._book.decide(
+            DecisionKind.FIT_FAILED, request.analyte, f"the {job.kind} failed ({why}): {outcome}"
+        )
+
+    def after_cleaning(self, time: int) -> None:
+        """Drift that was put down to fouling is judged anew from here."""
+        for analyte, track in self._book.state.tracks.items():
+            if track.awaits_cleaning:
+                track.awaits_cleaning = track.drifting = False
+                track.watched_from = max(track.watched_from, time)
+                self._book.clear_alarm(AlarmKind.DRIFT, analyte, "the probe was cleaned")
+
+
+def _searching(track: Track) -> bool:
+    return track.retune_wanted or (
+        track.job is not None and track.job.kind in (FitKind.RETUNE, FitKind.CALIBRATE)
+    )

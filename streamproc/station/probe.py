@@ -1,0 +1,33 @@
+"""Which probe a station's frames come from."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from zlib import crc32
+
+from streamproc.domain.grid import Grid
+from streamproc.domain.spectra import Spectra
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    serial: str = ""
+    grid: str = ""
+
+    def after(self, spectra: Spectra) -> "Probe":
+        """The probe once these frames are seen. Frames that give no serial leave it as it was."""
+        serial, grid = spectra.serial or self.serial, _describe(spectra.grid)
+        return self if serial == self.serial and grid == self.grid else Probe(serial, grid)
+
+    def change_to(self, later: "Probe") -> str:
+        """In words; empty if nothing that was known has changed."""
+        if self.serial and later.serial != self.serial:
+            return f"the probe's serial changed from {self.serial} to {later.serial}"
+        if self.grid and later.grid != self.grid:
+            return f"the probe's wavelengths changed from {self.grid} to {later.grid}"
+        return ""
+
+
+@lru_cache(maxsize=256)
+def _describe(grid: Grid) -> str:
+    first, last = grid.wavelengths[[0, -1]]
+    return f"{len(grid)} channels of {first:g}-{last:g} nm ({crc32(grid.key):08x})"

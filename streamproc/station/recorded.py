@@ -1,0 +1,35 @@
+"""Recorded spectra, checked and scored as a station with no lab results would."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from streamproc.calibration.model import Model
+from streamproc.domain.arrays import Mask
+from streamproc.domain.flags import PROBE_FAULTS, Reason
+from streamproc.domain.readings import Readings
+from streamproc.domain.spectra import Spectra
+from streamproc.station.lineup import Lineup, Seat
+from streamproc.station.probe import Probe
+from streamproc.station.quality.checks import ProbeChecks
+
+_CHANGED = int(Reason.PROBE_CHANGED)
+
+
+def score_spectra(models: Sequence[Model], batches: Iterable[Spectra]) -> Iterator[Readings]:
+    """Readings for each batch in turn, in memory that does not grow."""
+    load = {model.id: model for model in models}.__getitem__
+    seats = [Seat.of(model) for model in models]
+    lineup, checks, probe = Lineup(seats, load), ProbeChecks(), Probe()
+    for spectra in batches:
+        if spectra.times is not None and len(spectra):
+            before, probe = probe, probe.after(spectra)
+            if before.change_to(probe):
+                lineup = Lineup(
+                    [replace(seat, reasons=seat.reasons | _CHANGED) for seat in seats], load, lineup
+                )
+        yield lineup.read(spectra, checks.check(spectra))
+
+
+def usable(spectra: Spectra) -> Mask:
+    """The spectra that may train a model: those with no fault of the probe."""
+    return (ProbeChecks().check(spectra) & PROBE_FAULTS) == 0

@@ -1,0 +1,102 @@
+"""Which model is in force for each analyte, and the operator's say in it."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from streamproc.calibration.model import Model
+from streamproc.domain.errors import InputError
+from streamproc.domain.records import AlarmKind, DecisionKind
+from streamproc.domain.times import EARLIEST
+from streamproc.station.logbook import Logbook
+from streamproc.station.state import Standing, Track, recall, remember
+
+
+class Succession:
+    def __init__(self, book: Logbook) -> None:
+        self._book = book
+
+    def adopt(self, track: Track, model: Model, standing: Standing) -> None:
+        """Put a model in force. Its standing is kept, so that a rollback can restore all of it."""
+        current = track.standing
+        if current is not None:
+            standing = replace(
+                standing, previous=current.previous if current.model == model.id else current.model
+            )
+        self._book.ledger.add_model(model)
+        remember(self._book.ledger, f"standing/{model.id}", standing)
+        track.standing = standing
+
+    def start_afresh(self, analyte: str, track: Track, start: int) -> None:
+        """Residuals from before `start` were another model's, and say nothing of this one."""
+        track.judged_from = track.watched_from = start
+        track.stretches = [*track.stretches, (self._book.state.now, 1.0)] if track.stretches else []
+        track.drifting = track.awaits_cleaning = track.unfamiliar = track.retune_wanted = False
+        track.since_search = track.rejections = 0
+        track.replaced, track.probe_changed = "", None
+        self._book.clear_alarm(AlarmKind.DRIFT, analyte, "another model has taken over")
+
+    def install(self, models: Iterable[Model], provisional: bool) -> None:
+        book = self._book
+        for model in models:
+            track = book.state.tracks.setdefault(model.analyte, Track())
+            count = len(model.samples.values)
+            borrowed = provisional or not count  # a bare equation has no samples to refit on
+            standing = Standing(model.id, model.unit, borrowed, model.id, searched_on=count)
+            times = None if borrowed else model.samples.spectra.times
+            start = book.state.now + 1 if track.standing else EARLIEST
+            self.adopt(track, model, standing)
+            self.start_afresh(
+                model.analyte, track, start if times is None else max(start, int(times.max()) + 1)
+            )
+            track.job, track.stale = None, borrowed and track.usable > 0
+            text = f"{model.recipe} on {count} samples was installed"
+            if borrowed:
+                text += ", as a provisional model that this station's lab results will correct"
+            book.decide(DecisionKind.INSTALLED, model.analyte, text, model.id)
+
+    def pin(self, analyte: str, model_id: str | None) -> None:
+        track, standing = self.in_force(analyte)
+        if model_id not in (None, standing.model):
+            standing = self._return_to(analyte, track, str(model_id))
+        track.pinned, track.job, track.retune_wanted = True, None, False
+        text = "pinned by an operator: lab results are still compared, but change no model"
+        self._book.decide(DecisionKind.PINNED, analyte, text, standing.model)
+
+    def unpin(self, analyte: str) -> None:
+        track, _ = self.in_force(analyte)
+        if not track.pinned:
+            raise InputError(f"the {analyte} model is not pinned")
+        track.pinned, track.stale = False, True
+        self._book.decide(
+            DecisionKind.UNPINNED, analyte, "unpinned by an operator: results are folded in again"
+        )
+
+    def rollback(self, analyte: str, model_id: str | None) -> None:
+        track, standing = self.in_force(analyte)
+        target = model_id or standing.previous
+        if not target:
+            raise InputError(f"there is no {analyte} model before {standing.model} to go back to")
+        if target == standing.model:
+            raise InputError(f"{target} is the {analyte} model in force already")
+        self._return_to(analyte, track, target)
+        self._book.decide(
+            DecisionKind.ROLLED_BACK, analyte, f"an operator went back from {standing.model}", target
+        )
+
+    def in_force(self, analyte: str) -> tuple[Track, Standing]:
+        tracks = self._book.state.tracks
+        track = tracks.get(analyte)
+        if track is None or track.standing is None:
+            known = ", ".join(sorted(name for name, other in tracks.items() if other.standing)) or "none"
+            raise InputError(f"this station has no model for {analyte!r} (it has models for: {known})")
+        return track, track.standing
+
+    def _return_to(self, analyte: str, track: Track, model_id: str) -> Standing:
+        standing = recall(self._book.ledger, f"standing/{model_id}", Standing)
+        if standing is None or self._book.ledger.model(model_id).analyte != analyte:
+            raise InputError(f"{model_id!r} is not one of this station's {analyte} models: see `models list`")
+        track.standing, track.job, track.replaced = standing, None, ""
+        track.stale = track.retune_wanted = False
+        track.watched_from = self._book.state.now + 1
+        return standing
