@@ -15,9 +15,9 @@ host, port, station = sys.argv[1:]
 now = datetime.now(UTC).replace(microsecond=0)
 
 
-def message(kind, time, **fields):
+def message(topic, time, **fields):
     payload = json.dumps({"time": time.isoformat(), **fields})  # a time needs its zone
-    return {"topic": f"streamproc/{station}/{kind}", "payload": payload, "qos": 1}
+    return {"topic": f"streamproc/{station}/{topic}", "payload": payload, "qos": 1}
 
 
 def absorbance(nm):

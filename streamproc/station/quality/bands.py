@@ -9,16 +9,20 @@ from streamproc.domain.arrays import Floats
 from streamproc.domain.grid import Grid
 
 # In the order of the kernel's rows. Nothing below 215 nm: sound probes saturate there in nitrate-rich water.
-_BANDS_NM = ((216, 224), (233, 241), (250, 258), (340, 360), (620, 680), (0, np.inf))
+_BANDS_NM = ((216, 224), (233, 241), (250, 258), (340, 360), (635, 665))
 _MOST_CHANNELS = 12
 
 
 @lru_cache(maxsize=2048)
 def band_channels(grid: Grid) -> NDArray[np.int64]:
     """A row of channel numbers for each band, padded with -1."""
-    table = np.full((len(_BANDS_NM), _MOST_CHANNELS), -1, dtype=np.int64)
-    for row, (low, high) in zip(table, _BANDS_NM, strict=True):
-        inside = np.flatnonzero((grid.wavelengths >= low) & (grid.wavelengths <= high))
+    bands = [
+        np.flatnonzero((grid.wavelengths >= low) & (grid.wavelengths <= high)) for low, high in _BANDS_NM
+    ]
+    read = np.concatenate(bands)  # in the processor's cache already
+    bands.append(read if len(read) >= _MOST_CHANNELS else np.arange(len(grid)))
+    table = np.full((len(bands), _MOST_CHANNELS), -1, dtype=np.int64)
+    for row, inside in zip(table, bands, strict=True):
         count = min(len(inside), _MOST_CHANNELS)
         row[:count] = inside[np.linspace(0, len(inside) - 1, count).round().astype(int)]
     return table

@@ -17,7 +17,7 @@ from streamproc.domain.times import DAY, EARLIEST
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.station.quality import kernel
 from streamproc.station.quality.bands import band_channels, band_level
-from streamproc.station.quality.film import IN_UV, IN_VISIBLE, Floors
+from streamproc.station.quality.film import IN_UV, IN_VISIBLE, Evidence, Floors
 from streamproc.station.quality.status import reports_fault
 from streamproc.station.quality.visits import STEP_WINDOW, maintenance_periods, measure_step
 
@@ -28,7 +28,7 @@ _VERSION = b"\x01"
 _FRAME_STATE, _WINDOW_STATE = "probe_frames", "probe_window"
 _CEILING_AU = 2.0
 _DUE_FROM, _DUE_UNTIL = 0.7, 0.4  # shares of the limit
-_MOST_MARKS = 24
+_PAST_MARKS, _MOST_MARKS = 24, 1000  # those ahead of the frames are needed yet
 
 
 class _Window(msgspec.Struct):
@@ -83,14 +83,17 @@ class ProbeChecks:
     def take_event(self, event: Event) -> None:
         """Events may come in any order, before their frames or after them."""
         window, mark = self._window, (event.time, event.kind)
+        newest = int(max(self._state[kernel.NEWEST], EARLIEST - 1))
         if event.kind in (EventKind.MAINTENANCE_START, EventKind.MAINTENANCE_END):
-            window.marks = sorted({*window.marks, mark})[-_MOST_MARKS:]
+            marks = sorted({*window.marks, mark})
+            past = sum(time <= newest for time, _ in marks)
+            window.marks = marks[max(0, past - _PAST_MARKS) :][-_MOST_MARKS:]
             self._periods = maintenance_periods(window.marks)
         elif event.kind in (EventKind.CLEANING, EventKind.PROBE_SWAP):
-            window.renewals = sorted({*window.renewals, mark})
+            window.renewals = sorted({*window.renewals, mark})[-_MOST_MARKS:]
             if event.kind is EventKind.CLEANING:
-                window.unmeasured = sorted({*window.unmeasured, event.time})
-            self._catch_up(int(max(self._state[kernel.NEWEST], EARLIEST - 1)))
+                window.unmeasured = sorted({*window.unmeasured, event.time})[-_MOST_MARKS:]
+            self._catch_up(newest)
         self._window_changed = True
 
     def checkpoint(self) -> None:
@@ -112,7 +115,7 @@ class ProbeChecks:
         while window.renewals and window.renewals[0][0] <= now:
             self._renew(*window.renewals.pop(0))
         if new_day := now >= window.day_ends:
-            for floors, floor, seen in self._bands():
+            for floors, _, floor, seen in self._bands():
                 if state[floor] < math.inf:
                     floors.add(int(state[seen]), float(state[floor]))
                 state[floor] = math.inf
@@ -132,18 +135,18 @@ class ProbeChecks:
         state[kernel.PAUSE_AT] = min([window.day_ends, *waits])
         self._window_changed = True
 
-    def _bands(self) -> tuple[tuple[Floors, int, int], ...]:
+    def _bands(self) -> tuple[tuple[Floors, Evidence, int, int], ...]:
         """Each band's past floors, and the slots that hold today's floor and its time."""
         return (
-            (self._window.visible, kernel.VISIBLE_FLOOR, kernel.VISIBLE_FLOOR_TIME),
-            (self._window.uv, kernel.UV_FLOOR, kernel.UV_FLOOR_TIME),
+            (self._window.visible, IN_VISIBLE, kernel.VISIBLE_FLOOR, kernel.VISIBLE_FLOOR_TIME),
+            (self._window.uv, IN_UV, kernel.UV_FLOOR, kernel.UV_FLOOR_TIME),
         )
 
     def _renew(self, time: int, kind: EventKind) -> None:
         """Forget what was seen through the old window."""
         state = self._state
-        for floors, floor, seen in self._bands():
-            floors.forget_until(time)
+        for floors, evidence, floor, seen in self._bands():
+            floors.renew(time, evidence)
             if state[seen] <= time:
                 state[floor] = math.inf
         state[kernel.IS_FOULED] = 0

@@ -68,7 +68,7 @@ def _growth(ledger: Ledger, renewed: int, cleaned: int) -> _Growth | None:
         (AT_254, np.array([record.uv_fouling for record in health])),
     ):
         removed = band_level(step.grid, step.removed, band) or 0.0
-        if removed > max(_SMALLEST_STEP, 3 * (band_level(step.grid, step.scatter, band) or 0.0)):
+        if removed > max(_SMALLEST_STEP, 5 * (band_level(step.grid, step.scatter, band) or 0.0)):
             return _Growth(step, *_course(days, estimates / removed, cleaned))
     return None
 

@@ -51,18 +51,27 @@ class Floors(msgspec.Struct, array_like=True):
 
     stairs: list[tuple[int, float]] = []  # with their times; both rise
     recent: list[float] = []
+    claimed: float = 0.0  # the film at a cleaning, until the next floor shows whether it was there
+    doubt: int = 0  # steps to ask for beyond the usual; fewer where the last cleaning bore the estimate out
 
     def add(self, time: int, floor: float) -> None:
+        if self.claimed:
+            self.doubt = -2 if self.recent[-1] - floor > self.claimed / 2 else 2
+            self.claimed = 0.0
         self.recent = [*self.recent[1 - _RECENT_DAYS :], floor]
         self.stairs = kept = [stair for stair in self.stairs if stair[1] < floor] + [(time, floor)]
         if len(kept) > _MOST_STAIRS:
             del kept[min(range(1, _MOST_STAIRS // 2), key=lambda at: kept[at + 1][0] - kept[at - 1][0])]
 
-    def forget_until(self, time: int) -> None:
+    def renew(self, time: int, evidence: Evidence) -> None:
+        """Forget the window as it was until a cleaning."""
+        film = self.film(evidence)
+        if film.thickness > film.limit / 2 and self.stairs[-1][0] <= time:
+            self.claimed = film.thickness
         self.stairs = [stair for stair in self.stairs if stair[0] > time]
 
     def film(self, evidence: Evidence) -> Film:
-        stairs = self.stairs
+        stairs, needed = self.stairs, evidence.steps + self.doubt
         # Floors of neighbouring days may be minutes apart, so no step counts as shorter than a day.
         steps = [(high - low, max(end - start, DAY), end) for (start, low), (end, high) in pairwise(stairs)]
         rates = [
@@ -70,15 +79,19 @@ class Floors(msgspec.Struct, array_like=True):
             for rise, span, end in steps
             if rise / span * DAY <= evidence.fastest and stairs[-1][0] - end <= evidence.within
         ]
-        if len(rates) < evidence.steps:
+        if len(rates) < needed:
             return Film()
-        proven = sorted(rates)[-evidence.steps]
-        pace = min(median(rates[-evidence.steps :]), 2 * proven)
+        proven = sorted(rates)[-needed]
+        pace = min(median(rates[-3:]), 2 * proven)
         rises = [min(rise, 2.5 * proven * min(span, _LONGEST_STEP)) for rise, span, _ in steps]
-        rises[-1] = min(rises[-1], pace * min(steps[-1][1], _LONGEST_STEP))  # no later day has confirmed it
+        # No later day has confirmed the last step. Films do speed up, but a storm is setting in if it leaps.
+        last_span = min(steps[-1][1], _LONGEST_STEP)
+        if rises[-1] > 2 * pace * last_span:
+            rises[-1] = pace * last_span
+        pace = max(pace, rises[-1] / last_span)
         clean, roughness = stairs[0][1], self._roughness()
         # The lowest floor of all is the water on an unusually clear day, so some of the rise is the water's.
-        grown = list(accumulate(rises, initial=-2 * roughness))
+        grown = list(accumulate(rises, initial=-roughness))
         limit = max(evidence.limit, _TIMES_LEVEL * clean, _TIMES_ROUGHNESS * roughness)
         under = sum(thickness < limit for thickness in grown) - 1
         passes = stairs[under][0] + (limit - grown[under]) / pace

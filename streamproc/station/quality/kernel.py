@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 # The bits of domain.flags.Reason, which never change their meaning.
 SATURATED, DRY, STUCK, FOULED, MAINTENANCE, SPIKE = 1 << 4, 1 << 5, 1 << 6, 1 << 7, 1 << 8, 1 << 9
 
-# Rows of the table of channels. The last is spread over the whole grid, and tells one spectrum from another.
+# Rows of the table of channels. The last is spread over the others, and tells one spectrum from another.
 AT_220, AT_237, AT_254, AT_350, VISIBLE, SPREAD = range(6)
 
 # Slots of the state. Times fit a float64 exactly.
@@ -39,7 +39,7 @@ def new_state() -> State:
     return state
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def scan(
     absorbance: NDArray[np.float32],
     times: NDArray[np.int64],
@@ -51,12 +51,12 @@ def scan(
 ) -> int:
     """Add to `reasons` from row `start` on. Returns the first row that is due at PAUSE_AT, or the end."""
     for row in range(start, len(times)):
-        time, spectrum = times[row], absorbance[row]
+        time = times[row]
         if time >= state[PAUSE_AT]:
             return row
-        far, middle = _level(spectrum, channels[AT_220]), _level(spectrum, channels[AT_237])
-        uv, near = _level(spectrum, channels[AT_254]), _level(spectrum, channels[AT_350])
-        visible = _level(spectrum, channels[VISIBLE])
+        far, middle = _level(absorbance, row, channels, AT_220), _level(absorbance, row, channels, AT_237)
+        uv, near = _level(absorbance, row, channels, AT_254), _level(absorbance, row, channels, AT_350)
+        visible = _level(absorbance, row, channels, VISIBLE)
         found = np.int64(reasons[row])
         if _is_dry(far, uv, near, state):
             found |= DRY
@@ -67,7 +67,7 @@ def scan(
                 found |= MAINTENANCE
         fouled = time >= state[FOULED_FROM] and visible >= state[FOULED_LEVEL]
         if time > state[NEWEST]:  # a late frame changes no state
-            if _is_stuck(spectrum, channels[SPREAD], state):
+            if _is_stuck(absorbance, row, channels, state):
                 found |= STUCK
             if found & DRY:  # so that a probe moved to purer water is not called dry for ever
                 state[USUAL_EDGE] *= math.exp((state[NEWEST] - time) / _FORGET)
@@ -81,32 +81,32 @@ def scan(
     return len(times)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def scan_bench(
     absorbance: NDArray[np.float32], channels: NDArray[np.int64], ceiling: float, reasons: NDArray[np.uint32]
 ) -> None:
     """The one check that needs neither times nor a path length."""
     for row in range(len(absorbance)):
-        spectrum = absorbance[row]
-        far, middle = _level(spectrum, channels[AT_220]), _level(spectrum, channels[AT_237])
-        if _is_saturated(far, middle, _level(spectrum, channels[AT_254]), ceiling):
+        far, middle = _level(absorbance, row, channels, AT_220), _level(absorbance, row, channels, AT_237)
+        if _is_saturated(far, middle, _level(absorbance, row, channels, AT_254), ceiling):
             reasons[row] |= SATURATED
 
 
-@njit(cache=True)
-def _level(spectrum: NDArray[np.float32], channels: NDArray[np.int64]) -> float:
+@njit(cache=True, error_model="numpy")
+def _level(absorbance: NDArray[np.float32], row: int, channels: NDArray[np.int64], band: int) -> float:
     """The mean of a band. NaN where it has no values, which makes every test of it false."""
     total, count = 0.0, 0
-    for channel in channels:
+    for place in range(channels.shape[1]):
+        channel = channels[band, place]
         if channel < 0:
             break
-        if not math.isnan(spectrum[channel]):
-            total += spectrum[channel]
+        if not math.isnan(absorbance[row, channel]):
+            total += absorbance[row, channel]
             count += 1
     return total / count if count else math.nan
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def _is_saturated(far: float, middle: float, uv: float, ceiling: float) -> bool:
     """From 220 to 254 nm, water's absorbance falls ever more gently. A ceiling is flat, or a dome."""
     if uv == math.inf:
@@ -117,7 +117,7 @@ def _is_saturated(far: float, middle: float, uv: float, ceiling: float) -> bool:
     return spread < 1.03 or (spread < 1.15 and abs(far - middle) < middle - uv)
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def _is_dry(far: float, uv: float, near: float, state: State) -> bool:
     """Air is grey. Behind a dirty window it is not, but water's steep edge below 254 nm is gone."""
     edge, slope = far - uv, uv - near
@@ -128,20 +128,21 @@ def _is_dry(far: float, uv: float, near: float, state: State) -> bool:
     return bool(gone and usual >= _SMALLEST_EDGE)
 
 
-@njit(cache=True)
-def _is_stuck(spectrum: NDArray[np.float32], channels: NDArray[np.int64], state: State) -> bool:
+@njit(cache=True, error_model="numpy")
+def _is_stuck(absorbance: NDArray[np.float32], row: int, channels: NDArray[np.int64], state: State) -> bool:
     fingerprint, count = 0.0, 0
-    for channel in channels:
-        if channel >= 0 and math.isfinite(spectrum[channel]):
+    for place in range(channels.shape[1]):
+        channel = channels[SPREAD, place]
+        if channel >= 0 and math.isfinite(absorbance[row, channel]):
             count += 1
-            fingerprint += spectrum[channel] * math.sqrt(count + 0.5)
+            fingerprint += absorbance[row, channel] * (count + math.pi)
     repeated = fingerprint == state[FINGERPRINT] and count >= _STUCK_CHANNELS
     state[REPEATS] = state[REPEATS] + 1 if repeated else 0
     state[FINGERPRINT] = fingerprint
     return bool(state[REPEATS] >= _STUCK_REPEATS)
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def _is_spike(time: int, uv: float, visible: float, state: State) -> bool:
     """A bubble or a leaf shades all wavelengths alike. Storms and spills add far more in the UV."""
     jump = visible - state[LAST_VISIBLE]
@@ -155,7 +156,7 @@ def _is_spike(time: int, uv: float, visible: float, state: State) -> bool:
     return bool(spike)
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def _follow_water(time: int, far: float, uv: float, visible: float, state: State) -> None:
     if math.isfinite(far - uv):
         weight = 0.1 if state[USUAL_220] else 1.0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamproc.domain.arrays import Floats, Reasons, Times
+from streamproc.domain.arrays import Absorbance, Floats, Reasons, Times
 from streamproc.domain.events import EventKind
 from streamproc.domain.flags import PROBE_FAULTS, Reason
 from streamproc.domain.grid import Grid
@@ -15,7 +15,7 @@ from streamproc.domain.timeline import frame_times
 from streamproc.domain.times import DAY, HOUR, MINUTE
 
 LONGEST_VISIT = DAY  # a forgotten maintenance_end must not fail every later reading
-STEP_WINDOW = 3 * HOUR
+STEP_WINDOW = 6 * HOUR
 _LOGGED_WITHIN = 30 * MINUTE
 _NOT_THE_WATER = PROBE_FAULTS & ~int(Reason.FOULED) | int(Reason.SPIKE)
 
@@ -35,7 +35,7 @@ def maintenance_periods(marks: Sequence[tuple[int, EventKind]]) -> Times:
 class CleaningStep:
     grid: Grid
     removed: Floats  # Abs/m at each wavelength
-    scatter: Floats  # how far the water itself moved on either side
+    scatter: Floats  # how far the water itself moved in an hour, and about its trend
 
 
 def measure_step(cleaned: int, frames: Iterable[tuple[Spectra, Reasons]]) -> CleaningStep | None:
@@ -48,8 +48,23 @@ def measure_step(cleaned: int, frames: Iterable[tuple[Spectra, Reasons]]) -> Cle
         after += [spectra.take(rows)] if (rows := near & (since > 0)).any() else []
     if not (before and after) or len({(part.grid, part.serial) for part in before + after}) > 1:
         return None
-    dirty, clean = (concatenate(side).absorbance.astype(np.float64) for side in (before, after))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # edge channels are all NaN
-        removed = np.nanmedian(dirty, axis=0) - np.nanmedian(clean, axis=0)
-        scatter = np.nanstd(dirty, axis=0) + np.nanstd(clean, axis=0)
-    return CleaningStep(before[0].grid, removed, scatter)
+        return _step(cleaned, concatenate(before), concatenate(after))
+
+
+def _step(cleaned: int, *sides: Spectra) -> CleaningStep | None:
+    """The water goes on changing across a visit, so its trend on both sides is taken out first."""
+    if min(map(len, sides)) < 2:
+        return None
+    hours = [(frame_times(side) - cleaned) / HOUR for side in sides]
+    slopes = [_slope(at, side.absorbance) for at, side in zip(hours, sides, strict=True)]
+    trend = np.mean(slopes, axis=0)
+    dirty, clean = (side.absorbance - np.outer(at, trend) for at, side in zip(hours, sides, strict=True))
+    scatter = np.nanstd(dirty, axis=0) + np.nanstd(clean, axis=0) + abs(trend)
+    return CleaningStep(sides[0].grid, np.nanmedian(dirty, axis=0) - np.nanmedian(clean, axis=0), scatter)
+
+
+def _slope(hours: Floats, absorbance: Absorbance) -> Floats:
+    late = hours > hours.mean()
+    rise = np.nanmedian(absorbance[late], axis=0) - np.nanmedian(absorbance[~late], axis=0)
+    return np.asarray(rise / (np.median(hours[late]) - np.median(hours[~late])))
