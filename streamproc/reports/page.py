@@ -1,0 +1,51 @@
+"""Writing a report: one HTML file that holds its style, its scripts and its data, and may fetch nothing."""
+
+import base64
+import hashlib
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+from plotly.offline import get_plotlyjs
+
+from streamproc.domain.numbers import format_number, format_share
+from streamproc.domain.times import to_datetime
+from streamproc.formats.output import replacing
+
+
+def format_minute(moment: int) -> str:
+    return to_datetime(moment).strftime("%Y-%m-%d %H:%M")
+
+
+def write_page(path: Path | str, template: str, **context: object) -> None:
+    """Fill a template of `templates/` and write it whole, or not at all."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": format_number, "share": format_share, "minute": format_minute}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    scripts = [get_plotlyjs(), _static("charts.js")]
+    page = environment.get_template(template).render(
+        style=Markup(_static("report.css")),
+        scripts=[Markup(script) for script in scripts],
+        script_hashes=" ".join(map(_policy_hash, scripts)),
+        version=version("streamproc"),
+        **context,
+    )
+    with replacing(path) as file:
+        # A file name that is not valid Unicode must not cost the report.
+        file.write(page.encode(errors="replace"))
+
+
+def _static(name: str) -> str:
+    return (files(__package__) / "static" / name).read_text(encoding="utf-8")
+
+
+def _policy_hash(script: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
