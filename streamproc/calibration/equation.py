@@ -3,7 +3,6 @@
 Field names are those of the model file. Each class checks its shapes, because the compiled kernel does not.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -19,13 +18,6 @@ from streamproc.domain.spectra import Spectra
 MAX_MEMBERS = 256
 MAX_DEGREE = 8
 _LARGEST = 1e30  # no sum of products of such numbers with float32 absorbance overflows
-
-# In the order of the kernel's codes.
-LINKS: dict[str, Callable[[Floats], Floats]] = {
-    "identity": np.positive,
-    "square": lambda votes: votes * np.abs(votes),
-    "sinh": np.sinh,
-}
 
 
 def check_numbers(name: str, numbers: Floats | float, *shape: int) -> None:
@@ -76,7 +68,7 @@ class Kernel:
 
 @dataclass(frozen=True, eq=False)
 class Offset:
-    """A slow change in time: `value + slopes @ projection @ spectrum`, with a value and slopes at each knot.
+    """A slow change in time, with a value at each knot.
 
     Without `fade` it runs straight between knots and stays level beyond them. With `fade`, in microseconds,
     it is a sum of `exp(-|time - knot| / fade)` terms, so it dies away far from any knot. A spectrum
@@ -86,8 +78,6 @@ class Offset:
     times: Times
     values: Floats
     fade: float | None = None
-    projection: Floats | None = None
-    slopes: Floats | None = None
 
     def __post_init__(self) -> None:
         check_numbers("offsets", self.values, self.times.size)
@@ -95,38 +85,24 @@ class Offset:
             raise InputError("an offset needs times that rise")
         if self.fade is not None and not 1 <= self.fade < _LARGEST:
             raise InputError("an offset's fade must be a positive time")
-        if self.projection is not None or self.slopes is not None:
-            slopes = np.empty(0) if self.slopes is None else self.slopes
-            check_numbers("offset slopes", slopes, self.times.size, self.size)
 
     @classmethod
-    def fading(cls, times: Times, terms: Floats, fade: float, projection: Floats | None = None) -> "Offset":
-        """The sum over samples of `exp(-|time - times[i]| / fade) * terms[i] @ [1, *projection @ spectrum]`."""
+    def fading(cls, times: Times, terms: Floats, fade: float) -> "Offset":
+        """The sum over samples of `terms[i] * exp(-|time - times[i]| / fade)`."""
         knots = np.unique(times)
-        at_knots = np.exp(-np.abs(knots[:, None] - times) / fade) @ terms.reshape(len(times), -1)
-        slopes = None if projection is None else at_knots[:, 1:]
-        return cls(knots, at_knots[:, 0], float(fade), projection, slopes)
+        return cls(knots, np.exp(-np.abs(knots[:, None] - times) / fade) @ terms.ravel(), float(fade))
 
-    @property
-    def size(self) -> int:
-        return 0 if self.projection is None else len(self.projection)
-
-    def __call__(self, band: Floats, times: Times) -> Floats:
+    def __call__(self, times: Times) -> Floats:
+        if self.fade is None:
+            return np.interp(times, self.times, self.values)
         right = np.minimum(np.searchsorted(self.times, times), len(self.times) - 1)
         left = np.maximum(right - 1, 0)
         inside = (self.times[0] < times) & (times <= self.times[-1])
         since, until = (times - self.times[left]) * inside, np.abs(self.times[right] - times)
-        if self.fade is None:
-            to_left = inside * until / np.maximum(since + until, 1)
-            to_right = 1 - to_left
-        else:
-            a, b = np.where(inside, since / self.fade, np.inf), until / self.fade
-            to_left = np.exp(-a) * np.expm1(-2 * b) / np.expm1(-2 * (a + b))
-            to_right = np.exp(-b) * np.expm1(-2 * a) / np.expm1(-2 * (a + b))
-        offset: Floats = to_left * self.values[left] + to_right * self.values[right]
-        if self.projection is not None and self.slopes is not None:
-            slopes = to_left[:, None] * self.slopes[left] + to_right[:, None] * self.slopes[right]
-            offset += (slopes * (band @ self.projection.T)).sum(axis=1)
+        a, b = np.where(inside, since / self.fade, np.inf), until / self.fade
+        from_left = np.exp(-a) * np.expm1(-2 * b) * self.values[left]
+        from_right = np.exp(-b) * np.expm1(-2 * a) * self.values[right]
+        offset: Floats = (from_left + from_right) / np.expm1(-2 * (a + b))
         return offset
 
 
@@ -151,32 +127,26 @@ class Member:
         if self.kernel:
             votes += self.kernel(band)
         if self.offset and times is not None:
-            votes += self.offset(band, times)
+            votes += self.offset(times)
         return votes
 
     @property
     def rows(self) -> Floats:
-        """Every linear function of the spectrum that the member reads: its own, the kernel's, the offset's."""
-        parts = [part.projection for part in (self.kernel, self.offset) if part]
-        return np.vstack([self.coefficients, *(rows for rows in parts if rows is not None)])
+        """Every linear function of the spectrum that the member reads: its own, then its kernel's."""
+        return np.vstack([self.coefficients, *(self.kernel.projection if self.kernel else ())])
 
     def on_channels(self, kept: Mask) -> "Member":
-        kernel, offset = self.kernel, self.offset
-        if kernel:
-            kernel = replace(kernel, projection=kernel.projection[:, kept])
-        if offset and offset.projection is not None:
-            offset = replace(offset, projection=offset.projection[:, kept])
-        return replace(self, coefficients=self.coefficients[kept], kernel=kernel, offset=offset)
+        kernel = self.kernel and replace(self.kernel, projection=self.kernel.projection[:, kept])
+        return replace(self, coefficients=self.coefficients[kept], kernel=kernel)
 
 
 @dataclass(frozen=True, eq=False)
 class Equation:
-    """A value is `gain * link(the members' votes, combined) + bias`. `grid` is the model's band."""
+    """A value is `gain * (the members' votes, combined) + bias`. `grid` is the model's band."""
 
     grid: Grid
     members: tuple[Member, ...]
     combine: Literal["mean", "median", "sum"] = "mean"
-    link: Literal["identity", "square", "sinh"] = "identity"
     gain: float = 1.0
     bias: float = 0.0
 
@@ -191,17 +161,12 @@ class Equation:
                 raise InputError("a member's weight must be above zero")
             if kernel := member.kernel:
                 check_numbers("kernel projections", kernel.projection, kernel.shift.size, len(self.grid))
-            if (offset := member.offset) and offset.projection is not None:
-                check_numbers("offset projections", offset.projection, offset.size, len(self.grid))
 
     def __call__(self, band: Floats, times: Times | None = None) -> Floats:
         """Values for spectra on the equation's own grid. `Scorer` gives the same, faster and with checks."""
         votes = np.array([member(band, times) for member in self.members])
-        if self.combine == "median":
-            combined = np.median(votes, axis=0)
-        else:
-            combined = self.shares @ votes
-        return self.gain * LINKS[self.link](combined) + self.bias
+        combined: Floats = np.median(votes, axis=0) if self.combine == "median" else self.shares @ votes
+        return self.gain * combined + self.bias
 
     @property
     def shares(self) -> Floats:

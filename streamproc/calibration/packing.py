@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamproc.calibration.equation import LINKS, Member
+from streamproc.calibration.equation import Member
 from streamproc.calibration.model import Model
 from streamproc.calibration.validity import Size, Validity
 from streamproc.chemometrics.resampling import interpolation_taps
@@ -44,8 +44,7 @@ def pack(model: Model, grid: Grid) -> Packed:
     in_one_run = not shares.any() and np.all(np.diff(left) == 1)
     resampled = 0 if in_one_run else channels
     header = [covered.all(), channels, left[0], resampled, len(rows), len(validity.axes)]
-    header += [len(validity.size.scatter), len(members), equation.combine == "median"]
-    header += [list(LINKS).index(equation.link), len(parts)]
+    header += [len(validity.size.scatter), len(members), equation.combine == "median", len(parts)]
     reasons = [reason | (0 if model.fit_for_use else Reason.NO_SKILL) for reason in _REASONS]
     layout = _join([header, reasons, fields, np.column_stack([left, right])[:resampled]]).astype(np.int64)
     t2_weights = 1 / (validity.variances * validity.t2_limit)
@@ -79,8 +78,7 @@ def _rows(members: list[Member], validity: Validity) -> tuple[Floats, Floats]:
     rows = np.vstack([validity.axes, validity.size.scatter, *(member.rows for member in members)])
     own: list[ArrayLike] = [-validity.axes @ validity.mean, np.zeros(len(validity.size.scatter))]
     for member in members:
-        kernel, offset = member.kernel, member.offset
-        own += [member.intercept, kernel.shift if kernel else (), np.zeros(offset.size if offset else 0)]
+        own += [member.intercept, member.kernel.shift if member.kernel else ()]
     shifts = _join(own) + rows @ validity.mean
     padding = -len(rows) % ROW_GROUP
     return np.vstack([rows, np.zeros((padding, rows.shape[1]))]), np.append(shifts, np.zeros(padding))
@@ -90,7 +88,7 @@ def _fields(member: Member) -> tuple[int, ...]:
     kernel, offset = member.kernel, member.offset
     return (
         *((len(kernel.shift), len(kernel.weights), kernel.degree) if kernel else (0, 0, 0)),
-        *((len(offset.times), offset.size) if offset else (0, 0)),
+        len(offset.times) if offset else 0,
     )
 
 
@@ -99,8 +97,7 @@ def _parts(member: Member, share: float) -> list[ArrayLike]:
     if kernel := member.kernel:
         parts += [kernel.centres.T, kernel.weights]
     if offset := member.offset:
-        at_knots = offset.values if offset.slopes is None else np.column_stack([offset.values, offset.slopes])
-        parts += [offset.fade or 0.0, offset.times, at_knots]
+        parts += [offset.fade or 0.0, offset.times, offset.values]
     return parts
 
 

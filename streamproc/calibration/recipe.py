@@ -3,12 +3,14 @@
 import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import msgspec
+import numpy as np
 
 from streamproc.calibration.equation import Equation
-from streamproc.calibration.training import Band, Training
+from streamproc.calibration.model import Model
+from streamproc.calibration.training import Band, Training, prepare
 from streamproc.domain.arrays import Floats
 from streamproc.domain.errors import InputError
 
@@ -49,6 +51,18 @@ class Fit:
     explained_variance: Floats | None = None
 
 
+class Preprocessed(NamedTuple):
+    """Spectra as the regression sees them, for a report."""
+
+    wavelengths: Floats
+    spectra: Floats
+    description: str
+
+
+def centred(data: Training, *_: Any) -> Preprocessed:
+    return Preprocessed(data.wavelengths, data.absorbance - data.absorbance.mean(axis=0), "centred")
+
+
 S = TypeVar("S", bound=Settings)
 
 
@@ -59,6 +73,7 @@ class Recipe(Generic[S]):
     settings: type[S]
     search: Callable[[Training, S, Search], Choice]
     fit: Callable[[Training, S, dict[str, Any]], Fit]
+    preprocess: Callable[[Training, S, dict[str, Any]], Preprocessed] = centred
     deep_uv: bool = False  # whether its default band on a river starts below 220 nm, where probes saturate
 
 
@@ -87,3 +102,17 @@ def read_settings(name: str, given: Mapping[str, Any] | None) -> Any:
     if settings.band and not 0 <= settings.band[0] <= settings.band[1] < 1e7:
         raise InputError("a band is two wavelengths in nm, the lower first, as in band=220,400")
     return settings
+
+
+def preprocessed(model: Model) -> Preprocessed:
+    """A model's samples after its recipe's preprocessing. A sample that was left out is a row of NaN."""
+    data, kept = prepare(model.samples, model.band or tuple(model.grid.wavelengths[[0, -1]]))
+    if model.recipe in NAMES:
+        shown = find_recipe(model.recipe).preprocess(
+            data, read_settings(model.recipe, model.settings), model.chosen
+        )
+    else:
+        shown = centred(data)
+    rows = np.full((len(kept), len(shown.wavelengths)), np.nan)
+    rows[kept] = shown.spectra
+    return shown._replace(spectra=rows)

@@ -14,8 +14,7 @@ import numpy as np
 from streamproc.chemometrics.compiling import compile_kernel, inlined, reads
 
 ROW_GROUP = 4  # rows are projected this many at a time, and padded to a multiple
-MODEL_FIELDS, MEMBER_FIELDS, LIMIT_FIELDS = 11, 5, 14
-IDENTITY, SQUARE, SINH = range(3)
+MODEL_FIELDS, MEMBER_FIELDS, LIMIT_FIELDS = 10, 4, 14
 GAUSSIAN = 0  # a kernel's degree; any other is a polynomial's
 # What the kernel finds in a frame; the caller's table turns each into reasons.
 FAMILIAR, UNFAMILIAR, INCOMPLETE, WRONG_SIZE, NOT_COVERED, FINDINGS = range(6)
@@ -119,32 +118,25 @@ def _kernel_sum(
 
 
 @inlined
-def _offset(time: float, features: Any, row: int, size: int, knots: int, parts: Any, at: int) -> Any:
-    """`parts[at:]` holds the fade (0 for none), the knots' times, and each knot's value and slopes."""
-    fade, first = parts[at], at + 1
-    left, right = first, first + knots - 1
+def _offset(time: float, knots: int, parts: Any, at: int) -> Any:
+    """`parts[at:]` holds the fade (0 for none), the knots' times, and then their values."""
+    fade, left, right = parts[at], at + 1, at + knots
     if time >= parts[right] or time <= parts[left]:
-        left = right = right if time >= parts[right] else left
-        to_left, to_right = 0.0, np.exp(-abs(time - parts[right]) / fade) if fade else 1.0
-    else:
-        while right - left > 1:
-            middle = (left + right) // 2
-            if parts[middle] <= time:
-                left = middle
-            else:
-                right = middle
-        since, until = time - parts[left], parts[right] - time
-        if fade:
-            whole = np.expm1(-2 * (since + until) / fade)
-            to_left = np.exp(-since / fade) * np.expm1(-2 * until / fade) / whole
-            to_right = np.exp(-until / fade) * np.expm1(-2 * since / fade) / whole
+        end = right if time >= parts[right] else left
+        return parts[end + knots] * (np.exp(-abs(time - parts[end]) / fade) if fade else 1.0)
+    while right - left > 1:
+        middle = (left + right) // 2
+        if parts[middle] <= time:
+            left = middle
         else:
-            to_left, to_right = until / (since + until), since / (since + until)
-    left, right = first + knots + (left - first) * (size + 1), first + knots + (right - first) * (size + 1)
-    offset = to_left * parts[left] + to_right * parts[right]
-    for k in range(size):
-        offset += features[row + k] * (to_left * parts[left + 1 + k] + to_right * parts[right + 1 + k])
-    return offset
+            right = middle
+    since, until = time - parts[left], parts[right] - time
+    if not fade:
+        return (until * parts[left + knots] + since * parts[right + knots]) / (since + until)
+    a, b = since / fade, until / fade
+    from_left = np.exp(-a) * np.expm1(-2 * b) * parts[left + knots]
+    from_right = np.exp(-b) * np.expm1(-2 * a) * parts[right + knots]
+    return (from_left + from_right) / np.expm1(-2 * (a + b))
 
 
 @inlined
@@ -170,7 +162,7 @@ def _evaluate(
     for member in range(len(votes)):
         field = member * MEMBER_FIELDS
         size, count, degree = members[field], members[field + 1], members[field + 2]
-        knots, slopes = members[field + 3], members[field + 4]
+        knots = members[field + 3]
         weight, vote = parts[at], features[row]
         at, row = at + 1, row + 1
         if count:
@@ -178,8 +170,8 @@ def _evaluate(
             at, row = at + (size + 1) * count, row + size
         if knots:
             if len(times):
-                vote += _offset(np.float64(times[frame]), features, row, slopes, knots, parts, at)
-            at, row = at + 1 + (slopes + 2) * knots, row + slopes
+                vote += _offset(np.float64(times[frame]), knots, parts, at)
+            at += 1 + 2 * knots
         votes[member] = vote
         mean += weight * vote
     return mean
@@ -191,7 +183,7 @@ def score_frames(absorbance: Any, times: Any, layout: Any, numbers: Any, out: An
     i, n = 1, 0  # cursors in `layout` and `numbers`
     for model in range(len(reasons)):
         covered, channels, first, resampled, height = layout[i : i + 5]
-        components, scatter, voters, by_median, link, extent = layout[i + 5 : i + MODEL_FIELDS]
+        components, scatter, voters, by_median, extent = layout[i + 5 : i + MODEL_FIELDS]
         i += MODEL_FIELDS
         reason_of, i = layout[i : i + FINDINGS], i + FINDINGS
         members, i = layout[i : i + voters * MEMBER_FIELDS], i + voters * MEMBER_FIELDS
@@ -235,8 +227,6 @@ def score_frames(absorbance: Any, times: Any, layout: Any, numbers: Any, out: An
                     )
                     if by_median:
                         value = _median(votes)
-                    if link != IDENTITY:
-                        value = value * abs(value) if link == SQUARE else np.sinh(value)
                     value = limits[12] * value + limits[13]
                     if not np.isfinite(value):
                         finding = WRONG_SIZE
