@@ -141,6 +141,34 @@ class Member:
 
 
 @dataclass(frozen=True, eq=False)
+class Restraint:
+    """Bounds the say of an absorber that the calibration never met, such as a pesticide's peak.
+
+    The part of a spectrum off the `axes` is shrunk to a norm of `limit`, if it is larger. A storm enlarges
+    every part, so the limit grows by the root of `growth @ scores²` where that is above one.
+    """
+
+    mean: Floats
+    axes: Floats  # orthonormal rows
+    growth: Floats
+    limit: float
+
+    def __post_init__(self) -> None:
+        check_numbers("restraint's axes", self.axes, self.growth.size, self.mean.size)
+        check_numbers("restraint's growths", self.growth, self.growth.size)
+        if not (self.growth.size and 0 < self.limit < _LARGEST):
+            raise InputError("a restraint needs axes, and a limit above zero")
+
+    def __call__(self, band: Floats) -> Floats:
+        scores = (band - self.mean) @ self.axes.T
+        off = band - self.mean - scores @ self.axes
+        allowed = self.limit * np.sqrt(np.maximum(scores**2 @ self.growth, 1.0))
+        kept = allowed / np.maximum(np.linalg.norm(off, axis=1), allowed)
+        restrained: Floats = band - off * (1 - kept[:, None])
+        return restrained
+
+
+@dataclass(frozen=True, eq=False)
 class Equation:
     """A value is `gain * (the members' votes, combined) + bias`. `grid` is the model's band."""
 
@@ -149,11 +177,14 @@ class Equation:
     combine: Literal["mean", "median", "sum"] = "mean"
     gain: float = 1.0
     bias: float = 0.0
+    restraint: Restraint | None = None  # applied to a spectrum before the members see it
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.members) <= MAX_MEMBERS:
             raise InputError(f"a model needs 1 to {MAX_MEMBERS} members, not {len(self.members)}")
         check_numbers("gain and bias", np.array([self.gain, self.bias]), 2)
+        if self.restraint:
+            check_numbers("restraint's means", self.restraint.mean, len(self.grid))
         for member in self.members:
             check_numbers("coefficients", member.coefficients, len(self.grid))
             check_numbers("intercepts", member.intercept)
@@ -164,6 +195,7 @@ class Equation:
 
     def __call__(self, band: Floats, times: Times | None = None) -> Floats:
         """Values for spectra on the equation's own grid. `Scorer` gives the same, faster and with checks."""
+        band = self.restraint(band) if self.restraint else band
         votes = np.array([member(band, times) for member in self.members])
         combined: Floats = np.median(votes, axis=0) if self.combine == "median" else self.shares @ votes
         return self.gain * combined + self.bias
@@ -182,7 +214,7 @@ class Equation:
     def trimmed(self) -> "Equation":
         """Without the channels that no member reads, so that a NaN there costs no reading."""
         used = np.any([member.rows.any(axis=0) for member in self.members], axis=0)
-        if used.all() or not used.any():
+        if used.all() or not used.any() or self.restraint:
             return self
         members = tuple(member.on_channels(used) for member in self.members)
         return replace(self, grid=Grid(self.grid.wavelengths[used]), members=members)

@@ -61,6 +61,9 @@ class Model:
             raise InputError("a model needs an analyte and a recipe, named in printable characters")
         if self.validity:
             check_numbers("mean absorbances", self.validity.mean, len(self.equation.grid))
+        restraint = self.equation.restraint  # the scoring kernel centres a spectrum once, for both
+        if restraint and not (self.validity and np.allclose(restraint.mean, self.validity.mean)):
+            raise InputError("a model's restraint needs limits of validity about the same mean")
         for column in (self.weights, self.validation.held_out if self.validation else None):
             if len(self.samples) and column is not None and column.shape != (len(self.samples),):
                 raise InputError("a model needs one weight and one held-out prediction for each sample")

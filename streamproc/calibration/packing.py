@@ -36,7 +36,9 @@ def pack(model: Model, grid: Grid) -> Packed:
     members = list(zip(equation.members, equation.shares.tolist(), strict=True))
     if equation.combine != "median":
         members = _with_one_linear_row(members)
-    rows, shifts = _rows([member for member, _ in members], validity)
+    restraint = equation.restraint
+    axes, growth = (restraint.axes, restraint.growth) if restraint else (np.empty((0, channels)), np.empty(0))
+    rows, shifts = _rows([member for member, _ in members], validity, axes)
     fields = [_fields(member) for member, _ in members]
     parts = _join([part for member, share in members for part in _parts(member, share)])
 
@@ -44,12 +46,12 @@ def pack(model: Model, grid: Grid) -> Packed:
     in_one_run = not shares.any() and np.all(np.diff(left) == 1)
     resampled = 0 if in_one_run else channels
     header = [covered.all(), channels, left[0], resampled, len(rows), len(validity.axes)]
-    header += [len(validity.size.scatter), len(members), equation.combine == "median", len(parts)]
+    header += [len(validity.size.scatter), len(axes), len(members), equation.combine == "median", len(parts)]
     reasons = [reason | (0 if model.fit_for_use else Reason.NO_SKILL) for reason in _REASONS]
     layout = _join([header, reasons, fields, np.column_stack([left, right])[:resampled]]).astype(np.int64)
     t2_weights = 1 / (validity.variances * validity.t2_limit)
     limits = _limits(model, validity)
-    numbers = _join([rows, shifts, validity.mean, shares[:resampled], t2_weights, limits, parts])
+    numbers = _join([rows, shifts, validity.mean, shares[:resampled], t2_weights, growth, limits, parts])
     return Packed(layout, numbers, channels + len(rows) + len(members) + max(field[1] for field in fields))
 
 
@@ -73,10 +75,13 @@ def _with_one_linear_row(members: list[tuple[Member, float]]) -> list[tuple[Memb
     return [(merged, 1.0), *((member, share) for member, share in members if member.kernel or member.offset)]
 
 
-def _rows(members: list[Member], validity: Validity) -> tuple[Floats, Floats]:
+def _rows(members: list[Member], validity: Validity, restraint_axes: Floats) -> tuple[Floats, Floats]:
     """All projections in one matrix, and their shifts for a spectrum less the calibration's mean."""
-    rows = np.vstack([validity.axes, validity.size.scatter, *(member.rows for member in members)])
+    rows = np.vstack(
+        [validity.axes, validity.size.scatter, restraint_axes, *(member.rows for member in members)]
+    )
     own: list[ArrayLike] = [-validity.axes @ validity.mean, np.zeros(len(validity.size.scatter))]
+    own.append(-restraint_axes @ validity.mean)
     for member in members:
         own += [member.intercept, member.kernel.shift if member.kernel else ()]
     shifts = _join(own) + rows @ validity.mean
@@ -107,4 +112,5 @@ def _limits(model: Model, validity: Validity) -> list[float]:
         *(1 / validity.q_limit, interval.scale, interval.t2_gain, interval.q_gain),
         *(size.smallest**2, size.largest**2, size.turbid**2, size.largest_turbid**2, size.quiet, size.noisy),
         *(validity.lowest, validity.highest, model.equation.gain, model.equation.bias),
+        model.equation.restraint.limit**2 if model.equation.restraint else np.inf,
     ]

@@ -14,7 +14,7 @@ import numpy as np
 from streamproc.chemometrics.compiling import compile_kernel, inlined, reads
 
 ROW_GROUP = 4  # rows are projected this many at a time, and padded to a multiple
-MODEL_FIELDS, MEMBER_FIELDS, LIMIT_FIELDS = 10, 4, 14
+MODEL_FIELDS, MEMBER_FIELDS, LIMIT_FIELDS = 11, 4, 15
 GAUSSIAN = 0  # a kernel's degree; any other is a polynomial's
 # What the kernel finds in a frame; the caller's table turns each into reasons.
 FAMILIAR, UNFAMILIAR, INCOMPLETE, WRONG_SIZE, NOT_COVERED, FINDINGS = range(6)
@@ -89,6 +89,25 @@ def _wrong_size(total: float, dissolved: float, band: Any, mean: Any, limits: An
     for j in range(len(band) // 2, len(band) - 2):
         noise += abs(band[j] + mean[j] - 2 * (band[j + 1] + mean[j + 1]) + band[j + 2] + mean[j + 2])
     return noise <= limits[8] if small else noise >= limits[9]
+
+
+@inlined
+def _restrain(rows: Any, features: Any, row: int, growth: Any, limit: float, off: float, band: Any) -> Any:
+    """See `calibration.equation.Restraint`. Sizes are squared here. Gives whether it changed `band`."""
+    size, channels = 0.0, len(band)
+    for k in range(len(growth)):
+        off -= features[row + k] ** 2
+        size += features[row + k] ** 2 * growth[k]
+    allowed = limit * max(size, 1.0)
+    if off <= allowed:
+        return False
+    kept = np.sqrt(allowed / off)
+    for j in range(channels):
+        band[j] *= kept
+    for k in range(len(growth)):
+        for j in range(channels):
+            band[j] += (1 - kept) * features[row + k] * rows[_unsigned((row + k) * channels + j)]
+    return True
 
 
 @inlined
@@ -183,7 +202,7 @@ def score_frames(absorbance: Any, times: Any, layout: Any, numbers: Any, out: An
     i, n = 1, 0  # cursors in `layout` and `numbers`
     for model in range(len(reasons)):
         covered, channels, first, resampled, height = layout[i : i + 5]
-        components, scatter, voters, by_median, extent = layout[i + 5 : i + MODEL_FIELDS]
+        components, scatter, restrained, voters, by_median, extent = layout[i + 5 : i + MODEL_FIELDS]
         i += MODEL_FIELDS
         reason_of, i = layout[i : i + FINDINGS], i + FINDINGS
         members, i = layout[i : i + voters * MEMBER_FIELDS], i + voters * MEMBER_FIELDS
@@ -193,6 +212,7 @@ def score_frames(absorbance: Any, times: Any, layout: Any, numbers: Any, out: An
         mean, n = numbers[n : n + channels], n + channels
         shares, n = numbers[n : n + resampled], n + resampled
         t2_weights, n = numbers[n : n + components], n + components
+        growth, n = numbers[n : n + restrained], n + restrained
         limits, n = numbers[n : n + LIMIT_FIELDS], n + LIMIT_FIELDS
         parts, n = numbers[n : n + extent], n + extent
         band, features = scratch[:channels], scratch[channels : channels + height]
@@ -216,15 +236,16 @@ def score_frames(absorbance: Any, times: Any, layout: Any, numbers: Any, out: An
                         WRONG_SIZE if _wrong_size(total, abs(dissolved), band, mean, limits) else FAMILIAR
                     )
                 if finding == FAMILIAR:
-                    t2 = 0.0
+                    t2, off = 0.0, spread
                     for k in range(components):
                         t2 += features[k] ** 2 * t2_weights[k]
-                        spread -= features[k] ** 2
-                    q = max(spread, 0.0) * limits[0]
+                        off -= features[k] ** 2
+                    q = max(off, 0.0) * limits[0]
                     half_width = limits[1] * np.sqrt(1 + limits[2] * t2 + limits[3] * q)
-                    value = _evaluate(
-                        features, components + scatter, members, parts, times, frame, votes, work
-                    )
+                    row = components + scatter
+                    if _restrain(rows, features, row, growth, limits[14], spread, band):
+                        _project(rows, shifts, band, features)
+                    value = _evaluate(features, row + restrained, members, parts, times, frame, votes, work)
                     if by_median:
                         value = _median(votes)
                     value = limits[12] * value + limits[13]

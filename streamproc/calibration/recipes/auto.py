@@ -1,49 +1,102 @@
-"""`auto`: an LSSVM with a linear plus a Gaussian kernel, tuned by a swarm on blocks of time."""
+"""`auto`: robust LSSVMs on several bands and derivatives, found by a swarm and averaged by their evidence.
 
-from dataclasses import replace
+docs/auto.md gives the method and the reasons for it.
+"""
+
+import math
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from streamproc.calibration.equation import Equation, Kernel, Member
-from streamproc.calibration.recipe import Choice, Fit, Recipe, Search, Settings
+from streamproc.calibration.recipe import Choice, Count, Fit, Recipe, Search, Settings
+from streamproc.calibration.recipes.auto_candidates import (
+    DIMENSIONS,
+    Candidate,
+    candidate_at,
+    curved_positions,
+    standing_positions,
+)
+from streamproc.calibration.recipes.auto_ensemble import Ensemble
+from streamproc.calibration.recipes.auto_evidence import Evidence
 from streamproc.calibration.training import Training
-from streamproc.chemometrics.lssvm import solve, squared_distances
-from streamproc.chemometrics.preprocessing import principal_components, standardise
 from streamproc.chemometrics.swarm import Swarm, minimise
-from streamproc.domain.arrays import Floats
+from streamproc.domain.arrays import Floats, Indices
+
+_MOST_SEARCHED = 256  # samples; a solve costs their cube
+_MOST_SOLVED = 500
+_KEPT = 8  # of the swarm's best
+_PILOTS = 4  # candidates that decide which lab results are outliers
+_TEMPERATURE = 4.0  # evidence is trusted a quarter as much as it claims, since no candidate is the truth
+_MOST_MEMBERS = 12
+_MOST_CURVED = 3
 
 
-def _kernel(data: Training) -> Any:
-    scaled = standardise(data.absorbance, each=False)
-    reduced = scaled.then(principal_components(scaled(data.absorbance), 6)[0])
-    features, scores = scaled(data.absorbance), reduced(data.absorbance)
-    return scaled, reduced, features @ features.T, squared_distances(scores, scores)
+class AutoSettings(Settings, frozen=True, kw_only=True):
+    particles: Count = 20
+    iterations: Count = 12
 
 
-def search(data: Training, _: Settings, how: Search) -> Choice:
-    *_, linear, distances = _kernel(data)
-    blocks = data.blocks()
+def search(data: Training, settings: AutoSettings, how: Search) -> Choice:
+    evidence = Evidence(data.take(_parts(data, _MOST_SEARCHED)[0]))
 
-    def error(position: Floats) -> float:
-        penalty, share, width = 10**position
-        solution = solve(linear + share * np.exp(-distances / width), data.values, penalty)
-        return float(np.abs(solution.leave_blocks_out(blocks)).mean())
+    def candidates(positions: Floats) -> list[Candidate]:
+        return [candidate_at(position, data.wavelengths) for position in positions]
 
-    swarm = Swarm(particles=10, iterations=10)
-    best = minimise(
-        lambda all_: np.array([error(at) for at in all_]), [0, -4, -1], [7, 1, 2], swarm, how.seed
-    )
-    return Choice(dict(zip(("penalty", "share", "width"), 10**best.position, strict=True)), best.convergence)
+    def ranked(positions: Floats) -> Floats:
+        return positions[np.argsort([evidence.surprise(each)[0] for each in candidates(positions)])]
+
+    leaders = [(math.inf, math.inf)]
+
+    def cost(positions: Floats) -> Floats:
+        results = [evidence.surprise(each) for each in candidates(positions)]
+        leaders.append(min(leaders[-1], *results))
+        return np.array([surprise for surprise, _ in results])
+
+    standing = standing_positions()
+    evidence.reweigh(candidates(standing[:_PILOTS]))
+    start = np.vstack([ranked(standing)[:_PILOTS], curved_positions()])
+    evidence.reweigh(candidates(ranked(start)[:2]))
+    iterations = math.ceil(settings.iterations / 2) if how.in_fold else settings.iterations
+    swarm = Swarm(settings.particles, iterations, 1.5, 1.5, 0.7, 0.5, velocity_cap=0.3)
+    best = minimise(cost, np.zeros(DIMENSIONS), np.ones(DIMENSIONS), swarm, how.seed, how.progress, start)
+    chosen = {"candidates": [asdict(each) for each in candidates(best.positions[:_KEPT])]}
+    return Choice(chosen, np.array([error for _, error in leaders[1:]]))
 
 
-def fit(data: Training, _: Settings, chosen: dict[str, Any]) -> Fit:
-    scaled, reduced, linear, distances = _kernel(data)
-    share, width = chosen["share"], chosen["width"]
-    solution = solve(linear + share * np.exp(-distances / width), data.values, chosen["penalty"])
-    member = Member.linear(scaled, solution.alpha @ scaled(data.absorbance), solution.bias)
-    kernel = Kernel.gaussian(reduced, reduced(data.absorbance), share * solution.alpha, width)
-    return Fit(Equation(data.grid, (replace(member, kernel=kernel),)))
+def fit(data: Training, _: AutoSettings, chosen: dict[str, Any]) -> Fit:
+    found = [Candidate(**fields) for fields in chosen["candidates"]]
+    candidates = found + [candidate_at(position, data.wavelengths) for position in standing_positions()]
+    ensemble, weights = Ensemble(data), np.empty(len(data))
+    members: list[tuple[Candidate, float]] = []
+    parts = _parts(data, _MOST_SOLVED)
+    for rows in parts:
+        evidence = Evidence(data.take(rows))
+        evidence.reweigh(found[:_PILOTS])
+        weights[rows] = evidence.weights
+        members = members or _members(evidence, candidates)
+        for candidate, share in members:
+            ensemble.add(evidence, candidate, share / len(parts))
+    return Fit(ensemble.equation(), weights)
 
 
-RECIPE = Recipe(Settings, search, fit)
+def _parts(data: Training, most: int) -> list[Indices]:
+    """Rows in time order, dealt into parts that each span the whole record."""
+    # Bench samples often come sorted by concentration, and must not be predicted in that order.
+    keys = np.random.default_rng(0).permutation(len(data)) if data.times is None else data.times
+    order = np.argsort(keys, kind="stable")
+    count = math.ceil(len(data) / most)
+    return [order[first::count] for first in range(count)]
+
+
+def _members(evidence: Evidence, candidates: list[Candidate]) -> list[tuple[Candidate, float]]:
+    """The likeliest candidates, each with its share of the average."""
+    surprises = np.array([evidence.surprise(candidate)[0] for candidate in candidates])
+    odds = np.exp((surprises.min() - surprises) / _TEMPERATURE)
+    ranked = [int(at) for at in np.argsort(surprises) if odds[at] > 0.02]
+    curved = [at for at in ranked if candidates[at].curved]
+    kept = [at for at in ranked if at not in curved[_MOST_CURVED:]][:_MOST_MEMBERS]
+    return [(candidates[at], float(odds[at] / odds[kept].sum())) for at in kept]
+
+
+RECIPE = Recipe(AutoSettings, search, fit)

@@ -1,0 +1,141 @@
+"""The kernels of `auto`'s candidates on one set of samples, and how well each explains the lab results."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from streamproc.calibration.recipes.auto_candidates import Candidate
+from streamproc.calibration.training import Training
+from streamproc.chemometrics.lssvm import solve
+from streamproc.chemometrics.preprocessing import savitzky_golay, window_channels
+from streamproc.domain.arrays import Floats
+from streamproc.domain.grid import Grid
+from streamproc.domain.times import DAY
+
+DRIFT_TIME = 60 * DAY
+_EPISODE_TIME = DAY
+_WINDOWS = (1 / 50, 1 / 16)  # fine and smooth, as shares of the span of wavelengths
+_BIAS = 1e4  # a constant kernel term this large leaves the bias free
+_CURVATURE_COST = 4.0  # in log evidence: curvature extrapolates worse and costs more to score
+_OUTLIER = 2.5  # robust standard deviations, beyond which a lab result loses weight
+_REWEIGHTINGS = 4
+
+
+class _Filtered(NamedTuple):
+    wavelengths: Floats
+    rows: Floats  # a row of coefficients on the spectrum for each feature
+    features: Floats  # a row for each feature, centred
+    spread: Floats
+
+
+@lru_cache(maxsize=12)
+def _filter(grid: Grid, derivative: int, smooth: bool) -> tuple[Floats, Floats]:
+    """Thinned to about five features in a window, so that 2,048 channels cost no more to search than 200."""
+    wavelengths = grid.wavelengths
+    window = window_channels(wavelengths, float(np.ptp(wavelengths)) * _WINDOWS[smooth])
+    kept = slice(None, None, max(round(window / 5), 1))
+    return wavelengths[kept], savitzky_golay(wavelengths, window, deriv=derivative).factors[0][kept].toarray()
+
+
+class Evidence:
+    """Samples must come in time order. Candidates are judged with the weights that `reweigh` last set."""
+
+    def __init__(self, data: Training) -> None:
+        self.data = data
+        self.mean: Floats = data.absorbance.mean(axis=0)
+        self._centred = data.absorbance - self.mean
+        self._filtered: dict[tuple[int, bool], _Filtered] = {}
+        self._targets = data.values - np.median(data.values)
+        # A laboratory's error grows with the concentration.
+        size = np.abs(data.values)
+        self._usual_noise = np.maximum(size / (np.median(size) or size.max() or 1.0), 1.0)
+        self.noise = self._usual_noise
+        self._time_terms = None
+        self._say = np.ones(len(data))
+        if data.times is not None:
+            apart = np.abs(data.times[:, None] - data.times)
+            # The cap keeps clear of subnormal numbers, on which arithmetic is very slow.
+            self._time_terms = np.exp(-np.minimum([apart / DRIFT_TIME, apart / _EPISODE_TIME], 40.0))
+            self._say = 1 / self._time_terms[1].sum(axis=1)  # a storm sampled hourly counts about once
+
+    @property
+    def weights(self) -> Floats:
+        """1 for each sample that is believed in full, and less for an outlier."""
+        return self._usual_noise / self.noise
+
+    def features(self, candidate: Candidate) -> Floats:
+        """A row for each sample, with a total variance of one."""
+        filtered, band, scale = self._select(candidate)
+        return (filtered.features[band] * scale).T
+
+    def rows(self, candidate: Candidate) -> Floats:
+        """The matrix that gives `features` from a spectrum less `mean`."""
+        filtered, band, scale = self._select(candidate)
+        return filtered.rows[band] * scale
+
+    def kernel(self, candidate: Candidate, curved_on: Floats | None = None) -> Floats:
+        """`curved_on` gives the Gaussian term other features than the linear one's."""
+        features = self.features(candidate)
+        products = features @ features.T
+        kernel = candidate.linear * products
+        if self._time_terms is not None:
+            kernel += candidate.drift * self._time_terms[0]
+            kernel += candidate.episode * self._time_terms[1]
+        if candidate.curved:
+            products = products if curved_on is None else curved_on @ curved_on.T
+            squares = products.diagonal()
+            distances = (squares[:, None] + squares - 2 * products) / candidate.width
+            kernel += candidate.curved * np.exp(-np.minimum(distances, 40.0))
+        return kernel
+
+    def surprise(self, candidate: Candidate) -> tuple[float, float]:
+        """The negative log evidence, and the mean absolute error behind it.
+
+        The Cholesky factor predicts each sample from those before it. Those errors are scored by a Laplace
+        density, which an odd lab result sways less than a normal one.
+        """
+        kernel = self.kernel(candidate)
+        kernel += _BIAS
+        kernel.flat[:: len(kernel) + 1] += self.noise
+        factor, failed = lapack.dpotrf(kernel.T, lower=1, overwrite_a=1, clean=0)
+        if failed:
+            return math.inf, math.inf
+        errors = np.abs(lapack.dtrtrs(factor, self._targets, lower=1)[0][1:])
+        spreads, say = factor.diagonal()[1:], self._say[1:]
+        total = say.sum()
+        surprise = total * math.log(errors @ say / total + 1e-300) + np.log(spreads) @ say
+        return surprise + _CURVATURE_COST * bool(candidate.curved), errors * spreads @ say / total
+
+    def reweigh(self, candidates: Sequence[Candidate]) -> None:
+        """Give a sample that the others contradict just enough noise to stop being an outlier."""
+        kernel = np.mean([self.kernel(candidate) for candidate in candidates], axis=0)
+        self.noise = self._usual_noise
+        for _ in range(_REWEIGHTINGS):
+            solution = solve(kernel, self.data.values, 1.0, 1 / self.noise)
+            precision = solution.influence.diagonal()
+            variance = np.maximum(1 / precision - self.noise, 0.0) + self._usual_noise
+            scores = np.abs(solution.alpha / precision) / np.sqrt(variance)
+            limit = _OUTLIER * 1.48 * float(np.median(scores))
+            if not limit:
+                return
+            self.noise = self._usual_noise + variance * np.clip((scores / limit) ** 2 - 1, 0.0, 1e8)
+
+    def _select(self, candidate: Candidate) -> tuple[_Filtered, slice, Floats]:
+        key = (candidate.derivative, candidate.smooth)
+        if key not in self._filtered:
+            wavelengths, rows = _filter(self.data.grid, *key)
+            features = rows @ self._centred.T
+            self._filtered[key] = _Filtered(wavelengths, rows, features, features.std(axis=1))
+        filtered = self._filtered[key]
+        first, last = np.searchsorted(filtered.wavelengths, [candidate.low, candidate.high + 1e-6])
+        first = max(min(first, len(filtered.spread) - 3), 0)
+        band = slice(first, max(last, first + 3))
+        spread = filtered.spread[band]
+        # A feature that varies by rounding alone must not be blown up to the size of the others.
+        varies = spread > 1e-9 * np.abs(self.mean).max()
+        scale = np.power(spread, -candidate.scaling, out=np.zeros_like(spread), where=varies)
+        return filtered, band, (scale / (np.linalg.norm(scale * spread) or 1.0))[:, None]
