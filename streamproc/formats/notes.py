@@ -1,0 +1,83 @@
+"""What a reader left out of a file or had to assume, kept in bounded memory and never in silence."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from streamproc.domain.errors import InputError
+
+_PLACES_KEPT = 3
+_NAMES_KEPT = 12
+_NOTES_KEPT = 200
+
+log = logging.getLogger(__name__)
+
+
+class OtherKind(InputError):
+    """A file does not hold what was asked for. Among the files of a folder, that only earns a note."""
+
+
+@dataclass(slots=True)
+class Omission:
+    what: str  # a noun in the singular: "row", "column"
+    why: str
+    count: int = 0
+    places: list[str] = field(default_factory=list)  # the first few
+    more: bool = False
+
+    def __str__(self) -> str:
+        what = self.what if self.count == 1 else {"spectrum": "spectra"}.get(self.what, self.what + "s")
+        return f"{self.count:,} {what}: {self.why} ({'; '.join(self.places)}{'; ...' * self.more})"
+
+
+class Notes:
+    def __init__(self) -> None:
+        self._omissions: dict[tuple[str, str], Omission] = {}
+        self.understood: list[str] = []  # how the files were read, for a preview
+        self.cautions: list[str] = []  # what every command should say
+
+    @property
+    def left_out(self) -> list[Omission]:
+        return list(self._omissions.values())
+
+    def leave_out(self, what: str, why: str, place: str, count: int = 1) -> None:
+        if (what, why) not in self._omissions and len(self._omissions) >= _NOTES_KEPT:
+            why = "other causes"
+        omission = self._omissions.setdefault((what, why), Omission(what, why))
+        if what == "column" and place in omission.places:  # the same one, in the next file
+            return
+        omission.count += count
+        if len(omission.places) >= (_NAMES_KEPT if what == "column" else _PLACES_KEPT):
+            omission.more = True
+        elif place not in omission.places:
+            omission.places.append(place)
+
+    def understand(self, text: str) -> None:
+        _add(self.understood, text)
+
+    def caution(self, text: str) -> None:
+        _add(self.cautions, text)
+
+    def lines(self) -> list[str]:
+        return [*(f"left out {omission}" for omission in self.left_out), *self.cautions]
+
+
+def _add(texts: list[str], text: str) -> None:
+    if len(texts) < _NOTES_KEPT and text not in texts:
+        texts.append(text)
+
+
+@contextmanager
+def reported(notes: Notes | None) -> Iterator[Notes]:
+    """The caller's notes or, if it keeps none, fresh ones that are logged when reading has ended well."""
+    own = notes or Notes()
+    yield own
+    if notes is None:
+        for line in own.lines():
+            log.warning("%s", line)
+
+
+def quote(text: str) -> str:
+    """A user's text as a message shows it: short, and with control characters spelled out."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -1,0 +1,78 @@
+"""Numbers as people and spreadsheets spell them."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from streamproc.domain.errors import InputError
+
+MISSING = frozenset(
+    {
+        "",
+        "nan",
+        "-nan",
+        "+nan",
+        "na",
+        "n/a",
+        "n.a.",
+        "#n/a",
+        "null",
+        "none",
+        "-",
+        "--",
+        "---",
+        "–",
+        "—",
+        "/",
+        ".",
+    }
+)
+
+_PLAIN = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d{1,3})?")
+_GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([., '’])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
+_LOOKALIKES = str.maketrans("−–\u00a0\u202f\u2009．，", "--   .,")
+_LONGEST = 64
+
+
+def to_number(text: str, mark: str | None = None) -> float | None:
+    """The number in a cell, or None. `mark` is the file's decimal mark, which only settles forms like 1,234.
+
+    >>> to_number("1,5"), to_number("1.234,5"), to_number("1,234", "."), to_number("high")
+    (1.5, 1234.5, 1234.0, None)
+    """
+    if len(text) > _LONGEST:
+        return None
+    if not text.isascii():
+        text = text.translate(_LOOKALIKES)
+    if grouped := _GROUPED.fullmatch(text):
+        whole, separator, fraction = grouped.groups()
+        either = fraction is None and separator in ".," and whole.count(separator) == 1
+        if either and separator == "," and mark is None:
+            raise InputError(f"the comma in {text} may mark decimals or thousands: give --decimal , or .")
+        if not either or separator != (mark or "."):
+            return float(f"{whole.replace(separator, '')}.{fraction or 0}")
+    if not _PLAIN.fullmatch(text):
+        return None
+    number = float(text.replace(",", "."))
+    return number if math.isfinite(number) else None
+
+
+def is_number(text: str) -> bool:
+    return to_number(text, ".") is not None
+
+
+def is_missing(text: str) -> bool:
+    return text.lower() in MISSING
+
+
+def decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
+    """The decimal mark that these cells prove, if they prove only one."""
+    marks = set()
+    for cell in cells:
+        mark = "," if cell.rfind(",") > cell.rfind(".") else "." if "." in cell else ""
+        if mark and mark not in marks and is_number(cell):
+            grouped = _GROUPED.fullmatch(cell)
+            # A spreadsheet separates with semicolons because its decimal mark is the comma.
+            if not grouped or grouped[3] or (delimiter, mark, cell.count(mark)) == (";", ",", 1):
+                marks.add(mark)
+    return marks.pop() if len(marks) == 1 else None

@@ -1,0 +1,26 @@
+"""Telling a probe's own estimates (an s::can .par file) from spectra and lab results."""
+
+import re
+from collections.abc import Sequence
+
+from streamproc.formats.notes import OtherKind
+from streamproc.formats.tables import Row, Table
+
+# As in "NO3-Neq [mg/l]40.00-0.00_1": a name, a unit, the limits and the number of decimals.
+PARAMETER = re.compile(r"([^\[]{1,60}?) ?\[([^\]]{0,30})\]\s*-?[\d.,]{1,20}-+[\d.,]{1,20}_\d")
+
+
+def find_parameter_row(table: Table, head: Sequence[Row]) -> Row | None:
+    by_name = table.source.name.lower().endswith(".par")
+    for row in head[:10]:
+        if row.cells[0].lower().startswith("date") and (by_name or any(map(PARAMETER.match, row.cells[:6]))):
+            return row
+    return None
+
+
+def refuse_estimates(table: Table, head: Sequence[Row], wanted: str) -> None:
+    if find_parameter_row(table, head):
+        raise OtherKind(
+            f"{table.name} is a .par file of the probe's own estimates, not {wanted}: "
+            "it serves `backtest --compare`"
+        )

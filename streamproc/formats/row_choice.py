@@ -1,0 +1,65 @@
+"""Choosing a table's rows by the value in a column: a multiplexer's valve, or one station of several."""
+
+from collections.abc import Iterable
+
+from streamproc.domain.errors import InputError
+from streamproc.formats.headers import Column, Header
+from streamproc.formats.notes import Notes, quote
+from streamproc.formats.numerals import to_number
+from streamproc.formats.reading_options import ReadOptions
+
+
+class RowChoice:
+    """`--where`. Values given for one column are alternatives; every column must match."""
+
+    def __init__(self, header: Header, options: ReadOptions, site: int | None = None) -> None:
+        self._name = header.name
+        self._wanted: dict[int, set[str | float]] = {}
+        self._absent = []
+        for pair in options.where:
+            name, value = (part.strip() for part in pair.split("=", 1))
+            if (column := header.locate(name)) is None:
+                self._absent.append(name)
+            else:
+                self._wanted.setdefault(column, set()).add(_comparable(value))
+        if site is not None and options.site is not None:
+            self._wanted[site] = {_comparable(options.site)}
+        self._header = header
+
+    def insist(self) -> None:
+        """Refuse a table that lacks a column to choose by."""
+        for name in self._absent:
+            self._header.require(name)
+
+    @property
+    def columns(self) -> set[int]:
+        return set(self._wanted)
+
+    def chosen(self, column: Column, count: int, notes: Notes | None = None) -> list[bool]:
+        keep = [True] * count
+        for index, wanted in self._wanted.items():
+            cells = column(index)
+            matching = {cell for cell in set(cells) if _comparable(cell) in wanted}
+            others = [cell for cell, kept in zip(cells, keep, strict=True) if kept and cell not in matching]
+            if notes and others:
+                why = f"not chosen by {self._header.label(index)}"
+                notes.leave_out("row", why, f"{self._name} has {listed(others)}", len(others))
+            keep = [kept and cell in matching for cell, kept in zip(cells, keep, strict=True)]
+        return keep
+
+
+def _comparable(text: str) -> str | float:
+    number = to_number(text, ".")
+    return text.casefold() if number is None else number
+
+
+def listed(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(map(quote, distinct[:12])) + ", ..." * (len(distinct) > 12)
+
+
+def several_sites(name: str, sites: Iterable[str]) -> InputError:
+    return InputError(
+        f"{name} holds several stations ({listed(sites)}): choose one with --site NAME, or give --site all "
+        "if one probe measured at them all"
+    )

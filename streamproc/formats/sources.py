@@ -1,0 +1,90 @@
+"""The files behind the paths that a user names, and the limits on their size."""
+
+import io
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from streamproc.domain.errors import InputError
+from streamproc.formats.notes import OtherKind
+
+MAX_WHOLE_BYTES = 100_000_000  # of a file that must be held whole; spectra in rows stream, at any size
+
+Paths = Path | str | Iterable[Path | str]
+
+# Vendors' detection is unreliable on a few bytes, so it chooses only among what Excel and instruments write.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A file on disk, or the bytes of an upload."""
+
+    name: str
+    content: Path | bytes
+    in_folder: bool = False
+
+    @property
+    def size(self) -> int:
+        return len(self.content) if isinstance(self.content, bytes) else self.content.stat().st_size
+
+    def open(self) -> BinaryIO:
+        return io.BytesIO(self.content) if isinstance(self.content, bytes) else self.content.open("rb")
+
+    def start(self, length: int) -> bytes:
+        with self.open() as file:
+            return file.read(length)
+
+    def check_size(self) -> None:
+        if self.size > MAX_WHOLE_BYTES:
+            raise InputError(
+                f"{self.name} has {self.size:,} bytes; the limit for such a file is {MAX_WHOLE_BYTES:,}. "
+                "Split it, or save spectra in rows as UTF-8 text, which may have any size"
+            )
+
+    def whole(self) -> bytes:
+        self.check_size()
+        return self.start(self.size)
+
+
+def list_sources(paths: Paths) -> list[Source]:
+    """The named files, and all files in the named folders, except hidden ones and Office's lock files."""
+    sources: list[Source] = []
+    for path in map(Path, [paths] if isinstance(paths, Path | str) else paths):
+        if path.is_dir():
+            if not (found := _files_in(path)):
+                raise InputError(f"{path}: the folder holds no files")
+            sources += [Source(str(file), file, in_folder=True) for file in found]
+        elif path.is_file():
+            sources.append(Source(str(path), path))
+        elif path.exists():  # a pipe can be read only once
+            with path.open("rb") as pipe:
+                sources.append(Source(str(path), pipe.read(MAX_WHOLE_BYTES + 1)))
+            sources[-1].check_size()
+        else:
+            raise InputError(f"{path}: there is no such file or folder")
+    return sources
+
+
+def _files_in(top: Path) -> list[Path]:
+    found = []
+    for folder, folders, names in os.walk(top, onerror=_raise):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        found += [Path(folder, name) for name in names if not name.startswith((".", "~$"))]
+    return sorted(path for path in found if path.is_file())
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def decode(data: bytes, name: str, encoding: str | None) -> str:
+    from charset_normalizer import from_bytes
+
+    allowed = [encoding] if encoding else _ENCODINGS
+    best = from_bytes(data, cp_isolation=allowed, threshold=10, preemptive_behaviour=False).best()
+    if best is None:
+        raise OtherKind(f"{name} is not text in {encoding or 'a known encoding'}: check --encoding")
+    return str(best)

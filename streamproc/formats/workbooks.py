@@ -1,0 +1,103 @@
+"""The sheets of an Excel or OpenDocument workbook as text cells, within limits on what it unpacks to."""
+
+import io
+import re
+import zipfile
+import zlib
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+from streamproc.domain.errors import InputError
+from streamproc.formats.notes import OtherKind, quote
+from streamproc.formats.sources import Source
+
+WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+MAX_UNPACKED_BYTES = 400_000_000
+
+_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]{0,200}?\br=["']([A-Za-z]+)(\d{1,12})["'][^<>]{0,200}(?<!/)>""")
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+
+
+def read_sheets(source: Source, wanted: str | None, max_cells: int) -> dict[str, list[list[str]]]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    data = source.whole()
+    try:
+        if data.startswith(b"PK"):
+            _check_archive(source.name, data, max_cells)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        if wanted is None:
+            names = [
+                sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
+            ]
+        elif not (names := [name for name in book.sheet_names if name.casefold() == wanted.casefold()]):
+            listed = ", ".join(map(quote, book.sheet_names[:20]))
+            raise InputError(f"{source.name} has no sheet {quote(wanted)}; it has {listed}")
+        sheets, cells = {}, 0
+        for name in names:
+            sheet = book.get_sheet_by_name(name)
+            if sheet.end is not None:
+                cells += (sheet.end[0] + 1) * (sheet.end[1] + 1)
+                _check_cells(source.name, cells, max_cells)
+                sheets[name] = _as_text(
+                    sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges or []
+                )
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError) as error:
+        raise InputError(
+            f"{source.name} is a damaged or protected workbook ({error}): save it again"
+        ) from None
+    if not sheets:
+        raise OtherKind(f"{source.name} is empty")
+    return sheets
+
+
+def _check_archive(name: str, data: bytes, max_cells: int) -> None:
+    """The library lays a sheet out as a full rectangle, so one far cell could take all memory."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if not {"xl/workbook.xml", "content.xml"} & set(archive.namelist()):
+            raise OtherKind(
+                f"{name} is an archive, not an .xlsx or .ods workbook: unpack it, or save it as one"
+            )
+        if (unpacked := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED_BYTES:
+            raise InputError(f"{name} unpacks to {unpacked:,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
+        for member in archive.infolist():
+            rows, columns, carried = 0, 0, b""
+            with archive.open(member) as part:
+                while chunk := part.read(1 << 22):
+                    if found := _CELL.findall(carried + chunk):
+                        letters, numbers = zip(*found, strict=True)
+                        columns = max(columns, *map(_column_number, set(letters)))
+                        rows = max(rows, *map(int, set(numbers)))
+                        _check_cells(name, rows * columns, max_cells)
+                    carried = chunk[-512:]
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters.upper()[:8])))
+
+
+def _check_cells(name: str, cells: int, max_cells: int) -> None:
+    if cells > max_cells:
+        raise InputError(f"{name} spans more than {max_cells:,} cells, which is the limit: save it as CSV")
+
+
+def _as_text(values: list[list[Any]], merged: list[Any]) -> list[list[str]]:
+    # The library gives a bare date for midnight, which among times of day is one of them.
+    timed = {column for row in values for column, value in enumerate(row) if type(value) is datetime}
+    grid = [[_spell(value, column in timed) for column, value in enumerate(row)] for row in values]
+    for (top, left), (bottom, _) in merged:  # a date or a station merged down over its rows
+        for row in grid[top + 1 : bottom + 1]:
+            if left < len(row):
+                row[left] = row[left] or grid[top][left]
+    return grid
+
+
+def _spell(value: object, among_times: bool) -> str:
+    if isinstance(value, float):
+        text = repr(value).removesuffix(".0")
+        return text + "0" if _LIKE_THOUSANDS.fullmatch(text) else text
+    if isinstance(value, timedelta) and timedelta(0) <= value < timedelta(days=1):
+        return str(value)
+    if type(value) is date and among_times:
+        return f"{value}T00:00:00"
+    return value.isoformat() if isinstance(value, date | time) else str(value).strip()
