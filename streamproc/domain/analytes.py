@@ -91,6 +91,19 @@ def is_known(analyte: str) -> bool:
     return bool(_known(_split_basis(fold(analyte))[0]))
 
 
+def with_fraction(analyte: str, fraction: str) -> str:
+    """The analyte's name where a sheet says in another column whether the sample was filtered."""
+    dissolved = fraction.lower().startswith(("filtered", "dissolved"))
+    words = _split_basis(fold(analyte))[0]
+    if fraction and _slug(words) in ("organic_carbon", "carbon_organic"):
+        total = fraction.lower().startswith(("unfiltered", "total"))
+        return "doc" if dissolved else "toc" if total else f"{analyte} {fraction}"
+    name = _known(words)
+    if not dissolved or name in (*_AS_ELEMENT, *_AS_ELEMENT.values(), "doc", "cod_dissolved"):
+        return analyte
+    return "doc" if name == "toc" else f"{name or analyte} dissolved"
+
+
 def _split_basis(text: str) -> tuple[str, str]:
     match = _STATED_BASIS.search(text)
     return (text.replace(match[0], " "), match[1] or match[2]) if match else (text, "")

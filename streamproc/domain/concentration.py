@@ -21,6 +21,7 @@ class Concentration:
     factor: float  # to mg/L, or to mmol/L if molar
     molar: bool
     basis: str  # what is weighed, if the unit says: the "n" of mg N/L
+    spelled: str
 
 
 def fold(text: str) -> str:
@@ -35,5 +36,5 @@ def find_concentration(text: str) -> tuple[Concentration | None, str]:
     if not (match := _UNIT.search(text)):
         return None, text
     factor = _PREFIXES[match["prefix"]] / _LITRES[match["volume"]]
-    unit = Concentration(factor, match["amount"].startswith("mol"), match["basis"] or "")
+    unit = Concentration(factor, match["amount"].startswith("mol"), match["basis"] or "", match[0])
     return unit, f"{text[: match.start()]} {text[match.end() :]}".strip()

@@ -85,6 +85,7 @@ class Header:
         self.claimed: set[int] = set()
         self.told: dict[int, str] = {}  # the user's word on a column
         self.lacking: list[str] = []  # headers that the user named, but which are not here
+        self.renames: dict[str, str] = {}  # they may be names in a column of analytes
         for pair in options.column:
             meaning, header = (part.strip() for part in pair.split("=", 1))
             if (column := self.locate(header)) is None and (column := self.locate(meaning)) is not None:
@@ -93,6 +94,7 @@ class Header:
                 meaning = header  # given the other way round
             if column is None:
                 self.lacking.append(header)
+                self.renames[fold(header)] = meaning
             else:
                 self.told[column] = meaning.lower() if meaning.lower() in MEANINGS else meaning
         self.claimed |= {column for column, meaning in self.told.items() if meaning == "ignore"}

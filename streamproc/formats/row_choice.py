@@ -15,11 +15,11 @@ class RowChoice:
     def __init__(self, header: Header, options: ReadOptions, site: int | None = None) -> None:
         self._name = header.name
         self._wanted: dict[int, set[str | float]] = {}
-        self._absent = []
+        self.absent = []
         for pair in options.where:
             name, value = (part.strip() for part in pair.split("=", 1))
             if (column := header.locate(name)) is None:
-                self._absent.append(name)
+                self.absent.append(name)
             else:
                 self._wanted.setdefault(column, set()).add(_comparable(value))
         if site is not None and options.site is not None:
@@ -28,7 +28,7 @@ class RowChoice:
 
     def insist(self) -> None:
         """Refuse a table that lacks a column to choose by."""
-        for name in self._absent:
+        for name in self.absent:
             self._header.require(name)
 
     @property

@@ -1,0 +1,142 @@
+"""Lab results from sheets, folders of sheets and uploads."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from streamproc.domain.errors import InputError
+from streamproc.domain.labs import LabResult
+from streamproc.formats.lab_sheets import Entry, read_sheet
+from streamproc.formats.notes import Notes, quote, reported
+from streamproc.formats.reading_options import ALL_SITES, DEFAULTS, ReadOptions
+from streamproc.formats.row_choice import listed, several_sites
+from streamproc.formats.sources import Paths, Source, list_sources
+from streamproc.formats.tables import each_table
+
+BySite = dict[str, list[LabResult]]
+
+
+def read_labs(paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None) -> list[LabResult]:
+    """One station's results, in order of time. What is left out is logged, or put in `notes`."""
+    with reported(notes) as notes:
+        return one_station(_entries(list_sources(paths), options, notes), notes, options)
+
+
+def read_labs_by_site(paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None) -> BySite:
+    """Results under the sheets' own names for their stations; under "" where they name none."""
+    with reported(notes) as notes:
+        return by_site(_entries(list_sources(paths), options, notes), notes)
+
+
+def read_lab_upload(name: str, data: bytes, options: ReadOptions = DEFAULTS) -> tuple[BySite, Notes]:
+    """As `read_labs_by_site`, from a file's bytes, with what was understood and left out."""
+    notes = Notes()
+    return by_site(_entries([Source(name, data)], options, notes), notes), notes
+
+
+def one_station(entries: Sequence[Entry], notes: Notes, options: ReadOptions) -> list[LabResult]:
+    # Bench samples pair by name, so where they were taken does not matter.
+    sites = {
+        entry.site.casefold(): entry for entry in entries if entry.site and entry.result.time is not None
+    }
+    if len(sites) > 1 and options.site != ALL_SITES:
+        names = dict.fromkeys(entry.table.source.name for entry in sites.values())
+        raise several_sites(" with ".join(list(names)[:3]), [entry.site for entry in sites.values()])
+    return _settle(entries, notes)
+
+
+def by_site(entries: Sequence[Entry], notes: Notes) -> BySite:
+    groups: dict[str, list[Entry]] = {}
+    for entry in entries:
+        groups.setdefault(entry.site.casefold(), []).append(entry)
+    return {group[0].site: _settle(group, notes) for group in groups.values()}
+
+
+def _entries(sources: Sequence[Source], options: ReadOptions, notes: Notes) -> list[Entry]:
+    entries = []
+    for source in sources:
+        found = list(each_table(source, options, notes, lambda table: read_sheet(table, options, notes)))
+        entries += _sheets_as_sites(found)
+    if not entries:
+        where = sources[0].name if len(sources) == 1 else f"any of the {len(sources)} files"
+        raise InputError("; ".join([f"there are no lab results in {where}", *notes.lines()[:4]]))
+    if options.site is None:
+        return entries
+    if options.site == ALL_SITES:
+        return [entry._replace(site="") for entry in entries]
+    named = {entry.table.source.name for entry in entries if entry.site}
+    chosen, others = [], []
+    for entry in entries:
+        wanted = entry.site.casefold() == options.site.casefold() or entry.table.source.name not in named
+        (chosen if wanted else others).append(entry)
+    sites = listed(entry.site for entry in others)
+    if not chosen:
+        raise InputError(f"{sources[0].name} has no station {quote(options.site)}; it has {sites}")
+    if others:
+        notes.leave_out("result", "of other stations", sites, len(others))
+    return chosen
+
+
+def _sheets_as_sites(entries: list[Entry]) -> list[Entry]:
+    """Sheets that follow one analyte through the same period are stations, not years or analytes."""
+    spans: dict[str, dict[str, list[int]]] = {}
+    for entry in entries:
+        if entry.table.sheet and not entry.site and entry.result.time is not None:
+            spans.setdefault(entry.result.analyte, {}).setdefault(entry.table.sheet, []).append(
+                entry.result.time
+            )
+    for sheets in spans.values():
+        periods = sorted((min(times), max(times)) for times in sheets.values())
+        if any(later[0] <= earlier[1] for earlier, later in pairwise(periods)):
+            return [entry._replace(site=entry.site or entry.table.sheet) for entry in entries]
+    return entries
+
+
+def _settle(entries: Sequence[Entry], notes: Notes) -> list[LabResult]:
+    """Each result once, under a key of its own that is the same at every reading of these files."""
+    units = Counter((entry.result.analyte, entry.result.unit) for entry in entries)
+    usual = {analyte: unit for (analyte, unit), _ in reversed(units.most_common())}
+    groups: dict[str, list[Entry]] = {}
+    for entry in entries:
+        if entry.result.unit in (usual[entry.result.analyte], "") or not usual[entry.result.analyte]:
+            groups.setdefault(entry.result.key, []).append(entry)
+        else:
+            why = f"{entry.result.analyte} is mostly in {usual[entry.result.analyte]}, and this cannot be converted"
+            notes.leave_out("value", why, f"{entry.table.place(entry.line)}: {quote(entry.result.unit)}")
+    results = [result for group in groups.values() for result in _replicates(group, notes)]
+    return sorted(results, key=lambda result: result.time or 0)
+
+
+def _replicates(group: list[Entry], notes: Notes) -> Iterator[LabResult]:
+    """Results that share a key are repeats, corrections from a later file, or replicates."""
+    kept: list[Entry] = []
+    newest = group[-1].table.source.name
+    values = {
+        (entry.result.value, entry.result.censored) for entry in group if entry.table.source.name == newest
+    }
+    taken: set[tuple[float, str]] = set()
+    for entry in sorted(group, key=lambda entry: entry.converted):
+        value, place = (entry.result.value, entry.result.censored), entry.table.place(entry.line)
+        if entry.table.source.name != newest and value not in values:
+            notes.leave_out("result", "a later file gives another value", place)
+        elif entry.table.source.name != newest or value in taken:
+            notes.leave_out("result", "a repeat", place)
+        elif entry.converted and any(
+            math.isclose(value[0], other.result.value, rel_tol=0.05)
+            and other.spelled_unit != entry.spelled_unit
+            for other in kept[:10]
+        ):
+            notes.leave_out("result", "the same result in another unit", place)
+        else:
+            kept.append(entry)
+            taken.add(value)
+    for number, entry in enumerate(kept, 1):
+        if number == 1 or entry.result.time is None:  # a bench sample must keep its name, to pair by it
+            yield entry.result
+        else:
+            notes.caution(
+                "results that share a time and an analyte are kept as replicates, numbered #2 and on"
+            )
+            yield replace(entry.result, sample=f"{entry.result.sample}#{number}")

@@ -1,0 +1,122 @@
+"""Which row of a lab sheet is its header, and which analyte and unit a header names."""
+
+import re
+from collections.abc import Sequence
+
+from streamproc.domain.analytes import is_known
+from streamproc.domain.concentration import find_concentration, fold
+from streamproc.formats.headers import Header, bare
+from streamproc.formats.numerals import is_number
+from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.row_times import names_time
+from streamproc.formats.tables import Row
+from streamproc.formats.time_spelling import split_time
+
+_OTHER_UNIT = re.compile(
+    r"(?<![a-z])(ntu|fnu|ftu|[um]s[/_]cm|%|°c|deg ?c|(?:mpn|cfu)/100 ?ml|mg/kg|g/kg)(?![a-z])"
+)
+_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]\s*$")
+_DECORATION = re.compile(
+    r"(?<![a-z0-9])(?:lab|laboratory|conc|concentration|value|result|in)(?![a-z0-9])|浓度|含量"
+)
+_NO_ANALYTE = re.compile(
+    r"|x|n|no|nr|num|number|index|idx|row|unnamed\d*|序号|id|\w*(?:sample|site|station|lab|bottle|run)id|\w*code"
+    r"|\w*number|bottle|batch|run|year|month|week|day|doy|hour|minute|lat|lon|long|latitude|longitude|easting"
+    r"|northing|经度|纬度|(?:sample)?depth\w*|dilution\w*|volume|vol|notes?|comments?|remarks?|备注|method|valve"
+    r"|(?:sample|line)no"
+)
+_COMPANION = re.compile(
+    r"(.*?)[ _.-]*(?:(flag|qual|qualifier|remark|rmk|sign|censored)|(lod|loq|mdl|rl|dl|limit)|(units?)"
+    r"|sd|stdev|std|se|error|uncertainty|qc|cv)"
+)
+
+
+def split_header(text: str) -> tuple[str, str]:
+    """The analyte and the unit in a header such as "uMol/L N-NO3", "TSS (mg/L)" or "lab_doc_mg_l"."""
+    text, unit = fold(text[:200]), ""
+    concentration, rest = find_concentration(text)
+    if concentration:
+        unit, text = concentration.spelled, rest
+    elif other := _OTHER_UNIT.search(text):
+        unit, text = (
+            other[1].upper() if other[1].endswith(("tu", "nu")) else other[1],
+            text.replace(other[0], " "),
+        )
+    elif (bracket := _BRACKETS.search(text)) and not is_known(text):
+        unit, text = bracket[1], text[: bracket.start()]
+    text = re.sub(r"\(\W*\)|\[\W*\]", " ", text)
+    plain = _DECORATION.sub(" ", text)
+    return (plain if is_known(plain) or text.startswith("lab_") else text).strip(" _,;:/-"), unit
+
+
+def is_bookkeeping(header: str) -> bool:
+    return bool(_NO_ANALYTE.fullmatch(bare(header))) or names_time(header)
+
+
+def companion(header: str) -> tuple[str, str] | None:
+    """For "COD flag": the column that it speaks of ("" for the one before it), and what it says of it."""
+    if not (match := _COMPANION.fullmatch(re.sub(r"\s*[(\[].*|\.\d+$", "", fold(header[:200])))):
+        return None
+    return bare(match[1]), "censored" if match[2] else "limit" if match[3] else "unit" if match[4] else ""
+
+
+def find_header_row(head: Sequence[Row], options: ReadOptions) -> tuple[list[str], int] | None:
+    """The header's cells, with those of a second header row or a row of units, and the line where it ends."""
+    scores = [_score(row.cells, options) for row in head]
+    if not any(scores):
+        return None
+    at = scores.index(max(scores))
+    cells, line = list(head[at].cells), head[at].line
+    if at and head[at - 1].line == line - 1 and scores[at - 1] and not any(map(names_time, cells)):
+        cells = [
+            cell or head[at - 1].cell(column) for column, cell in enumerate(cells)
+        ]  # under merged headers
+    for row in head[at + 1 : at + 3]:
+        if any(is_number(cell) or split_time(cell) for cell in row.cells):
+            break
+        names = sum(is_known(split_header(cell)[0]) for cell in row.cells)
+        if (
+            not any(
+                find_concentration(cell[:200])[0] or _OTHER_UNIT.search(fold(cell[:200]))
+                for cell in row.cells
+            )
+            and not names
+        ):
+            break
+        if Header(cells, options, "").find("analyte") is not None and names:
+            break  # a first result, which happens to be "not detected"
+        cells += [""] * (len(row.cells) - len(cells))
+        cells = [_merge(cell, row.cell(column)) for column, cell in enumerate(cells)]
+        line = row.line
+    return cells, line
+
+
+def _merge(upper: str, lower: str) -> str:
+    if not lower or lower in (upper, "-", "/"):
+        return upper
+    if is_known(split_header(lower)[0]) or not upper:
+        unit = split_header(upper)[1]
+        return f"{lower} ({unit})" if unit and not split_header(lower)[1] else lower
+    return f"{upper} ({lower.strip('()[]')})"
+
+
+def _score(cells: list[str], options: ReadOptions) -> int:
+    """How many cells read as a lab sheet's headers. A title such as "Date: 2024-05-01" scores nothing."""
+    if sum(map(bool, cells)) < 2 or any(split_time(cell) for cell in cells[:30] if not cell.isdecimal()):
+        return 0
+    header = Header(cells[:2000], options, "")
+    meant = sum(
+        header.find(meaning) is not None for meaning in ("sample", "site", "analyte", "value", "unit")
+    )
+    meant += (
+        len(header.told) + any(map(names_time, header.cells)) + (bool(options.sample_time) or not cells[0])
+    )
+    analytes = sum(
+        bool(unit) or is_known(name) for name, unit in map(split_header, filter(None, header.cells))
+    )
+    numbers = sum(map(is_number, cells[:30]))
+    return (
+        0
+        if numbers and not meant
+        else max(0, 2 * meant + analytes - (not cells[0]) - min(numbers, 2) * (meant < 2))
+    )

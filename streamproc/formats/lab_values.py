@@ -1,0 +1,49 @@
+"""One cell of a lab sheet: a value, a limit that the value lies beyond, or nothing."""
+
+import re
+from typing import Literal, NamedTuple
+
+from streamproc.domain.concentration import find_concentration, fold
+from streamproc.formats.numerals import to_number
+
+Censored = Literal["", "<", ">"]
+
+_BELOW = re.compile(
+    r"(?:<|≤|lt\b|less than).*|u|uj|l|n\.? ?d\.?|n\.?n\.?|b\.?d\.?l?\.?|b?lo[dq]|bql|brl|not? ?-?detect.*|non-? ?detect.*"
+    r"|.*below.*|detected not quantified|未检出|未檢出|低于.*"
+)
+_ABOVE = re.compile(r"(?:>|≥|gt\b|greater than).*|.*above.*|高于.*")
+_NUMBER = re.compile(r"[+-]?[.,]?\d(?:[\d.,']| (?=\d{3}\b))*(?:e[+-]?\d+)?")
+_ESTIMATED = ("", "=", "e", "j", "*", "~")
+_PLACEHOLDERS = (-99.0, -999.0, -999.9, -9999.0, -99999.0, -999999.0)
+
+
+class LabValue(NamedTuple):
+    number: float | None  # None where the cell only says "not detected", or holds a logger's code for nothing
+    censored: Censored = ""
+    unit: str = ""
+
+
+def read_qualifier(text: str) -> Censored:
+    text = fold(text[:100])
+    return "<" if _BELOW.fullmatch(text) else ">" if _ABOVE.fullmatch(text) else ""
+
+
+def read_value(text: str, mark: str | None) -> LabValue | None:
+    """None if the cell is other text.
+
+    >>> read_value("< 0,02", None), read_value("0.004L", None).censored
+    (LabValue(number=0.02, censored='<', unit=''), '<')
+    """
+    if (number := to_number(text, mark)) is not None:
+        return LabValue(None if number in _PLACEHOLDERS else number)
+    text = fold(text[:100])
+    if not (found := _NUMBER.search(text)):
+        return LabValue(None, censored) if (censored := read_qualifier(text)) else None
+    before, after = text[: found.start()].strip(" ("), text[found.end() :].strip(" ()")
+    concentration, rest = find_concentration(after)
+    unit, after = (after, "") if (concentration and not rest) or after == "%" else ("", after)
+    censored = read_qualifier(before) or read_qualifier(after)
+    understood = all(part in _ESTIMATED or read_qualifier(part) for part in (before, after))
+    number = to_number(found[0], mark)
+    return LabValue(number, censored, unit) if understood and number is not None else None
