@@ -8,7 +8,7 @@ import numpy as np
 
 from streamproc.calibration.samples import CENSORING, Samples
 from streamproc.chemometrics.resampling import resample
-from streamproc.domain.arrays import Absorbance, Floats, Indices, Mask, Times
+from streamproc.domain.arrays import Absorbance, Floats, Indices, Mask
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 from streamproc.domain.labs import LabResult
@@ -76,25 +76,20 @@ def on_grid(spectra: Spectra, grid: Grid) -> Spectra:
     return replace(spectra, grid=grid, absorbance=absorbance.astype(np.float32))
 
 
-def near_any(times: Times, sampled: Times, window: int) -> Mask:
-    """Which of `times` lie within the window of one of the sorted `sampled` times."""
-    return np.searchsorted(sampled, times - window) < np.searchsorted(sampled, times + window, side="right")
-
-
 def pair_labs(
     spectra: Spectra, usable: Mask, labs: Iterable[LabResult], window: int = WINDOW, clock_offset: int = 0
 ) -> tuple[dict[str, Samples], list[Unpaired]]:
     """Each analyte's samples, and the results left over. `clock_offset` is the probe's clock less the lab's."""
     named: dict[str, list[int]] = defaultdict(list)
     for row, name in enumerate(spectra.samples or ()):
-        named[_fold(name)].append(row)
+        named[sample_key(name)].append(row)
     paired: dict[str, list[tuple[LabResult, Absorbance]]] = defaultdict(list)
     unpaired = []
     for result in labs:
         if result.withdrawn:
             continue
         pair: Pair | str
-        if rows := named.get(_fold(result.sample)) if result.sample else None:
+        if rows := named.get(sample_key(result.sample)) if result.sample else None:
             good = np.array(rows)[usable[rows]]
             pair = (
                 Pair(good, np.ones(len(good)) / len(good)) if len(good) else "its spectrum has a probe fault"
@@ -112,7 +107,7 @@ def pair_labs(
     return {name: collect(spectra, pairs, clock_offset) for name, pairs in paired.items()}, unpaired
 
 
-def _fold(name: str) -> str:
+def sample_key(name: str) -> str:
     return name.strip().casefold()
 
 

@@ -69,10 +69,28 @@ class PenaltyPath:
 
     def leave_one_out(self, penalties: Floats) -> Floats:
         """A row of residuals for each penalty."""
+        gains, total, sums, alpha = self._solve(penalties)
+        residuals: Floats = (alpha / (self._squares @ gains - sums**2 / total)).T
+        return residuals
+
+    def leave_blocks_out(self, penalties: Floats, blocks: Indices) -> Floats:
+        """A row of residuals for each penalty, by fits on the other blocks, which are labelled from 0."""
+        gains, total, sums, alpha = self._solve(penalties)
+        residuals = np.empty_like(alpha.T)
+        order = np.argsort(blocks, kind="stable")
+        sizes = np.bincount(blocks)[blocks[order]]
+        for size in np.unique(sizes):  # blocks of one size are solved together
+            rows = order[sizes == size].reshape(-1, size)
+            vectors, own = self._vectors[rows], sums.T[:, rows, None]
+            influence = (vectors * gains.T[:, None, None]) @ vectors.mT
+            influence -= own * own.mT / total[:, None, None, None]
+            residuals[:, rows] = np.linalg.solve(influence, alpha.T[:, rows, None])[..., 0]
+        return residuals
+
+    def _solve(self, penalties: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         gains = 1 / (self._eigenvalues + 1 / penalties)
         total = (gains * self._ones**2).sum(axis=0)
         bias = (gains * self._ones * self._values).sum(axis=0) / total
         sums = self._vectors @ (gains * self._ones)
         alpha = self._vectors @ (gains * self._values) - bias * sums
-        residuals: Floats = (alpha / (self._squares @ gains - sums**2 / total)).T
-        return residuals
+        return gains, total, sums, alpha

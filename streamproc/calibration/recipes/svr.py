@@ -1,0 +1,106 @@
+"""`svr`: epsilon-SVR on principal components, with its kernel, C and epsilon chosen on blocks of time."""
+
+import itertools
+import warnings
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import SVR
+
+from streamproc.calibration.equation import Equation, Kernel, Member
+from streamproc.calibration.recipe import Choice, Fit, NotNegative, Positive, Progress, Recipe, Search
+from streamproc.calibration.recipes.published_features import FeatureSettings, learn_features, show_features
+from streamproc.calibration.training import Training
+from streamproc.chemometrics.gaussian_search import usual_distance
+from streamproc.chemometrics.projection import Projection
+from streamproc.domain.arrays import Floats, Indices
+
+_DEGREE = 2
+_STEPS_PER_SAMPLE = 300  # libsvm can take minutes over a large C on noisy data, for a fit that then loses
+
+
+class SvrSettings(FeatureSettings, frozen=True):
+    """What is None is searched for."""
+
+    components: NotNegative = 8.0
+    kernel: Literal["linear", "poly", "rbf"] | None = None
+    penalty: Positive | None = None  # C
+    epsilon: NotNegative | None = None  # in standard deviations of the analyte
+    width: Positive | None = None  # as a multiple of the samples' mean squared distance
+
+
+def _solve(features: Floats, values: Floats, chosen: dict[str, Any]) -> tuple[Any, float]:
+    """A machine fitted to values of unit spread, and that spread."""
+    spread = float(values.std()) or 1.0
+    machine = SVR(
+        kernel=chosen["kernel"],
+        C=chosen["penalty"],
+        epsilon=chosen["epsilon"],
+        gamma=1.0,
+        degree=_DEGREE,
+        coef0=1.0,
+        max_iter=_STEPS_PER_SAMPLE * len(values),
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return machine.fit(features * _scale(features, chosen), values / spread), spread
+
+
+def _scale(features: Floats, chosen: dict[str, Any]) -> float:
+    return float((chosen["width"] * usual_distance(features)) ** -0.5)
+
+
+def choose_svr(
+    features: Floats, values: Floats, folds: Indices, candidates: list[dict[str, Any]], progress: Progress
+) -> Choice:
+    """The candidate (kernel, penalty, epsilon, width) with the least held-out absolute error."""
+    errors = np.zeros(len(candidates))
+    for number, candidate in enumerate(candidates):
+        for held in (folds == fold for fold in np.unique(folds)):
+            machine, spread = _solve(features[~held], values[~held], candidate)
+            predicted = spread * machine.predict(features[held] * _scale(features[~held], candidate))
+            errors[number] += np.abs(predicted - values[held]).sum() / len(values)
+        progress((number + 1) / len(candidates))
+    return Choice(candidates[errors.argmin()], np.minimum.accumulate(errors))
+
+
+def svr_member(steps: Projection, data: Training, chosen: dict[str, Any]) -> Member:
+    """An SVR on the features that `steps` give."""
+    features = steps(data.absorbance)
+    machine, spread = _solve(features, data.values, chosen)
+    scale, centres, weights = (
+        _scale(features, chosen),
+        machine.support_vectors_,
+        spread * machine.dual_coef_[0],
+    )
+    linear = chosen["kernel"] == "linear"
+    member = Member.linear(steps, linear * scale * weights @ centres, spread * machine.intercept_[0])
+    if linear or not len(weights):
+        return member
+    projection, shift = steps.fold()
+    degree = _DEGREE if chosen["kernel"] == "poly" else 0
+    return replace(member, kernel=Kernel(scale * projection, scale * shift, centres, weights, degree))
+
+
+def search(data: Training, settings: SvrSettings, how: Search) -> Choice:
+    candidates = [
+        {"kernel": kernel, "penalty": penalty, "epsilon": epsilon, "width": width}
+        for kernel in ([settings.kernel] if settings.kernel else ["linear", "poly", "rbf"])
+        for penalty, epsilon, width in itertools.product(
+            [settings.penalty] if settings.penalty else [3.0, 30.0, 300.0, 3000.0],
+            [0.02, 0.2] if settings.epsilon is None else [settings.epsilon],
+            [settings.width] if settings.width else [1.0, 10.0] if kernel == "rbf" else [1.0],
+        )
+    ]
+    return choose_svr(
+        learn_features(data, settings).values, data.values, data.blocks(), candidates, how.progress
+    )
+
+
+def fit(data: Training, settings: SvrSettings, chosen: dict[str, Any]) -> Fit:
+    steps, _, shares = learn_features(data, settings)
+    return Fit(Equation(data.grid, (svr_member(steps, data, chosen),)), explained_variance=shares)
+
+
+RECIPE = Recipe(SvrSettings, search, fit, show_features)

@@ -1,0 +1,134 @@
+"""`streamproc calibrate`: models from recorded spectra and lab results."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamproc.cli.options import LabPaths, SpectraPaths, reads_files, refuse_overwriting
+from streamproc.domain.errors import InputError
+from streamproc.domain.times import parse_duration
+from streamproc.domain.units import AbsorbanceUnit
+from streamproc.formats.reading_options import ReadOptions
+
+if TYPE_CHECKING:
+    from streamproc.calibration.gathering import Gathered
+    from streamproc.calibration.model import Model
+
+
+@reads_files
+def command(
+    options: ReadOptions,
+    spectra: SpectraPaths,
+    labs: LabPaths,
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
+    analyte: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this analyte, not all. May repeat.")
+    ] = None,
+    recipe: Annotated[
+        str, typer.Option(metavar="NAME", help="auto, pls, svr, lssvm, pso-lssvm or pca-pso-lssvm.")
+    ] = "auto",
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="A setting of the recipe, as in band=220,400. May repeat."
+        ),
+    ] = None,
+    report: Annotated[Path | None, typer.Option(metavar="HTML", help="Write a report with charts.")] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, help="The same seed gives the same model.")] = 0,
+    window: Annotated[
+        str, typer.Option(metavar="DURATION", help="How far a frame may be from a lab sample's time.")
+    ] = "30min",
+    clock_offset: Annotated[
+        str, typer.Option(metavar="DURATION", help="The probe's clock less the sampler's, as in -1h.")
+    ] = "0",
+) -> None:
+    """Fit a model for each analyte, and say how well it predicts samples that it never saw."""
+    from streamproc.calibration.model_file import save_models
+    from streamproc.calibration.recipe import read_settings
+    from streamproc.cli.progress import progress_bar
+    from streamproc.formats.lab_files import read_labs
+    from streamproc.formats.notes import Notes
+    from streamproc.formats.spectra_files import stream_spectra
+    from streamproc.library import find_samples, fit_analytes
+
+    settings = _settings(assignments or [])
+    read_settings(recipe, settings)
+    _check_outputs(out, report, [*spectra, *labs])
+    notes = Notes()
+    results = read_labs(labs, options, notes)
+    batches = stream_spectra(spectra, options, notes)
+    gathered = find_samples(
+        batches, results, analyte or (), parse_duration(window), parse_duration(clock_offset)
+    )
+    remarks = [*notes.lines(), *gathered.explain_unpaired()]
+    for line in remarks:
+        print(line, file=sys.stderr)
+    with progress_bar() as progress:
+        calibrated = fit_analytes(gathered, bool(analyte), recipe, seed, settings, progress)
+    save_models(out, calibrated.models)
+
+    summary = [*_input_lines(gathered, options), *(f"Skipped: {why}." for why in calibrated.skipped)]
+    print("\n".join(summary))
+    for model in calibrated.models:
+        print("", *_model_lines(model), sep="\n")
+    print(f"\nWrote {out}")
+    if report:
+        from streamproc.reports.calibration import write_calibration_report
+
+        write_calibration_report(report, calibrated.models, [*summary, *remarks])
+        print(f"Wrote {report}")
+
+
+def _settings(assignments: list[str]) -> dict[str, str]:
+    parts = [assignment.partition("=") for assignment in assignments]
+    for key, equals, _ in parts:
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {key!r}")
+    return {key.strip(): value.replace(" ", "") for key, _, value in parts}
+
+
+def _check_outputs(out: Path, report: Path | None, inputs: list[Path]) -> None:
+    for output in filter(None, (out, report)):
+        refuse_overwriting(output, *inputs)
+        if str(output) == "-" or output.is_dir():
+            raise InputError(f"cannot write to {output}: name a file")
+    if report and report.resolve() == out.resolve():
+        raise InputError("--out and --report must be different files")
+
+
+def _input_lines(gathered: "Gathered", options: ReadOptions) -> list[str]:
+    if next(iter(gathered.samples.values())).spectra.unit is AbsorbanceUnit.AU:
+        unit = "AU, over a path of unknown length (--path-mm would give Abs/m)"
+    elif options.unit is None:
+        unit = "Abs/m, assumed wherever a file names no unit (--unit and --path-mm say otherwise)"
+    else:
+        unit = "Abs/m" if options.unit == "abs/m" else f"Abs/m, converted from {options.unit}"
+    paired = sum(map(len, gathered.samples.values()))
+    faults = f", of which {gathered.faulty:,} left out for a probe fault" if gathered.faulty else ""
+    return [
+        f"Spectra: {gathered.spectra:,}{faults}.",
+        f"Absorbance: {unit}.",
+        f"Lab results: {paired:,} paired, {len(gathered.unpaired):,} unpaired.",
+    ]
+
+
+def _model_lines(model: "Model") -> list[str]:
+    assert model.validation
+    errors, values, wavelengths = model.validation.errors, model.samples.values, model.grid.wavelengths
+    relative = "" if errors.mre is None else f", MRE {errors.mre:.1%}"
+    if errors.zero_references:
+        relative += f" (without {errors.zero_references} zeros)"
+    split = "interleaved folds" if model.samples.spectra.times is None else "blocks of time"
+    lines = [
+        f"{len(values)} samples from {values.min():.4g} to {values.max():.4g} {model.unit}; "
+        f"{len(wavelengths)} channels from {wavelengths[0]:g} to {wavelengths[-1]:g} nm",
+        f"Held out by {split}: MAE {errors.mae:.3g}, RMSE {errors.rmse:.3g}, bias {errors.bias:+.2g}, "
+        f"R² {errors.r2:.3f}{relative}",
+        *(f"Note: {note}" for note in model.notes),
+        model.validation.verdict,
+    ]
+    if not model.fit_for_use:
+        lines.append("Every reading from this model will be flagged as suspect.")
+    return [f"{model.analyte} ({model.id})", *(f"  {line}" for line in lines)]

@@ -1,0 +1,55 @@
+"""`streamproc score`: readings for recorded spectra."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamproc.cli.options import SpectraPaths, reads_files, refuse_overwriting
+from streamproc.domain.flags import Flag, Reason, explain
+from streamproc.formats.reading_options import ReadOptions
+
+if TYPE_CHECKING:
+    from streamproc.domain.readings import Readings
+
+
+@reads_files
+def command(
+    options: ReadOptions,
+    model: Annotated[Path, typer.Option("--model", metavar="MODEL", help="A file that `calibrate` wrote.")],
+    spectra: SpectraPaths,
+    out: Annotated[Path, typer.Option(metavar="CSV", help="The file to write, or - for standard output.")],
+) -> None:
+    """Turn recorded spectra into readings, each with its 90% interval and flag."""
+    from streamproc.calibration.model_file import load_models
+    from streamproc.formats.spectra_files import stream_spectra
+    from streamproc.formats.table_writers import write_readings
+    from streamproc.station.recorded import score_spectra
+
+    refuse_overwriting(out, model, *spectra)
+    models = load_models(model)
+    counts: Counter[int] = Counter()
+    rows = write_readings(out, _counted(score_spectra(models, stream_spectra(spectra, options)), counts))
+    good = sum(count for reasons, count in counts.items() if explain(reasons)[0] is Flag.GOOD)
+    print(f"Wrote {rows:,} readings to {out}: {good:,} good", file=sys.stderr)
+    for reason in Reason:
+        if count := sum(count for reasons, count in counts.items() if reasons & reason):
+            flag, words = explain(reason)
+            print(f"  {count:,} {flag.name.lower()}: {words}", file=sys.stderr)
+    if any(reasons & Reason.WRONG_UNIT for reasons in counts):
+        unit = models[0].absorbance_unit
+        print(
+            f"The model expects {unit}: check --unit and --path-mm against its calibration.", file=sys.stderr
+        )
+
+
+def _counted(batches: Iterable["Readings"], counts: Counter[int]) -> Iterator["Readings"]:
+    import numpy as np
+
+    for readings in batches:
+        distinct, numbers = np.unique(readings.reasons, return_counts=True)
+        counts.update(dict(zip(distinct.tolist(), numbers.tolist(), strict=True)))
+        yield readings

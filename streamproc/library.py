@@ -1,0 +1,178 @@
+"""Loading, calibrating and scoring from Python. The `calibrate` and `score` commands do the same through here."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from logging import getLogger
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamproc.calibration.gathering import Gathered, gather_samples
+from streamproc.calibration.model import Model
+from streamproc.calibration.pairing import WINDOW, on_grid
+from streamproc.domain.analytes import standardise
+from streamproc.domain.errors import InputError
+from streamproc.domain.flags import PROBE_FAULTS, explain
+from streamproc.domain.grid import Grid
+from streamproc.domain.labs import LabResult
+from streamproc.domain.readings import Readings
+from streamproc.domain.spectra import Spectra, concatenate
+from streamproc.domain.times import from_datetime, parse_duration
+from streamproc.formats.lab_files import read_labs
+from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.sources import Paths
+from streamproc.formats.spectra_files import read_spectra
+from streamproc.station.quality.checks import ProbeChecks
+from streamproc.station.recorded import score_spectra
+
+log = getLogger(__name__)
+
+
+def load_spectra(paths: Paths, **options: Any) -> Spectra:
+    """Spectra from a file, a folder or a list of them. Options are the commands': `tz`, `unit`, `path_mm`, ...
+
+    Files on several grids come on the grid of the latest, with NaN where an earlier one does not reach.
+    """
+    batches = read_spectra(paths, ReadOptions(**options))
+    if len(batches) == 1:
+        return batches[0]
+    if len({(batch.unit, batch.times is None) for batch in batches}) > 1:
+        raise InputError("these spectra mix AU with Abs/m, or times with names: load each kind by itself")
+    log.warning("the spectra are on %d grids, and were resampled to %s", len(batches), batches[-1].grid)
+    spectra = concatenate([on_grid(batch, batches[-1].grid) for batch in batches])
+    return spectra if spectra.times is None else spectra.take(np.argsort(spectra.times, kind="stable"))
+
+
+def load_labs(paths: Paths, **options: Any) -> list[LabResult]:
+    """Lab results from a sheet, a folder or a list of them."""
+    return read_labs(paths, ReadOptions(**options))
+
+
+def make_spectra(
+    wavelengths: ArrayLike,
+    absorbance: ArrayLike,
+    times: Iterable[datetime] | None = None,
+    samples: Iterable[str] | None = None,
+) -> Spectra:
+    """Spectra from a row of Abs/m each, with `times` that have a zone or the names of `samples`."""
+    grid, rows = Grid(wavelengths), np.ascontiguousarray(np.atleast_2d(np.asarray(absorbance, np.float32)))
+    if rows.shape[1:] != (len(grid),):
+        raise InputError(f"expected a row of {len(grid)} channels for each spectrum, not {rows.shape}")
+    try:
+        moments = None if times is None else np.array([from_datetime(time) for time in times], np.int64)
+    except TypeError:
+        raise InputError("times must be datetimes that have a zone") from None
+    names = None if samples is None else tuple(map(str, samples))
+    if any(column is not None and len(column) != len(rows) for column in (moments, names)):
+        raise InputError(f"expected a time or a name for each of the {len(rows)} spectra")
+    return Spectra(grid, rows, moments, names)
+
+
+def find_samples(
+    spectra: Spectra | Iterable[Spectra],
+    labs: Iterable[LabResult],
+    analytes: Sequence[str] = (),
+    window: int = WINDOW,
+    clock_offset: int = 0,
+) -> Gathered:
+    """Pair the results of these analytes, or of all, with spectra that have no probe fault."""
+    labs = [lab for lab in labs if not lab.withdrawn]
+    present = sorted({lab.analyte for lab in labs})
+    wanted = [name if name in present else standardise(name, "")[0] for name in analytes]
+    if absent := [name for name in wanted if name not in present]:
+        raise InputError(f"the lab results have no {', '.join(absent)}: they have {', '.join(present)}")
+    if window < 0:
+        raise InputError("the pairing window cannot be negative")
+    checks = ProbeChecks()
+    batches = [spectra] if isinstance(spectra, Spectra) else spectra
+    checked = ((batch, (checks.check(batch) & PROBE_FAULTS) == 0) for batch in batches)
+    return gather_samples(
+        checked, [lab for lab in labs if lab.analyte in (wanted or present)], window, clock_offset
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrated:
+    models: tuple[Model, ...]
+    skipped: list[str]  # why an analyte has no model
+
+
+def fit_analytes(
+    gathered: Gathered,
+    every: bool,
+    recipe: str = "auto",
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    progress: Callable[[str, float], None] | None = None,
+) -> Calibrated:
+    """An analyte that cannot be fitted is an error if `every` one was asked for, or if no other can be."""
+    from streamproc.calibration.fitting import tune  # scoring does without SciPy
+
+    analytes = sorted({*gathered.samples, *(left.result.analyte for left in gathered.unpaired)})
+    models, skipped = [], []
+    for analyte in analytes:
+        try:
+            if analyte not in gathered.samples:
+                raise InputError(f"no result of {analyte} could be paired with a spectrum")
+            report = progress and partial(progress, analyte)
+            models.append(tune(gathered.samples[analyte], recipe, seed, settings, report))
+        except InputError as error:
+            if every:
+                raise
+            skipped.append(str(error))
+    if not models:
+        raise InputError("; ".join(list(dict.fromkeys(skipped))[:3]))
+    return Calibrated(tuple(models), skipped)
+
+
+def calibrate(
+    spectra: Spectra | Iterable[Spectra],
+    labs: Iterable[LabResult],
+    analytes: str | Sequence[str] = (),
+    recipe: str = "auto",
+    *,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    window: str = "30min",
+    clock_offset: str = "0",
+    progress: Callable[[str, float], None] | None = None,
+) -> tuple[Model, ...]:
+    """A model for each analyte named, or for all. What was left out or is not fit for use is logged."""
+    analytes = [analytes] if isinstance(analytes, str) else analytes
+    gathered = find_samples(spectra, labs, analytes, parse_duration(window), parse_duration(clock_offset))
+    for line in gathered.explain_unpaired():
+        log.warning("%s", line)
+    calibrated = fit_analytes(gathered, bool(analytes), recipe, seed, settings, progress)
+    for why in calibrated.skipped:
+        log.warning("skipped: %s", why)
+    for model in calibrated.models:
+        if model.validation and not model.fit_for_use:
+            log.warning("%s: %s", model.analyte, model.validation.verdict)
+    return calibrated.models
+
+
+def score(models: Model | Iterable[Model], spectra: Spectra) -> Readings:
+    """Readings with intervals and flags: a row for each analyte, in order of name, and a column per spectrum."""
+    chosen = [models] if isinstance(models, Model) else list(models)
+    return next(score_spectra(chosen, [spectra]))
+
+
+def as_table(readings: Readings) -> dict[str, Any]:
+    """The columns that `streamproc score` writes, ready for `pandas.DataFrame`. Times are UTC."""
+    if readings.times is not None:
+        label, names = "time", readings.times.astype("datetime64[us]")
+    else:
+        label, names = "sample", np.array(readings.samples or range(1, len(readings) + 1))
+    return {
+        label: np.repeat(names, len(readings.analytes)),
+        "analyte": np.tile(readings.analytes, len(readings)),
+        "value": readings.value.T.ravel(),
+        "lower": readings.lower.T.ravel(),
+        "upper": readings.upper.T.ravel(),
+        "flag": readings.flags.T.ravel(),
+        "reason": [explain(reasons)[1] for reasons in readings.reasons.T.ravel().tolist()],
+        "model": np.tile(readings.models, len(readings)),
+    }
