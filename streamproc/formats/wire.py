@@ -23,6 +23,7 @@ from streamproc.domain.units import AbsorbanceUnit, per_metre_factor
 MAX_MESSAGE_BYTES = 2_000_000  # Mosquitto 2.1's default packet limit
 MAX_BATCH = 5_000
 INWARD = ("spectrum", "lab", "event")
+CHECK_TOPIC = "streamproc/@check/event"  # `status` sends itself a message here, which services pass over
 
 _YEAR_2000 = 946_684_800 * times.SECOND
 _FLOAT32 = np.dtype("<f4")
@@ -155,6 +156,8 @@ def _decode_member(kind: str, payload: bytes | Raw, packed: bool, now: int) -> I
         if kind == "lab":
             lab = _parse(payload, _Lab, packed)
             return Item(_lab_result(lab, now), lab, payload)
+        if kind != "event":
+            raise InputError("the topic must be streamproc/<station>/spectrum, /lab or /event")
         event = _parse(payload, _Event, packed)
         return Item(Event(_time(event, now), event.kind, event.text or ""), event, payload)
     except InputError as error:

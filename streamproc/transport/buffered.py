@@ -60,7 +60,7 @@ class BufferedSocket:
 class BufferedClient(Client):
     """paho wraps its socket at this same point for WebSockets."""
 
-    def _create_socket(self) -> BufferedSocket:
+    def _create_socket(self) -> BufferedSocket:  # type: ignore[override]
         return BufferedSocket(cast(socket.socket, super()._create_socket()))
 
     @property

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from paho.mqtt.client import Client, ConnectFlags, DisconnectFlags, MQTTMessage, MQTTv5, MQTTv311
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
@@ -45,6 +45,7 @@ class Connection:
         session: str = "",
         window: int = 20_000,
         dropped_subscriptions: Sequence[str] = (),
+        quiet: bool = False,
     ) -> None:
         self.broker = broker
         self.ready = False  # connected, and subscribed
@@ -54,6 +55,7 @@ class Connection:
         self.unconfirmed = 0  # published, and not yet acknowledged by the broker
         self.refused = 0  # published, and refused (only MQTT 5 tells)
         self._subscriptions, self._dropped = subscriptions, dropped_subscriptions
+        self._log = log.log if not quiet else lambda *_: None
         self._inbox: list[Message] = []
         self._inbox_bytes = 0
         self._retry_s, self._next_try, self._answer_due = _FIRST_RETRY_S, 0.0, 0.0
@@ -97,8 +99,10 @@ class Connection:
 
     def publish(self, topic: str, payload: bytes) -> None:
         """Queue a message. It is kept in memory, across reconnects, until the broker acknowledges it."""
-        self._client.publish(topic, payload, qos=1)
-        self.unconfirmed += 1
+        if self._client.publish(topic, payload, qos=1).rc == MQTTErrorCode.MQTT_ERR_QUEUE_SIZE:
+            self.refused += 1  # all 65,535 packet ids are in use
+        else:
+            self.unconfirmed += 1
 
     def flush(self) -> None:
         if (stream := self._client.stream) is not None:
@@ -130,11 +134,11 @@ class Connection:
 
     def _report(self, problem: str) -> None:
         if problem != self.problem:
-            log.warning("waiting for the broker at %s: %s", self.broker, problem)
+            self._log(logging.WARNING, "waiting for the broker at %s: %s", self.broker, problem)
         self.ready, self.problem = False, problem
 
     def _become_ready(self) -> None:
-        log.info("connected to the broker at %s", self.broker)
+        self._log(logging.INFO, "connected to the broker at %s", self.broker)
         self.ready, self.problem, self._retry_s = True, "", _FIRST_RETRY_S
 
     def _on_connect(self, client: Client, _: Any, flags: ConnectFlags, code: ReasonCode, __: Any) -> None:
@@ -164,7 +168,7 @@ class Connection:
         self.refused += code.is_failure
 
     def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
-        payload = message.payload
+        payload = bytes(message.payload)
         self._inbox_bytes += len(payload)
         self._inbox.append(Message(message.topic, payload, message.retain, message.mid, self.links))
 

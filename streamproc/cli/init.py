@@ -1,0 +1,23 @@
+"""`streamproc init`"""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamproc.cli.station_options import CONFIG_FILE
+from streamproc.domain.errors import InputError
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")] = Path(),
+) -> None:
+    """Write a commented streamproc.toml."""
+    path = folder / CONFIG_FILE
+    if path.exists():
+        raise InputError(f"{path} is there already, and was left as it is")
+    folder.mkdir(parents=True, exist_ok=True)
+    path.touch(mode=0o600)  # passwords may be put in it
+    path.write_bytes((files("streamproc.service") / CONFIG_FILE.name).read_bytes())
+    print(f"Wrote {path}. Start the service with: streamproc run --config {path}")

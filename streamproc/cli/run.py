@@ -1,0 +1,15 @@
+"""`streamproc run`"""
+
+from streamproc.cli.long_running import JsonLogs, start_logging, stop_on_signal
+from streamproc.cli.station_options import CONFIG_FILE, ConfigPath, open_config
+
+
+def command(config_path: ConfigPath = CONFIG_FILE, log_json: JsonLogs = False) -> None:
+    """Run the service: frames in by MQTT, readings out to InfluxDB. Prints `ready` once it takes frames."""
+    config = open_config(config_path)
+    start_logging(log_json)
+    stop = stop_on_signal()
+    from streamproc.service.service import Service
+
+    with Service(config) as service:
+        service.run(stop, lambda: print(f"ready: taking frames from {service.vitals().broker}", flush=True))

@@ -1,0 +1,84 @@
+"""What an operator can ask of the store's one writer."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from streamproc.domain.events import Event
+from streamproc.domain.labs import LabResult
+
+
+class PackedReadings(Struct, gc=False):
+    """Readings as the store keeps them."""
+
+    lineup: bytes
+    times: list[int]
+    points: list[bytes]
+
+
+class _Command(Struct, tag=True):
+    pass
+
+
+class AddLabs(_Command):
+    results: dict[str, list[LabResult]]  # by station
+
+
+class AddEvent(_Command):
+    station: str
+    event: Event
+
+
+class InstallModels(_Command):
+    """Gives the number of the station's last decision before this, as do the next two."""
+
+    station: str
+    path: str
+    analytes: list[str]  # empty for all in the file
+    provisional: bool
+
+
+class InstallUv254(_Command):
+    station: str
+    analyte: str
+    unit: str
+    slope: float
+    intercept: float
+    error: float
+
+
+class SteerModel(_Command):
+    station: str
+    analyte: str
+    action: Literal["pin", "unpin", "rollback", "retune"]
+    version: str | None = None  # a number or a model id
+
+
+class StartRevision(_Command):
+    """Gives the number of a new revised series."""
+
+    station: str
+
+
+class AddRevised(_Command):
+    station: str
+    revision: int
+    readings: list[PackedReadings]
+
+
+class RetryQuarantined(_Command):
+    """Gives how many were refused again."""
+
+    numbers: list[int]
+
+
+Command = (
+    AddLabs
+    | AddEvent
+    | InstallModels
+    | InstallUv254
+    | SteerModel
+    | StartRevision
+    | AddRevised
+    | RetryQuarantined
+)

@@ -1,0 +1,168 @@
+"""The service's configuration file."""
+
+import ipaddress
+from collections.abc import Iterator
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
+
+from streamproc.domain.analytes import standardise
+from streamproc.domain.station_id import check_station_id
+from streamproc.domain.times import DAY, HOUR
+from streamproc.formats.config_file import (
+    Address,
+    ConfigFile,
+    Duration,
+    Offset,
+    RelativePath,
+    Section,
+    load_config_file,
+)
+from streamproc.station.settings import Limit, StationSettings
+from streamproc.transport.settings import BrokerSection
+
+_SILENT_AFTER = 2 * HOUR  # twice the longest usual interval between frames
+_SHORTEST_KEEP = 30 * DAY  # a lab result must still find its frames
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _check_web_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or " " in url:
+        raise ValueError("must look like http://host:port or https://host")
+    if parts.username or parts.password:
+        raise ValueError("must not hold a user or password")
+    return url
+
+
+class MqttSection(BrokerSection):
+    listen: Address = Field("127.0.0.1:1883")  # type: ignore[assignment]  # the embedded broker's
+    client_id: str | None = None
+    window: int = Field(20_000, ge=1, le=65_535)
+    subscribe: Literal["all", "configured"] = "all"
+    publish_readings: bool = False
+
+    @field_validator("listen")
+    @classmethod
+    def _stay_on_loopback(cls, address: tuple[str, int]) -> tuple[str, int]:
+        if not is_loopback(address[0]) or ":" in address[0]:
+            raise ValueError("the embedded broker has no passwords, so it listens on 127.0.0.1 only")
+        return address
+
+
+class InfluxSection(Section):
+    url: Annotated[str, AfterValidator(_check_web_url)] = "http://127.0.0.1:8086"
+    bucket: str = Field("water", min_length=1)
+    api: Literal["v1", "v2"] = "v2"
+    org: str = "streamproc"
+    token: SecretStr | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+    ca_file: RelativePath | None = None
+
+    @field_validator("token")
+    @classmethod
+    def _fit_a_header(cls, token: SecretStr | None) -> SecretStr | None:
+        if token and not (token.get_secret_value().isascii() and token.get_secret_value().isprintable()):
+            raise ValueError("has a line break or another character that no token has")
+        return token
+
+
+class ConsoleSection(Section):
+    listen: Address = Field("127.0.0.1:8050")  # type: ignore[assignment]
+
+
+class AlarmsSection(Section):
+    webhook: SecretStr | None = None
+    disk_low_mb: int = Field(1000, ge=0)
+
+    @field_validator("webhook")
+    @classmethod
+    def _check_webhook(cls, url: SecretStr | None) -> SecretStr | None:
+        return url and SecretStr(_check_web_url(url.get_secret_value()))
+
+
+class FitsSection(Section):
+    workers: int = Field(1, ge=1, le=256)
+    timeout: Duration = Field("15min")  # type: ignore[assignment]
+
+
+class StationSection(Section):
+    """What is left out comes from [defaults], and then from StationSettings."""
+
+    model: RelativePath | None = None
+    provisional: bool | None = None
+    silent_after: Duration | None = None
+    limits: dict[str, float | dict[str, float]] | None = None
+    pairing_window: Offset | None = None
+    clock_offset: Offset | None = None
+    seed: int | None = None
+    recipe: str | None = None
+    recipe_settings: dict[str, Any] | None = None
+    min_samples: int | None = None
+    max_samples: int | None = None
+    samples_per_month: int | None = None
+    lab_overdue: Offset | None = None
+
+    @property
+    def settings(self) -> StationSettings:
+        given = self.model_dump(
+            include={field.name for field in fields(StationSettings)} - {"limits"}, exclude_none=True
+        )
+        return StationSettings(**given, limits=tuple(self._ladder()))
+
+    def _ladder(self) -> Iterator[Limit]:
+        for analyte, classes in (self.limits or {}).items():
+            for name, above in classes.items() if isinstance(classes, dict) else [("", classes)]:
+                yield Limit(standardise(analyte, "")[0], above, name)
+
+
+class Config(ConfigFile):
+    state_dir: RelativePath = Path("state")
+    max_stations: int = Field(10_000, ge=1)
+    keep_frames: Duration | None = None
+    mqtt: MqttSection = Field(default_factory=MqttSection)
+    influxdb: InfluxSection | None = None
+    console: ConsoleSection = Field(default_factory=ConsoleSection)
+    alarms: AlarmsSection = Field(default_factory=AlarmsSection)
+    fits: FitsSection = Field(default_factory=FitsSection)
+    defaults: StationSection = Field(default_factory=StationSection)
+    stations: dict[Annotated[str, AfterValidator(check_station_id)], StationSection] = Field(
+        default_factory=dict
+    )
+
+    def station(self, name: str) -> StationSection:
+        """A station's own keys over the defaults."""
+        own = self.stations.get(name)
+        return self.defaults.model_copy(update=own.model_dump(exclude_none=True)) if own else self.defaults
+
+    def silent_after(self, name: str) -> int:
+        return (
+            self.stations.get(name, self.defaults).silent_after or self.defaults.silent_after or _SILENT_AFTER
+        )
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.keep_frames is not None and self.keep_frames < _SHORTEST_KEEP:
+            raise ValueError("keep_frames: must be at least 30d, so that a late lab result finds its frames")
+        if self.mqtt.subscribe == "configured" and not self.stations:
+            raise ValueError('mqtt.subscribe is "configured", but there is no [stations.<id>]')
+        for name in ("", *self.stations):
+            try:
+                _ = self.station(name).settings
+            except ValueError as error:
+                raise ValueError(f"{f'stations.{name}' if name else 'defaults'}: {error}") from None
+        return self
+
+
+def load_config(path: Path) -> Config:
+    return load_config_file(Config, path)

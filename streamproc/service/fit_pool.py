@@ -1,0 +1,131 @@
+"""Fits run in other processes, so that neither their work nor their death can touch a frame."""
+
+import itertools
+import multiprocessing
+import os
+import queue
+import signal
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from streamproc.station.fits import FitRequest, FitResult, run_fit
+
+_IDLE_S = 600.0  # a station needs a fit about once a week, and a worker holds some 200 MB
+_NICENESS = 15
+
+Deliver = Callable[[str, FitRequest, FitResult | str], object]  # a string says why the fit failed
+
+
+def attempt(request: FitRequest) -> FitResult | str:
+    try:
+        return run_fit(request)
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+
+
+class FitPool:
+    """Requests queue, cheap refits ahead of swarms, for a fixed number of workers that start on demand."""
+
+    def __init__(self, workers: int, timeout_s: float, deliver: Deliver) -> None:
+        self._waiting: queue.PriorityQueue[tuple[int, int, Any]] = queue.PriorityQueue()
+        self._order = itertools.count()
+        self._timeout_s, self._deliver = timeout_s, deliver
+        self._closed = False
+        self._workers = [_Worker() for _ in range(workers)]
+        self.threads = [
+            threading.Thread(target=self._serve, args=(worker,), name="fit worker", daemon=True)
+            for worker in self._workers
+        ]
+        for thread in self.threads:
+            thread.start()
+
+    def submit(self, station: str, request: FitRequest) -> None:
+        self._waiting.put((int(request.slow), next(self._order), (station, request)))
+
+    @property
+    def pending(self) -> int:
+        return self._waiting.unfinished_tasks
+
+    def close(self) -> None:
+        """Unfinished fits are dropped: stations ask for them again after a restart."""
+        self._closed = True
+        for worker in self._workers:
+            self._waiting.put((-1, next(self._order), None))
+            worker.interrupt()
+        for thread in self.threads:
+            thread.join(5.0)
+
+    def _serve(self, worker: "_Worker") -> None:
+        while not self._closed:
+            try:
+                job = self._waiting.get(timeout=_IDLE_S)[2]
+            except queue.Empty:
+                worker.end()
+                continue
+            if job is not None:
+                station, request = job
+                outcome = worker.fit(request, self._timeout_s)
+                if not self._closed:
+                    self._deliver(station, request, outcome)
+            self._waiting.task_done()
+        worker.end()
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self._running: tuple[BaseProcess, Connection] | None = None
+
+    def fit(self, request: FitRequest, timeout_s: float) -> FitResult | str:
+        # A timer, since a stopped process blocks the send as well as the answer.
+        overdue = threading.Timer(timeout_s, self.interrupt)
+        overdue.daemon = True
+        overdue.start()
+        try:
+            pipe = self._pipe()
+            pipe.send(request)
+            outcome: FitResult | str = pipe.recv()
+        except (EOFError, OSError):
+            self.end()
+            return f"it took over {timeout_s:g} s" if not overdue.is_alive() else "its process died"
+        finally:
+            overdue.cancel()
+        return outcome
+
+    def _pipe(self) -> Connection:
+        if self._running and not self._running[0].is_alive():
+            self.end()
+        if self._running is None:
+            context = multiprocessing.get_context("spawn")  # a fork would inherit the store's connection
+            ours, theirs = context.Pipe()
+            process = context.Process(target=_work, args=(theirs,), name="streamproc fit", daemon=True)
+            process.start()
+            theirs.close()
+            self._running = process, ours
+        return self._running[1]
+
+    def interrupt(self) -> None:
+        if running := self._running:
+            running[0].kill()
+
+    def end(self) -> None:
+        if running := self._running:
+            self._running = None
+            running[0].kill()
+            running[0].join()
+            running[1].close()
+
+
+def _work(pipe: Connection) -> None:
+    from threadpoolctl import threadpool_limits
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the service, which then ends us
+    os.nice(_NICENESS)
+    threadpool_limits(1)
+    try:
+        while True:
+            pipe.send(attempt(pipe.recv()))
+    except (EOFError, OSError):  # the service is gone
+        return

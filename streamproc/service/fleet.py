@@ -1,0 +1,122 @@
+"""The stations of one store, kept in step with its transactions."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from streamproc.calibration.model_file import load_models
+from streamproc.domain.errors import InputError
+from streamproc.domain.station_id import check_station_id
+from streamproc.domain.times import EARLIEST
+from streamproc.service.config import Config
+from streamproc.service.store.database import Store
+from streamproc.service.store.ledger import StoreLedger
+from streamproc.service.store.models import model_versions
+from streamproc.station.fits import FitRequest, FitResult
+from streamproc.station.station import Station
+
+log = logging.getLogger(__name__)
+
+_FIRST_MODEL = "configured model"
+
+
+@dataclass(slots=True)
+class Member:
+    station: Station
+    ledger: StoreLedger
+    newest: int  # no stored frame is later, so a later one needs no look-up to be known as new
+
+
+class Fleet:
+    def __init__(self, store: Store, config: Config) -> None:
+        self.store, self._config = store, config
+        self._members: dict[str, Member] = {}
+        self._touched: dict[str, Member] = {}
+        self._unloaded: set[str] = set()
+        self._wanted: list[tuple[str, FitRequest]] = []
+        self._load_models = lru_cache(maxsize=4)(load_models)  # many stations may start from one file
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """If it fails, the stations that took part are built again from what the store still holds."""
+        try:
+            with self.store.transaction():
+                for name in self._unloaded:  # at once, so that they ask again for the fits they were due
+                    if self.store.has_station(name):
+                        self.member(name)
+                yield
+                wanted = [
+                    (name, request)
+                    for name, member in self._touched.items()
+                    for request in member.station.fits_wanted()
+                ]
+                for member in self._touched.values():
+                    member.station.checkpoint()
+        except BaseException:
+            for name in self._touched:
+                del self._members[name]
+            self._unloaded = set(self._touched)
+            raise
+        else:
+            self._unloaded.clear()
+            self._wanted += wanted
+        finally:
+            self._touched.clear()
+
+    def member(self, name: str, create: bool = False) -> Member:
+        """A station, for use inside a transaction."""
+        if member := self._members.get(name):
+            self._touched[name] = member
+            return member
+        if (create or name in self._config.stations) and not self.store.has_station(name):
+            self._create(name)
+        section, newest = self._config.station(name), self.store.station(name).newest
+        ledger = StoreLedger(self.store, name)
+        member = Member(Station(ledger, section.settings), ledger, EARLIEST if newest is None else newest)
+        self._members[name] = self._touched[name] = member
+        if section.model and ledger.recall(_FIRST_MODEL) != section.model.name.encode():
+            self._install_first(name, section.model, bool(section.provisional))
+        return member
+
+    def _create(self, name: str) -> None:
+        check_station_id(name)
+        limit = self._config.max_stations
+        if name not in self._config.stations and self.store.last_id("stations") >= limit:
+            raise InputError(f"there are {limit:,} stations already; raise max_stations to take more")
+        self.store.add_station(name)
+
+    def _install_first(self, name: str, path: Path, provisional: bool) -> None:
+        member, models = self._members[name], self._load_models(path)
+        modelled = {version.analyte for version in model_versions(self.store, member.ledger.id)}
+        if fresh := [model for model in models if model.analyte not in modelled]:
+            member.station.install(fresh, provisional=provisional)
+        if len(fresh) < len(models):
+            log.warning("%s keeps the models it has; `streamproc models install` puts in %s", name, path)
+        member.ledger.remember(_FIRST_MODEL, path.name.encode())
+
+    def load_all(self) -> None:
+        """Bring every station into memory. A bad model file shows now, not at some station's first frame."""
+        if self._config.defaults.model:
+            self._load_models(self._config.defaults.model)
+        for name in (*self._config.stations, *(station.name for station in self.store.stations())):
+            self.member(name)
+
+    def take_fit(self, name: str, request: FitRequest, outcome: FitResult | str) -> None:
+        station = self.member(name).station
+        if isinstance(outcome, str):
+            log.warning("a fit for %s failed, and its model stays: %s", name, outcome)
+            station.fit_failed(request, outcome)
+        else:
+            station.take_fit(outcome)
+
+    def fits_wanted(self) -> list[tuple[str, FitRequest]]:
+        """What committed transactions have asked for since the last call."""
+        wanted, self._wanted = self._wanted, []
+        return wanted
+
+    def is_fitting(self, name: str) -> bool:
+        member = self._members.get(name)
+        return name in self._unloaded or (member is not None and member.station.fits_pending > 0)

@@ -1,0 +1,109 @@
+"""Carrying out operators' commands, inside the writer's transaction."""
+
+from pathlib import Path
+from typing import assert_never
+
+from streamproc.calibration.model import linear_model
+from streamproc.calibration.model_file import load_models
+from streamproc.domain import times
+from streamproc.domain.errors import InputError
+from streamproc.domain.records import Decision
+from streamproc.formats.wire import check_clock
+from streamproc.service import commands
+from streamproc.service.fleet import Fleet, Member
+from streamproc.service.intake import Intake
+from streamproc.service.model_history import find_version
+from streamproc.service.store import points, quarantine
+from streamproc.transport.connection import Message
+
+
+def carry_out(fleet: Fleet, command: commands.Command) -> int:
+    """Raises InputError for a command that cannot be followed. Gives 0 unless the command says otherwise."""
+    match command:
+        case commands.AddLabs():
+            _add_labs(fleet, command)
+        case commands.AddEvent(station, event):
+            _check_time(event.time, "the event")
+            fleet.member(station).station.take_event(event)
+        case commands.InstallModels() | commands.InstallUv254() | commands.SteerModel():
+            member = fleet.member(command.station)
+            earlier = member.ledger.records(Decision, limit=1)
+            if isinstance(command, commands.SteerModel):
+                _steer(member, command)
+            else:
+                _install(member, command)
+            return earlier[0].number if earlier else 0
+        case commands.StartRevision(station):
+            name = f"revisions:{fleet.store.station(station).id}"
+            revision = int(fleet.store.setting(name) or 0) + 1
+            fleet.store.set_setting(name, revision)
+            return revision
+        case commands.AddRevised(station, revision, batches):
+            for readings in batches:
+                points.add_readings(fleet.store, fleet.store.station(station).id, readings, revision)
+        case commands.RetryQuarantined(numbers):
+            return _retry(fleet, numbers)
+        case _:
+            assert_never(command)
+    return 0
+
+
+def _check_time(moment: int | None, what: str) -> None:
+    if moment is None:
+        raise InputError(f"{what} has no time, so it cannot be matched with a station's frames")
+    try:
+        check_clock(moment, times.now())
+    except InputError as error:
+        raise InputError(f"{what} at {times.format_time(moment)}: {error}") from None
+
+
+def _add_labs(fleet: Fleet, command: commands.AddLabs) -> None:
+    for name, results in command.results.items():
+        for result in results:
+            _check_time(result.time, f"the {result.analyte} result {result.sample}".strip())
+        station = fleet.member(name).station
+        for result in sorted(results, key=lambda result: result.time or 0):
+            station.take_lab(result)
+
+
+def _install(member: Member, command: commands.InstallModels | commands.InstallUv254) -> None:
+    if isinstance(command, commands.InstallUv254):
+        equation = linear_model(
+            command.analyte, command.unit, {254: command.slope}, command.intercept, command.error
+        )
+        member.station.install([equation], provisional=True)
+        return
+    models = {model.analyte: model for model in load_models(Path(command.path))}
+    if missing := [analyte for analyte in command.analytes if analyte not in models]:
+        raise InputError(f"{command.path}: it has no model of {missing[0]}, only of {', '.join(models)}")
+    chosen = [models[analyte] for analyte in command.analytes or models]
+    member.station.install(chosen, provisional=command.provisional)
+
+
+def _steer(member: Member, command: commands.SteerModel) -> None:
+    station = member.station
+    model = find_version(member.ledger, command.analyte, command.version).model if command.version else None
+    match command.action:
+        case "pin":
+            station.pin(command.analyte, model)
+        case "unpin":
+            station.unpin(command.analyte)
+        case "rollback":
+            station.rollback(command.analyte, model)
+        case "retune":
+            station.retune(command.analyte)
+
+
+def _retry(fleet: Fleet, numbers: list[int]) -> int:
+    messages = []
+    for number in numbers:
+        held = quarantine.held_payload(fleet.store, number)
+        if held[0] == quarantine.REJECTED_TOPIC:
+            raise InputError(
+                f"entry {number} is a line that InfluxDB rejected: `streamproc resend` sends it again"
+            )
+        quarantine.release(fleet.store, number)
+        messages.append(Message(*held))
+    intake = Intake(fleet, times.now())
+    intake.take(messages)
+    return intake.counts["refused"]

@@ -1,0 +1,38 @@
+"""Writing a revised series. The caller's process does the scoring, so live frames never wait for it."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+from streamproc.calibration.model import Model
+from streamproc.domain.errors import InputError
+from streamproc.service.commands import AddRevised, PackedReadings, StartRevision
+from streamproc.service.config import Config
+from streamproc.service.store import points
+from streamproc.service.store.database import Store
+from streamproc.service.store.ledger import StoreLedger
+from streamproc.service.submit import submit
+from streamproc.station.rescore import rescore
+
+_FRAMES_AT_ONCE = 5_000
+
+
+def write_revision(
+    config: Config, station: str, start: int, end: int, models: Sequence[Model], correct_fouling: bool
+) -> tuple[int, int]:
+    """The revision's number, and how many frames it covers."""
+    with Store(config.state_dir) as store:
+        days = rescore(
+            StoreLedger(store, station), config.station(station).settings, start, end, models, correct_fouling
+        )
+        if (first := next(days, None)) is None:
+            raise InputError(f"{station} has no frames in that period")
+        revision, frames = submit(config, StartRevision(station)), 0
+        waiting: list[PackedReadings] = []
+        for readings in chain([first], days):
+            waiting.append(points.pack(readings))
+            frames += len(readings)
+            if sum(len(packed.times) for packed in waiting) >= _FRAMES_AT_ONCE:
+                submit(config, AddRevised(station, revision, waiting))
+                waiting = []
+        submit(config, AddRevised(station, revision, waiting))
+    return revision, frames

@@ -1,0 +1,278 @@
+"""The service's main loop. This thread alone reads MQTT, drives the stations and writes the store."""
+
+import logging
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from streamproc.domain import times
+from streamproc.domain.errors import InputError
+from streamproc.formats.wire import topic
+from streamproc.service import systemd
+from streamproc.service.announcer import Announcer
+from streamproc.service.commands import Command
+from streamproc.service.config import Config
+from streamproc.service.control import ControlServer, Vitals
+from streamproc.service.feed import Feed
+from streamproc.service.fit_pool import FitPool
+from streamproc.service.fleet import Fleet
+from streamproc.service.influx_feed import InfluxFeed
+from streamproc.service.intake import Echo, Intake
+from streamproc.service.mailbox import Mailbox
+from streamproc.service.operations import carry_out
+from streamproc.service.retention import prune
+from streamproc.service.round_trip import round_trips
+from streamproc.service.store import quarantine
+from streamproc.service.store.database import Store
+from streamproc.service.store.lock import try_lock
+from streamproc.service.subscription import session_id, subscribe
+from streamproc.service.warm_up import warm_up
+from streamproc.service.watch import Watch
+from streamproc.service.webhook import Webhook
+from streamproc.station.fits import FitRequest, FitResult
+from streamproc.transport.connection import Message
+
+if TYPE_CHECKING:
+    from streamproc.service.embedded_broker import EmbeddedBroker
+
+log = logging.getLogger(__name__)
+
+_POLL_S = 0.25
+_SAVE_EVERY_S = 1.0
+_WATCH_EVERY_S = 10.0
+_STORE_RETRY_S = 1.0
+_STALLED_S = 120.0
+_COMMAND_S = 600.0
+
+
+class Service:
+    """Enter it, then `run` it, in one thread. `submit` and `vitals` are for any thread."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.workers: list[threading.Thread] = []  # the service is unhealthy once any of these has died
+        self._started = times.now()
+        self._mailbox = Mailbox()
+        self._feeds: list[Feed] = []
+        self._influx: InfluxFeed | None = None
+        self._embedded: EmbeddedBroker | None = None
+        self._echoes: list[Echo] = []
+        self._saved: dict[str, int] = {}
+        self._store_problem = ""
+        self._last_turn = self._next_save = self._next_watch = time.monotonic()
+        self._subscribed_on = 0
+
+    def __enter__(self) -> "Service":
+        with ExitStack() as stack:
+            self._open(stack)
+            self._closing = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.close()
+
+    def _open(self, stack: ExitStack) -> None:
+        config = self.config
+        lock = try_lock(config.state_dir)
+        if lock is None:
+            raise InputError(f"{config.state_dir}: another streamproc is using this state folder")
+        stack.enter_context(lock)
+        stack.callback(self._mailbox.close)
+        self._store = store = stack.enter_context(Store(config.state_dir, write=True))
+        self._fleet = Fleet(store, config)
+        with self._fleet.transaction():
+            self._fleet.load_all()
+            self._announcer = Announcer(store, config.mqtt.publish_readings)
+            if config.influxdb:
+                self._influx = InfluxFeed(store, config.state_dir, config.influxdb, self._reject_lines)
+                self._feeds.append(self._influx)
+            if config.alarms.webhook:
+                self._feeds.append(Webhook(store, config.state_dir, config.alarms.webhook.get_secret_value()))
+            broker = config.mqtt.broker
+            if broker is None:
+                from streamproc.service.embedded_broker import EmbeddedBroker
+
+                self._embedded = EmbeddedBroker(config.mqtt.listen, session_id(store, config))
+                broker = self._embedded.broker
+            self.connection = subscribe(store, config, broker)
+        warm_up()
+        self._watch = Watch(store, config, self._started)
+        stack.callback(self._attempt, self._save_cursors)
+        self._fits = FitPool(config.fits.workers, config.fits.timeout / times.SECOND, self._deliver_fit)
+        stack.callback(self._fits.close)
+        self.workers += self._fits.threads
+        control = ControlServer(config.state_dir, self.submit, self.vitals)
+        for worker in (*self._feeds, control, self._embedded):
+            if worker is not None:
+                worker.start()
+                stack.callback(worker.stop)
+                self.workers.append(worker)
+        stack.callback(self.connection.close)
+
+    def run(self, stop: threading.Event, on_ready: Callable[[], object] = lambda: None) -> None:
+        systemd.notify("READY=1")  # a broker that is down is waited for, and is no reason to be restarted
+        while not stop.is_set():
+            self._turn(stop)
+            if self.connection.ready and self._subscribed_on != self.connection.links:
+                first, self._subscribed_on = not self._subscribed_on, self.connection.links
+                self._note_subscribed()
+                if first:
+                    on_ready()
+        # The embedded broker's queue dies with it, and its publishers have had their acknowledgements.
+        deadline = time.monotonic() + 60
+        while self._embedded and not self._store_problem and self._turn(stop) and time.monotonic() < deadline:
+            pass
+
+    def submit(self, command: Command) -> int:
+        return self._mailbox.post(partial(carry_out, self._fleet, command)).result(_COMMAND_S)
+
+    def vitals(self, check: bool = False) -> Vitals:
+        stalled = time.monotonic() - self._last_turn > _STALLED_S
+        return Vitals(
+            started=self._started,
+            broker=f"{self.connection.broker}{' (embedded)' if self._embedded else ''}",
+            broker_problem=self.connection.problem,
+            influxdb_problem=self._influx.problem if self._influx else "",
+            store_problem=self._store_problem,
+            fits_pending=self._fits.pending,
+            dead_workers=[worker.name for worker in self.workers if not worker.is_alive()]
+            + ["intake"] * stalled,
+            round_trips=round_trips(self.connection.broker, self.config.influxdb) if check else {},
+        )
+
+    def _turn(self, stop: threading.Event) -> bool:
+        """One round of everything. True if messages came."""
+        messages = self.connection.poll(_POLL_S, wake=self._mailbox.fileno())
+        while messages and not self._attempt(partial(self._take, messages)):
+            self._beat()
+            if stop.wait(_STORE_RETRY_S):
+                break  # never acknowledged, so the broker still has them
+        self._answer_post()
+        for station, request in self._fleet.fits_wanted():
+            self._fits.submit(station, request)
+        self._echo_receipts()
+        self._announcer.announce(self.connection)
+        now = time.monotonic()
+        if now >= self._next_save:
+            self._next_save = now + _SAVE_EVERY_S
+            self._attempt(self._save_cursors)
+            self._beat()
+        if now >= self._next_watch:
+            self._next_watch = now + _WATCH_EVERY_S
+            self._attempt(self._keep_house)
+        return bool(messages)
+
+    def _beat(self) -> None:
+        self._last_turn = time.monotonic()
+        if not self.vitals().dead_workers:
+            systemd.notify("WATCHDOG=1")
+
+    def _attempt(self, write: Callable[[], object]) -> bool:
+        """False if the store cannot be written now, as on a full disk."""
+        changes = self._store.sql.total_changes
+        try:
+            write()
+        except sqlite3.OperationalError as error:
+            if not self._store_problem:
+                log.error(
+                    "cannot write %s, so nothing is acknowledged until it can: %s", self._store.path, error
+                )
+            self._store_problem = str(error)
+            return False
+        if self._store_problem and self._store.sql.total_changes != changes:
+            log.info("the store can be written again")
+            self._store_problem = ""
+        return True
+
+    def _take(self, messages: list[Message]) -> None:
+        self._commit(messages)
+        self.connection.acknowledge(messages)
+
+    def _commit(self, messages: list[Message]) -> None:
+        intake = Intake(self._fleet, times.now())
+        try:
+            with self._fleet.transaction():
+                intake.take(messages)
+        except sqlite3.DatabaseError:
+            raise
+        except Exception as error:
+            # A message that breaks a station must not come back for ever, nor hold up the others.
+            if len(messages) > 1:
+                self._commit(messages[: len(messages) // 2])
+                self._commit(messages[len(messages) // 2 :])
+                return
+            if not isinstance(error, InputError):
+                log.exception("a message on %r could not be processed", messages[0].topic)
+            intake = Intake(self._fleet, times.now())
+            with self._fleet.transaction():
+                intake.refuse(messages[0], f"it could not be processed: {error}"[:500])
+        self._echoes += intake.echoes
+        if intake.first_refusal:
+            log.warning("%d quarantined, the first from %s", intake.counts["refused"], intake.first_refusal)
+
+    def _echo_receipts(self) -> None:
+        echoes, self._echoes = self._echoes, []
+        for echo in echoes:
+            if echo.await_fits and self._fleet.is_fitting(echo.station):
+                self._echoes.append(echo)
+            else:
+                self.connection.publish(topic(echo.station, "stored"), msgspec.json.encode(echo.receipt))
+
+    def _answer_post(self) -> None:
+        for work, future in self._mailbox.collect():
+            try:
+                with self._fleet.transaction():
+                    answer = work()
+            except Exception as error:
+                if not isinstance(error, InputError):
+                    log.exception("a command or a fit's result could not be taken")
+                future.set_exception(error)
+            else:
+                future.set_result(answer)
+
+    def _deliver_fit(self, station: str, request: FitRequest, outcome: FitResult | str) -> None:
+        self._mailbox.post(partial(self._fleet.take_fit, station, request, outcome))
+
+    def _reject_lines(self, rejected: list[tuple[str, str]]) -> None:
+        def hold() -> None:
+            for line, reason in rejected:
+                quarantine.hold(self._store, times.now(), quarantine.REJECTED_TOPIC, reason, line.encode())
+
+        self._mailbox.post(hold)
+
+    def _note_subscribed(self) -> None:
+        def note() -> None:
+            with self._store.transaction():
+                if self._store.setting("subscribed") == broker and not self.connection.session_present:
+                    log.warning(
+                        "the broker had lost our session: what was not sent by a gateway may be missing"
+                    )
+                    self._store.count({"sessions_lost": 1})
+                self._store.set_setting("subscribed", broker)
+
+        broker = f"{self.connection.broker} {session_id(self._store, self.config)}"
+        if self._embedded:
+            self._embedded.subscribed.set()
+        else:
+            self._attempt(note)
+
+    def _save_cursors(self) -> None:
+        cursors = dict(self._announcer.cursors)
+        for feed in self._feeds:
+            cursors |= feed.cursors
+        if cursors != self._saved:
+            with self._store.transaction():
+                for name, at in cursors.items():
+                    self._store.set_setting(name, at)
+            self._saved = cursors
+
+    def _keep_house(self) -> None:
+        with self._fleet.transaction():
+            self._watch.look(times.now(), self.connection.ready)
+            prune(self._store, self.config)

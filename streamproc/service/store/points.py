@@ -1,0 +1,109 @@
+"""Readings as the store keeps them: a row per frame, with a packed point for each analyte."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby, repeat
+
+import msgspec
+import numpy as np
+
+from streamproc.domain.readings import Readings
+from streamproc.domain.times import EARLIEST, LATEST
+from streamproc.service.commands import PackedReadings
+from streamproc.service.store.database import Store
+
+POINT = np.dtype([("value", "<f8"), ("lower", "<f8"), ("upper", "<f8"), ("reasons", "<u4")])
+PUBLISHED = 0
+_PAGE = 20_000
+
+Lineup = tuple[tuple[str, ...], tuple[str, ...]]  # analytes, and the model of each
+ReadingRow = tuple[int, int, int, int, int, bytes]  # id, station, revision, time, lineup, points
+
+
+def pack(readings: Readings) -> PackedReadings:
+    assert readings.times is not None
+    points = np.empty((len(readings), len(readings.analytes)), POINT)
+    by_analyte = points.T
+    by_analyte["value"], by_analyte["reasons"] = readings.value, readings.reasons
+    by_analyte["lower"], by_analyte["upper"] = readings.lower, readings.upper
+    lineup = msgspec.json.encode((readings.analytes, readings.models))
+    return PackedReadings(lineup, readings.times.tolist(), split_rows(points.tobytes(), len(points)))
+
+
+def split_rows(content: bytes, rows: int) -> list[bytes]:
+    size = len(content) // max(rows, 1)
+    return [content[row * size : (row + 1) * size] for row in range(rows)]
+
+
+def add_readings(store: Store, station: int, packed: PackedReadings, revision: int = PUBLISHED) -> None:
+    # A frame that retention removed may come again, and its first reading stands.
+    store.sql.executemany(
+        "INSERT OR IGNORE INTO readings (station, revision, time, lineup, points) VALUES (?, ?, ?, ?, ?)",
+        zip(
+            repeat(station),
+            repeat(revision),
+            packed.times,
+            repeat(store.intern("lineups", packed.lineup)),
+            packed.points,
+        ),
+    )
+
+
+def read_lineup(store: Store, number: int | None) -> Lineup:
+    if number is None:
+        return (), ()
+    return msgspec.json.decode(store.interned("lineups", number), type=Lineup)
+
+
+def unpack(lineup: Lineup, times: Sequence[int], points: Sequence[bytes]) -> Readings:
+    table = np.frombuffer(b"".join(points), POINT).reshape(len(times), len(lineup[0])).T
+    value, lower, upper, reasons = (table[name].copy() for name in ("value", "lower", "upper", "reasons"))
+    return Readings(*lineup, value, lower, upper, reasons, np.array(times, dtype=np.int64))
+
+
+def rows_after(store: Store, cursor: int, limit: int) -> list[ReadingRow]:
+    """All stations' rows that arrived after the one numbered `cursor`."""
+    return store.sql.execute(
+        "SELECT * FROM readings WHERE id > ? ORDER BY id LIMIT ?", (cursor, limit)
+    ).fetchall()
+
+
+def rows_between(
+    store: Store, station: int, start: int, end: int, revision: int, page: int
+) -> Iterator[list[ReadingRow]]:
+    """In time order. Read a page at a time, so that no long read keeps the write-ahead log growing."""
+    while rows := store.sql.execute(
+        "SELECT * FROM readings WHERE station = ? AND revision = ? AND time BETWEEN ? AND ? ORDER BY time LIMIT ?",
+        (station, revision, start, end, page),
+    ).fetchall():
+        yield rows
+        start = rows[-1][3] + 1
+
+
+def readings_between(
+    store: Store, station: int, start: int = EARLIEST, end: int = LATEST, revision: int = PUBLISHED
+) -> Iterator[Readings]:
+    for rows in rows_between(store, station, start, end, revision, _PAGE):
+        for lineup, run in groupby(rows, lambda row: row[4]):
+            *_, times, _, points = zip(*run, strict=True)
+            yield unpack(read_lineup(store, lineup), times, points)
+
+
+def latest_readings(store: Store, station: int) -> Readings | None:
+    newest = store.value(
+        "SELECT max(time) FROM readings WHERE station = ? AND revision = ?", station, PUBLISHED
+    )
+    return None if newest is None else next(readings_between(store, station, newest, newest))
+
+
+def last_revision(store: Store, station: int) -> int:
+    return int(store.value("SELECT max(revision) FROM readings WHERE station = ?", station) or PUBLISHED)
+
+
+def usual_interval(store: Store, station: int, start: int, end: int) -> int | None:
+    """The median time between a period's last readings."""
+    query = (
+        "SELECT time FROM readings WHERE station = ? AND revision = ? AND time BETWEEN ? AND ? "
+        "ORDER BY time DESC LIMIT ?"
+    )
+    times = [time for (time,) in store.sql.execute(query, (station, PUBLISHED, start, end, _PAGE))]
+    return -int(np.median(np.diff(times))) if len(times) > 1 else None

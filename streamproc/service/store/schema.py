@@ -1,0 +1,75 @@
+"""The store's tables. Step N takes a store from format version N to N + 1; a released step never changes."""
+
+APPLICATION_ID = 0x53505243  # "SPRC"
+
+# AUTOINCREMENT wherever a cursor follows the ids, since plain row ids come round again after a delete.
+MIGRATIONS = (
+    """
+    CREATE TABLE settings (name TEXT PRIMARY KEY, value NOT NULL) WITHOUT ROWID;
+    CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE stations (
+        id INTEGER PRIMARY KEY,
+        name TEXT NOT NULL UNIQUE,
+        frames INTEGER NOT NULL DEFAULT 0,
+        newest INTEGER,  -- the time of its newest frame
+        heard INTEGER  -- when a frame last arrived, by the service's clock
+    );
+    INSERT INTO stations (id, name) VALUES (0, '@service');
+    CREATE TABLE grids (id INTEGER PRIMARY KEY, content BLOB NOT NULL UNIQUE);  -- float64 nm
+    CREATE TABLE frames (
+        id INTEGER PRIMARY KEY,
+        station INTEGER NOT NULL,
+        time INTEGER NOT NULL,
+        grid INTEGER NOT NULL,
+        checks INTEGER NOT NULL,
+        status TEXT NOT NULL,
+        serial TEXT NOT NULL,
+        absorbance BLOB NOT NULL,  -- float32 Abs/m
+        UNIQUE (station, time)
+    );
+    CREATE TABLE lineups (id INTEGER PRIMARY KEY, content BLOB NOT NULL UNIQUE);  -- JSON [analytes, models]
+    CREATE TABLE readings (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        station INTEGER NOT NULL,
+        revision INTEGER NOT NULL,  -- 0 as published
+        time INTEGER NOT NULL,
+        lineup INTEGER NOT NULL,
+        points BLOB NOT NULL,  -- per analyte of the lineup: float64 value, lower, upper, and uint32 reasons
+        UNIQUE (station, revision, time)
+    );
+    CREATE TABLE records (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        station INTEGER NOT NULL,
+        kind TEXT NOT NULL,
+        key TEXT NOT NULL,
+        time INTEGER NOT NULL,
+        current INTEGER NOT NULL,  -- 0 once revised
+        body TEXT NOT NULL  -- JSON
+    );
+    CREATE UNIQUE INDEX records_by_key ON records (station, kind, key) WHERE current;
+    CREATE INDEX records_by_time ON records (station, kind, time) WHERE current;
+    CREATE TABLE sample_spectra (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, absorbance BLOB NOT NULL);
+    CREATE TABLE models (
+        station INTEGER NOT NULL,
+        analyte TEXT NOT NULL,
+        version INTEGER NOT NULL,
+        model TEXT NOT NULL,
+        channels INTEGER NOT NULL,
+        samples BLOB NOT NULL,  -- int64 ids in sample_spectra
+        body BLOB NOT NULL,
+        UNIQUE (station, analyte, version),
+        UNIQUE (station, model)
+    );
+    CREATE TABLE memory (station INTEGER NOT NULL, name TEXT NOT NULL, content BLOB NOT NULL, UNIQUE (station, name));
+    CREATE TABLE quarantine (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        received INTEGER NOT NULL,
+        topic TEXT NOT NULL,
+        reason TEXT NOT NULL,
+        digest BLOB NOT NULL UNIQUE,
+        bytes_so_far INTEGER NOT NULL,  -- running total, by which the oldest are let go
+        payload BLOB NOT NULL
+    );
+    CREATE INDEX quarantine_by_bytes ON quarantine (bytes_so_far)
+    """,
+)

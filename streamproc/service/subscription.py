@@ -1,0 +1,28 @@
+"""The service's lasting session with its broker."""
+
+import json
+import secrets
+
+from streamproc.formats.wire import INWARD, topic
+from streamproc.service.config import Config
+from streamproc.service.store.database import Store
+from streamproc.transport.broker import Broker
+from streamproc.transport.connection import Connection
+
+
+def session_id(store: Store, config: Config) -> str:
+    """Belongs to the store, so that two services never evict each other and a restored store finds its queue."""
+    if store.setting("session") is None:
+        store.set_setting("session", f"streamproc-{secrets.token_hex(6)}")
+    return config.mqtt.client_id or str(store.setting("session"))
+
+
+def subscribe(store: Store, config: Config, broker: Broker) -> Connection:
+    stations = list(config.stations) if config.mqtt.subscribe == "configured" else ["+"]
+    filters = [topic(station, kind) for station in stations for kind in INWARD]
+    # A session keeps its filters until they are taken out, so every one ever used is remembered.
+    ever = set(json.loads(store.setting("subscriptions") or "[]")) | set(filters)
+    store.set_setting("subscriptions", json.dumps(sorted(ever)))
+    return Connection(
+        broker, filters, session_id(store, config), config.mqtt.window, sorted(ever - set(filters))
+    )
