@@ -1,0 +1,59 @@
+"""`streamproc export`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from streamproc.cli.station_options import CONFIG_FILE, ConfigPath, End, Start, StationId, open_config, period
+from streamproc.domain.errors import InputError
+
+
+def command(
+    station: StationId,
+    out: Annotated[Path, typer.Option(help="A .csv or .parquet file; - for standard output.")] = Path("-"),
+    start: Start = None,
+    end: End = None,
+    summary: Annotated[
+        Literal["daily", "monthly"] | None, typer.Option(help="A row per period, with data availability.")
+    ] = None,
+    revision: Annotated[int, typer.Option(min=0, help="A series from `rescore`; 0 is as published.")] = 0,
+    spectra: Annotated[bool, typer.Option("--spectra", help="The stored spectra instead, as CSV.")] = False,
+    tz: Annotated[
+        str | None, typer.Option(help="The zone of --from, --to, and of a summary's days (default UTC).")
+    ] = None,
+    config_path: ConfigPath = CONFIG_FILE,
+) -> None:
+    """Write a station's readings, their daily or monthly summary, or its spectra."""
+    from streamproc.formats.export_tables import write_reading_table, write_summary_table
+    from streamproc.formats.reading_options import find_zone
+    from streamproc.formats.table_writers import write_spectra
+    from streamproc.service.store import points
+    from streamproc.service.store.database import Store
+    from streamproc.service.store.ledger import StoreLedger
+    from streamproc.station.period_summary import summarise_periods
+
+    config, (first, last) = open_config(config_path), period(start, end, tz)
+    if (
+        out.resolve().is_relative_to(config.state_dir.resolve())
+        and out.suffix not in (".csv", ".parquet")
+        and str(out) != "-"
+    ):
+        raise InputError(f"{out} is in the state folder: write a .csv or .parquet file, or elsewhere")
+    if spectra and (summary or revision or out.suffix == ".parquet"):
+        raise InputError("--spectra writes CSV, and goes with neither --summary nor --revision")
+    with Store(config.state_dir) as store:
+        ledger = StoreLedger(store, station)
+        if revision > points.last_revision(store, ledger.id):
+            raise InputError(f"{station} has no revision {revision}: `streamproc rescore` makes them")
+        readings = points.readings_between(store, ledger.id, first, last, revision)
+        if spectra:
+            rows = write_spectra(out, ledger.stream_spectra(first, last))
+        elif summary:
+            interval = points.usual_interval(store, ledger.id, first, last)
+            periods = summarise_periods(readings, summary, find_zone(tz or "UTC"), interval, first, last)
+            rows = write_summary_table(out, periods)
+        else:
+            rows = write_reading_table(out, readings)
+    print(f"Wrote {rows:,} rows.", file=sys.stderr)

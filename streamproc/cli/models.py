@@ -1,0 +1,208 @@
+"""`streamproc models`"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from streamproc.cli.listing import plain, print_json, print_rows
+from streamproc.cli.station_options import CONFIG_FILE, AnyStation, AsJson, ConfigPath, StationId, open_config
+from streamproc.domain.analytes import standardise
+from streamproc.domain.times import format_time
+
+if TYPE_CHECKING:
+    from streamproc.domain.records import Decision
+    from streamproc.service.commands import Command
+    from streamproc.service.config import Config
+    from streamproc.service.store.ledger import StoreLedger
+
+command = typer.Typer(help="See and steer a station's models, running or stopped.", no_args_is_help=True)
+
+Analyte = Annotated[
+    str, typer.Option("--analyte", "-a", callback=lambda name: standardise(name, "")[0], help="Such as cod.")
+]
+Version = Annotated[str | None, typer.Argument(help="A version number or model id from `models list`.")]
+
+
+@command.command("list")
+def list_(station: AnyStation = None, as_json: AsJson = False, config_path: ConfigPath = CONFIG_FILE) -> None:
+    """List every model version, and why it took over."""
+    from streamproc.service.model_history import model_history
+    from streamproc.service.store.database import Store
+    from streamproc.service.store.ledger import StoreLedger
+
+    with Store(open_config(config_path).state_dir) as store:
+        rows = [
+            {
+                "station": row.name,
+                "analyte": kept.analyte,
+                "version": kept.version,
+                "model": kept.model,
+                "samples": kept.samples,
+                "active": kept.active,
+                "pinned": kept.pinned,
+                "since": format_time(kept.decision.time)
+                if kept.decision and kept.decision.time > 0
+                else None,
+                "why": kept.decision and kept.decision.kind,
+            }
+            for row in store.chosen_stations(station)
+            for kept in model_history(StoreLedger(store, row.name))
+        ]
+    print_rows(rows, as_json, "No models yet.")
+
+
+@command.command()
+def show(
+    station: StationId,
+    analyte: Analyte,
+    version: Version = None,
+    out: Annotated[Path | None, typer.Option(help="Also save it as a model file.")] = None,
+    as_json: AsJson = False,
+    config_path: ConfigPath = CONFIG_FILE,
+) -> None:
+    """Show one model, by default the one in force, and the decisions about its analyte."""
+    from streamproc.calibration.model_file import save_models
+    from streamproc.domain.records import Decision, DecisionKind
+    from streamproc.service.model_history import find_version
+
+    with _ledger(open_config(config_path), station) as ledger:
+        kept = find_version(ledger, analyte, version)
+        model = ledger.model(kept.model)
+        decisions = [
+            _decision_row(decision)
+            for decision in ledger.records(Decision)
+            if decision.analyte in (analyte, "")
+            and (decision.kind is not DecisionKind.REFITTED or decision.model == model.id)
+        ]
+    facts = {
+        "model": model.id,
+        "version": kept.version,
+        "analyte": model.analyte,
+        "unit": model.unit,
+        "active": kept.active,
+        "pinned": kept.pinned,
+        "recipe": model.recipe,
+        "samples": len(model.samples),
+        "band": f"{model.grid.wavelengths[0]:g} to {model.grid.wavelengths[-1]:g} nm",
+        "validation": model.validation.verdict if model.validation else "none: a bare equation",
+    }
+    if out:
+        save_models(out, [model])
+    if as_json:
+        print_json(facts | {"settings": model.settings, "chosen": model.chosen, "decisions": decisions})
+    else:
+        print("\n".join(f"{name:11}{plain(str(fact))}" for name, fact in facts.items()), end="\n\n")
+        print_rows(decisions)
+
+
+@command.command()
+def install(
+    path: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")],
+    station: StationId,
+    analyte: Annotated[
+        list[str] | None, typer.Option("--analyte", "-a", help="Only these. May repeat.")
+    ] = None,
+    provisional: Annotated[
+        bool,
+        typer.Option("--provisional", help="It is from elsewhere: use it, corrected and flagged, for now."),
+    ] = False,
+    config_path: ConfigPath = CONFIG_FILE,
+) -> None:
+    """Put the models of a file in force."""
+    from streamproc.service.commands import InstallModels
+
+    analytes = [standardise(name, "")[0] for name in analyte or ()]
+    _order(
+        open_config(config_path), station, InstallModels(station, str(path.resolve()), analytes, provisional)
+    )
+
+
+@command.command()
+def uv254(
+    station: StationId,
+    analyte: Analyte,
+    slope: Annotated[float, typer.Option(help="Concentration per Abs/m at 254 nm.")],
+    error: Annotated[float, typer.Option(help="How far off it may be: half the 90% interval.")],
+    intercept: Annotated[float, typer.Option(help="Concentration at no absorbance.")] = 0.0,
+    unit: Annotated[str, typer.Option(help="Of the concentrations.")] = "mg/L",
+    config_path: ConfigPath = CONFIG_FILE,
+) -> None:
+    """Start a station on a UV254 equation. It is provisional until the station has calibrated itself."""
+    from streamproc.service.commands import InstallUv254
+
+    name, kept_in, factor = standardise(analyte, unit)
+    equation = InstallUv254(station, name, kept_in, slope * factor, intercept * factor, error * factor)
+    _order(open_config(config_path), station, equation)
+
+
+@command.command()
+def pin(
+    station: StationId, analyte: Analyte, version: Version = None, config_path: ConfigPath = CONFIG_FILE
+) -> None:
+    """Hold a model in force, by default the present one: no refit or re-tune replaces it."""
+    _steer(config_path, station, analyte, "pin", version)
+
+
+@command.command()
+def unpin(station: StationId, analyte: Analyte, config_path: ConfigPath = CONFIG_FILE) -> None:
+    """Let the station update its model again."""
+    _steer(config_path, station, analyte, "unpin")
+
+
+@command.command()
+def rollback(
+    station: StationId, analyte: Analyte, version: Version = None, config_path: ConfigPath = CONFIG_FILE
+) -> None:
+    """Go back to an earlier model."""
+    _steer(config_path, station, analyte, "rollback", version)
+
+
+@command.command()
+def retune(station: StationId, analyte: Analyte, config_path: ConfigPath = CONFIG_FILE) -> None:
+    """Run the swarm now. Its model takes over only if it beats the present one."""
+    _steer(config_path, station, analyte, "retune")
+
+
+@contextmanager
+def _ledger(config: "Config", station: str) -> Iterator["StoreLedger"]:
+    from streamproc.service.store.database import Store
+    from streamproc.service.store.ledger import StoreLedger
+
+    with Store(config.state_dir) as store:
+        yield StoreLedger(store, station)
+
+
+def _steer(
+    config_path: Path,
+    station: str,
+    analyte: str,
+    action: Literal["pin", "unpin", "rollback", "retune"],
+    version: str | None = None,
+) -> None:
+    from streamproc.service.commands import SteerModel
+
+    _order(open_config(config_path), station, SteerModel(station, analyte, action, version))
+
+
+def _order(config: "Config", station: str, order: "Command") -> None:
+    """Have it carried out, and print the decisions that followed."""
+    from streamproc.domain.records import Decision
+    from streamproc.service.submit import submit
+
+    earlier = submit(config, order)
+    with _ledger(config, station) as ledger:
+        followed = [decision for decision in ledger.records(Decision, limit=100) if decision.number > earlier]
+    print_rows(map(_decision_row, followed), empty="Nothing changed.")
+
+
+def _decision_row(decision: "Decision") -> dict[str, object]:
+    return {
+        "time": format_time(decision.time) if decision.time > 0 else None,
+        "analyte": decision.analyte,
+        "decision": decision.kind,
+        "model": decision.model,
+        "evidence": decision.evidence,
+    }

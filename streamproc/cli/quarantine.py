@@ -1,0 +1,64 @@
+"""`streamproc quarantine`"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from streamproc.cli.listing import print_rows
+from streamproc.cli.station_options import CONFIG_FILE, AsJson, ConfigPath, open_config
+from streamproc.domain.errors import InputError
+from streamproc.domain.times import format_time
+
+command = typer.Typer(help="See and retry the messages that were refused.", no_args_is_help=True)
+
+_RETRY_BYTES = 16 << 20  # in one transaction
+
+
+@command.command("list")
+def list_(
+    last: Annotated[int, typer.Option(min=0, help="How many of the newest; 0 for all.")] = 50,
+    as_json: AsJson = False,
+    config_path: ConfigPath = CONFIG_FILE,
+) -> None:
+    """List refused messages, each with its reason."""
+    from streamproc.service.store import quarantine
+    from streamproc.service.store.database import Store
+
+    with Store(open_config(config_path).state_dir) as store:
+        entries = quarantine.held(store, last or -1)
+    rows = (entry._asdict() | {"received": format_time(entry.received)} for entry in entries)
+    print_rows(rows, as_json, "The quarantine is empty.")
+
+
+@command.command()
+def show(number: Annotated[int, typer.Argument(metavar="ID")], config_path: ConfigPath = CONFIG_FILE) -> None:
+    """Print a refused message: byte for byte into a file or pipe, and escaped on a terminal."""
+    from streamproc.service.store import quarantine
+    from streamproc.service.store.database import Store
+
+    with Store(open_config(config_path).state_dir) as store:
+        _, payload = quarantine.held_payload(store, number)
+    sys.stdout.buffer.write(repr(payload)[2:-1].encode() + b"\n" if sys.stdout.isatty() else payload)
+
+
+@command.command()
+def retry(
+    numbers: Annotated[list[int] | None, typer.Argument(metavar="[ID]...")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every message in quarantine.")] = False,
+    config_path: ConfigPath = CONFIG_FILE,
+) -> None:
+    """Take messages in again, once the cause is mended. Those still refused stay in quarantine."""
+    from streamproc.service.commands import RetryQuarantined
+    from streamproc.service.store import quarantine
+    from streamproc.service.store.database import Store
+    from streamproc.service.submit import submit
+
+    if bool(numbers) == everything:
+        raise InputError("name the entries to retry, or give --all")
+    config, groups = open_config(config_path), [sorted(set(numbers or ()))]
+    if everything:
+        with Store(config.state_dir) as store:
+            groups = quarantine.retryable(store, _RETRY_BYTES)
+    refused = sum(submit(config, RetryQuarantined(group)) for group in groups)
+    print(f"Retried {sum(map(len, groups)):,}; {refused:,} refused again.")

@@ -1,0 +1,50 @@
+"""`streamproc resend`"""
+
+import sys
+
+from streamproc.cli.listing import plain
+from streamproc.cli.station_options import (
+    CONFIG_FILE,
+    AnyStation,
+    ConfigPath,
+    End,
+    Start,
+    Zone,
+    open_config,
+    period,
+)
+from streamproc.domain.errors import InputError
+
+
+def command(
+    station: AnyStation = None,
+    start: Start = None,
+    end: End = None,
+    tz: Zone = None,
+    config_path: ConfigPath = CONFIG_FILE,
+) -> None:
+    """Rebuild a period in InfluxDB from the store; by default, everything. Sending twice does no harm."""
+    from streamproc.service.feed import Undeliverable
+    from streamproc.service.influx_feed import period_lines
+    from streamproc.service.influx_writer import InfluxWriter
+    from streamproc.service.store.database import Store
+
+    config, (first, last) = open_config(config_path), period(start, end, tz)
+    if config.influxdb is None:
+        raise InputError(f"{config_path}: there is no [influxdb] section to say where to send to")
+    writer, sent, rejected = InfluxWriter(config.influxdb), 0, []
+    with Store(config.state_dir) as store:
+        try:
+            for row in store.chosen_stations(station):
+                for lines in period_lines(store, row.name, first, last):
+                    rejected += [reason for _, reason in writer.write(lines)]
+                    sent += len(lines)
+        except Undeliverable as trouble:
+            raise OSError(f"InfluxDB at {config.influxdb.url}, after {sent:,} points: {trouble}") from None
+    print(f"Sent {sent - len(rejected):,} points.")
+    if rejected:
+        print(
+            f"error: InfluxDB rejected {len(rejected):,}, the first with {plain(rejected[0])}",
+            file=sys.stderr,
+        )
+        sys.exit(1)

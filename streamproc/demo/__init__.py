@@ -1,0 +1,1 @@
+"""The whole product on embedded parts, playing a simulated river."""

@@ -1,0 +1,70 @@
+"""Running the demo: the real service, an embedded broker, and a simulated fleet that publishes to it."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from rich.console import Console
+from rich.live import Live
+
+from streamproc.demo.progress import StationProgress
+from streamproc.demo.view import draw, summary
+from streamproc.domain import times
+from streamproc.service.config import Config
+from streamproc.service.service import Service
+from streamproc.service.store.database import Store
+from streamproc.simulation.fleet import play_fleet, simulate_fleet
+from streamproc.simulation.playback import Playback
+from streamproc.simulation.scenario import Scenario
+
+_PLAY_S = 50.0
+_PLAY_SHARE = 0.8  # of a given duration, which leaves time for the last fits
+_REDRAW_S = 0.3
+
+
+def show(config: Config, scenario: Scenario, stop: threading.Event, deadline: float | None) -> str:
+    """Play until `stop` is set or the monotonic clock reaches `deadline`. Gives the summary."""
+    screen = Console(stderr=True)
+    rivers = simulate_fleet(scenario.ending_at(times.now()))
+    stations = [StationProgress.of(name, river) for name, river in rivers.items()]
+
+    def perform(service: Service) -> None:
+        seconds = _PLAY_S if deadline is None else min(_PLAY_S, _PLAY_SHARE * (deadline - time.monotonic()))
+        # In lockstep the river waits for each fit, as a real one in effect does.
+        playback = Playback(lockstep=True)
+        play_fleet(rivers, service.connection.broker, playback, max(seconds, 0.0), stop)
+
+    screen.print("Starting. The first run compiles the scoring kernels, which takes a few seconds.")
+    with Service(config) as service, ThreadPoolExecutor() as threads:
+        try:
+            playing = threads.submit(perform, service)
+            watching = threads.submit(_watch, config, stations, screen, playing.done, stop, deadline)
+            service.run(stop)
+        finally:
+            stop.set()
+        playing.result()
+        watching.result()
+    with Store(config.state_dir) as store:
+        for station in stations:
+            station.update(store)
+    return summary(stations)
+
+
+def _watch(
+    config: Config,
+    stations: list[StationProgress],
+    screen: Console,
+    played: Callable[[], bool],
+    stop: threading.Event,
+    deadline: float | None,
+) -> None:
+    try:
+        with Store(config.state_dir) as store, Live(console=screen, auto_refresh=False) as live:
+            while not stop.wait(_REDRAW_S) and (deadline is None or time.monotonic() < deadline):
+                for station in stations:
+                    station.update(store)
+                footer = f"{'The river has reached today. ' * played()}Ctrl-C ends the demo."
+                live.update(draw(stations, screen.width, footer), refresh=True)
+    finally:
+        stop.set()
