@@ -1,14 +1,40 @@
-"""Where each station stands now, read from the store."""
+"""Where each station stands now, and whether the river, the probe or the model is the cause."""
 
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum, StrEnum
 
-from streamproc.domain.flags import Flag, explain
-from streamproc.domain.records import Alarm
+from streamproc.domain.flags import Flag, Reason, explain
+from streamproc.domain.records import Alarm, AlarmKind
 from streamproc.service.config import Config
 from streamproc.service.store.database import SERVICE, StationRow, Store
 from streamproc.service.store.ledger import StoreLedger
 from streamproc.service.store.points import latest_readings
+from streamproc.station.settings import Limit
 from streamproc.station.summary import AnalyteSummary, summarise
+
+
+class Cause(StrEnum):
+    NONE = "none"
+    RIVER = "river"
+    PROBE = "probe"  # with its power and its link
+    MODEL = "model"  # with the lab results that it lives on
+
+
+class Urgency(IntEnum):
+    CALM = 0
+    NOTICE = 1  # worth knowing; nobody needs to go anywhere
+    WARNING = 2
+    ALARM = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    cause: Cause
+    urgency: Urgency
+    headline: str  # a few words
+    detail: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +45,9 @@ class LatestReading:
     upper: float
     flag: Flag
     reason: str
+    reasons: int
+    limits_exceeded: int
+    limit_class: str  # as in "above class III"; "" with no limits, or no value to trust
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,25 +59,107 @@ class StationOverview:
     analytes: tuple[AnalyteSummary, ...]
     readings: dict[str, LatestReading]
     alarms: list[Alarm]  # the active ones
+    verdict: Finding  # what to look at first
+    also: tuple[Finding, ...]
 
 
-def _station_overview(store: Store, config: Config, row: StationRow) -> StationOverview:
-    ledger = StoreLedger(store, row.name)
+ALL_WELL = Finding(Cause.NONE, Urgency.CALM, "All well")
+
+# In order of precedence: a probe that is silent or faulty says nothing about the river.
+_ALARMS = {
+    AlarmKind.STATION_SILENT: (Cause.PROBE, Urgency.ALARM, "Silent"),
+    AlarmKind.PROBE_FAULT: (Cause.PROBE, Urgency.ALARM, "Probe fault"),
+    AlarmKind.LIMIT_EXCEEDED: (Cause.RIVER, Urgency.ALARM, "Limit exceeded"),
+    AlarmKind.CLEANING_DUE: (Cause.PROBE, Urgency.WARNING, "Clean the probe"),
+    AlarmKind.DRIFT: (Cause.MODEL, Urgency.WARNING, "Model drifting"),
+    AlarmKind.UNUSUAL_SPECTRUM: (Cause.RIVER, Urgency.WARNING, "Unusual water"),
+    AlarmKind.LAB_OVERDUE: (Cause.MODEL, Urgency.WARNING, "Lab result overdue"),
+    AlarmKind.SAMPLE_WANTED: (Cause.MODEL, Urgency.NOTICE, "Grab sample wanted"),
+}
+# States of the latest reading that last, though no alarm goes with them.
+_REASONS = {
+    Reason.NO_SKILL: (Cause.MODEL, Urgency.WARNING, "Model not fit for use"),
+    Reason.PROBE_CHANGED: (Cause.MODEL, Urgency.WARNING, "New probe, old model"),
+    Reason.MAINTENANCE: (Cause.PROBE, Urgency.NOTICE, "Under maintenance"),
+}
+
+
+def judge(
+    frames: int,
+    analytes: Sequence[AnalyteSummary],
+    readings: Mapping[str, LatestReading],
+    alarms: Sequence[Alarm],
+) -> list[Finding]:
+    """Everything that wants attention, the most pressing first. Never empty."""
+    reasons = 0
+    for reading in readings.values():
+        reasons |= reading.reasons
+    found = [
+        Finding(*meaning, alarm.text)
+        for kind, meaning in _ALARMS.items()
+        for alarm in alarms
+        if alarm.kind is kind
+    ]
+    if reasons & Reason.FOULED and any(alarm.kind is AlarmKind.LIMIT_EXCEEDED for alarm in alarms):
+        first = next(at for at, finding in enumerate(found) if finding.cause is Cause.RIVER)
+        detail = "a film on the window adds to the readings, so the limit may not really be exceeded"
+        found.insert(first, Finding(Cause.PROBE, Urgency.ALARM, "Fouled, and over a limit", detail))
+    found += [
+        Finding(*meaning, explain(int(reason))[1]) for reason, meaning in _REASONS.items() if reasons & reason
+    ]
+    found += _beginnings(frames, analytes)
+    return sorted(found, key=lambda finding: -finding.urgency) or [ALL_WELL]
+
+
+def _beginnings(frames: int, analytes: Sequence[AnalyteSummary]) -> Iterator[Finding]:
+    if not frames:
+        yield Finding(Cause.PROBE, Urgency.NOTICE, "Waiting for its first frame")
+    elif not analytes:
+        yield Finding(Cause.MODEL, Urgency.NOTICE, "No model yet", "frames are kept; it needs lab results")
+    elif learning := [one for one in analytes if not one.model or one.provisional]:
+        detail = "; ".join(
+            f"{one.analyte} needs {one.needed} more lab result{'s' * (one.needed > 1)}"
+            if one.needed
+            else f"{one.analyte} has enough lab results"
+            for one in learning
+        )
+        yield Finding(Cause.MODEL, Urgency.NOTICE, "Calibrating", detail)
+
+
+def limit_class(limits: Sequence[Limit], analyte: str, value: float) -> tuple[int, str]:
+    """How many of an analyte's limits a value is above, and that in words."""
+    ladder = sorted((limit for limit in limits if limit.analyte == analyte), key=lambda limit: limit.above)
+    if not ladder or not math.isfinite(value):
+        return 0, ""
+    exceeded = sum(value > limit.above for limit in ladder)
+    named = ladder[max(exceeded - 1, 0)].name or "the limit"
+    return exceeded, f"{'above' if exceeded else 'within'} {named}"
+
+
+def station_overview(store: Store, config: Config, row: StationRow) -> StationOverview:
+    ledger, settings = StoreLedger(store, row.name), config.station(row.name).settings
     readings = {}
     if (latest := latest_readings(store, row.id)) is not None and latest.times is not None:
         for at, analyte in enumerate(latest.analytes):
             value, lower, upper = (
                 float(column[at, 0]) for column in (latest.value, latest.lower, latest.upper)
             )
-            verdict = explain(int(latest.reasons[at, 0]))
-            readings[analyte] = LatestReading(int(latest.times[0]), value, lower, upper, *verdict)
-    analytes = summarise(ledger, config.station(row.name).settings).analytes
-    return StationOverview(row.name, row.frames, row.newest, row.heard, analytes, readings, _active(ledger))
+            reasons = int(latest.reasons[at, 0])
+            flag, words = explain(reasons)
+            standing = limit_class(settings.limits, analyte, math.nan if flag is Flag.FAIL else value)
+            readings[analyte] = LatestReading(
+                int(latest.times[0]), value, lower, upper, flag, words, reasons, *standing
+            )
+    analytes, alarms = summarise(ledger, settings).analytes, _active(ledger)
+    verdict, *also = judge(row.frames, analytes, readings, alarms)
+    return StationOverview(
+        row.name, row.frames, row.newest, row.heard, analytes, readings, alarms, verdict, tuple(also)
+    )
 
 
 def fleet_overview(store: Store, config: Config, only: str | None = None) -> list[StationOverview]:
     with store.transaction():
-        return [_station_overview(store, config, row) for row in store.chosen_stations(only)]
+        return [station_overview(store, config, row) for row in store.chosen_stations(only)]
 
 
 def service_alarms(store: Store) -> list[Alarm]:
