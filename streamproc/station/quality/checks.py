@@ -10,7 +10,6 @@ from streamproc.domain.arrays import Reasons
 from streamproc.domain.errors import InputError
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.flags import Reason
-from streamproc.domain.grid import Grid
 from streamproc.domain.records import ProbeHealth
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.times import DAY, EARLIEST
@@ -66,18 +65,24 @@ class ProbeChecks:
 
     def check(self, spectra: Spectra) -> Reasons:
         """What is wrong with each spectrum. Call it before the frames are added to the ledger."""
-        absorbance, times, channels = spectra.absorbance, spectra.times, band_channels(spectra.grid)
+        absorbance, channels = (
+            np.ascontiguousarray(spectra.absorbance, np.float32),
+            band_channels(spectra.grid),
+        )
         reasons = np.zeros(len(absorbance), np.uint32)
         if spectra.status and any(map(reports_fault, set(spectra.status))):
             reasons[list(map(reports_fault, spectra.status))] = Reason.PROBE_STATUS
         in_au = spectra.unit is AbsorbanceUnit.AU
-        if times is None or in_au:
-            kernel.scan_bench(absorbance, channels, _CEILING_AU if in_au else kernel.LOWEST_CEILING, reasons)
+        if spectra.times is None or in_au:
+            kernel.compiled_bench_scan()(
+                absorbance, channels, _CEILING_AU if in_au else kernel.LOWEST_CEILING, reasons
+            )
             return reasons
-        row = kernel.scan(absorbance, times, channels, self._periods, self._state, reasons, 0)
+        scan, times = kernel.compiled_scan(), np.ascontiguousarray(spectra.times, np.int64)
+        row = scan(absorbance, times, channels, self._periods, self._state, reasons, 0)
         while row < len(times):
             self._catch_up(int(times[row]), (spectra, reasons, row))
-            row = kernel.scan(absorbance, times, channels, self._periods, self._state, reasons, row)
+            row = scan(absorbance, times, channels, self._periods, self._state, reasons, row)
         return reasons
 
     def take_event(self, event: Event) -> None:
@@ -171,4 +176,4 @@ class ProbeChecks:
 
 def warm_up() -> None:
     """Compile the kernel, or load it from numba's cache."""
-    ProbeChecks().check(Spectra(Grid([254.0]), np.zeros((1, 1), np.float32), np.zeros(1, np.int64)))
+    kernel.compiled_scan()

@@ -1,10 +1,14 @@
-"""The per-frame checks, compiled. It imports nothing of ours, since numba's cache watches only this file."""
+"""The per-frame checks, compiled. All they run on is here, since numba's cache watches only this file."""
 
 import math
+from functools import cache
+from typing import Any
 
+import numba
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from streamproc.chemometrics.compiling import compile_kernel, inlined, reads
 
 # The bits of domain.flags.Reason, which never change their meaning.
 SATURATED, DRY, STUCK, FOULED, MAINTENANCE, SPIKE = 1 << 4, 1 << 5, 1 << 6, 1 << 7, 1 << 8, 1 << 9
@@ -39,8 +43,19 @@ def new_state() -> State:
     return state
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
-def scan(
+@cache
+def compiled_scan() -> Any:
+    inputs = (reads(numba.float32, 2), reads(numba.int64, 1), reads(numba.int64, 2), reads(numba.int64, 2))
+    return compile_kernel(scan_frames, (*inputs, numba.float64[::1], numba.uint32[::1], numba.int64))
+
+
+@cache
+def compiled_bench_scan() -> Any:
+    inputs = (reads(numba.float32, 2), reads(numba.int64, 2), numba.float64)
+    return compile_kernel(scan_bench, (*inputs, numba.uint32[::1]))
+
+
+def scan_frames(
     absorbance: NDArray[np.float32],
     times: NDArray[np.int64],
     channels: NDArray[np.int64],
@@ -81,7 +96,6 @@ def scan(
     return len(times)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
 def scan_bench(
     absorbance: NDArray[np.float32], channels: NDArray[np.int64], ceiling: float, reasons: NDArray[np.uint32]
 ) -> None:
@@ -92,7 +106,7 @@ def scan_bench(
             reasons[row] |= SATURATED
 
 
-@njit(cache=True, error_model="numpy")
+@inlined
 def _level(absorbance: NDArray[np.float32], row: int, channels: NDArray[np.int64], band: int) -> float:
     """The mean of a band. NaN where it has no values, which makes every test of it false."""
     total, count = 0.0, 0
@@ -106,7 +120,7 @@ def _level(absorbance: NDArray[np.float32], row: int, channels: NDArray[np.int64
     return total / count if count else math.nan
 
 
-@njit(cache=True, error_model="numpy")
+@inlined
 def _is_saturated(far: float, middle: float, uv: float, ceiling: float) -> bool:
     """From 220 to 254 nm, water's absorbance falls ever more gently. A ceiling is flat, or a dome."""
     if uv == math.inf:
@@ -117,7 +131,7 @@ def _is_saturated(far: float, middle: float, uv: float, ceiling: float) -> bool:
     return spread < 1.03 or (spread < 1.15 and abs(far - middle) < middle - uv)
 
 
-@njit(cache=True, error_model="numpy")
+@inlined
 def _is_dry(far: float, uv: float, near: float, state: State) -> bool:
     """Air is grey. Behind a dirty window it is not, but water's steep edge below 254 nm is gone."""
     edge, slope = far - uv, uv - near
@@ -128,7 +142,7 @@ def _is_dry(far: float, uv: float, near: float, state: State) -> bool:
     return bool(gone and usual >= _SMALLEST_EDGE)
 
 
-@njit(cache=True, error_model="numpy")
+@inlined
 def _is_stuck(absorbance: NDArray[np.float32], row: int, channels: NDArray[np.int64], state: State) -> bool:
     fingerprint, count = 0.0, 0
     for place in range(channels.shape[1]):
@@ -142,7 +156,7 @@ def _is_stuck(absorbance: NDArray[np.float32], row: int, channels: NDArray[np.in
     return bool(state[REPEATS] >= _STUCK_REPEATS)
 
 
-@njit(cache=True, error_model="numpy")
+@inlined
 def _is_spike(time: int, uv: float, visible: float, state: State) -> bool:
     """A bubble or a leaf shades all wavelengths alike. Storms and spills add far more in the UV."""
     jump = visible - state[LAST_VISIBLE]
@@ -156,7 +170,7 @@ def _is_spike(time: int, uv: float, visible: float, state: State) -> bool:
     return bool(spike)
 
 
-@njit(cache=True, error_model="numpy")
+@inlined
 def _follow_water(time: int, far: float, uv: float, visible: float, state: State) -> None:
     if math.isfinite(far - uv):
         weight = 0.1 if state[USUAL_220] else 1.0

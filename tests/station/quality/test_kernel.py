@@ -53,8 +53,8 @@ def slow_scan(spectra):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("scan", [kernel.scan, kernel.scan.py_func], ids=["compiled", "interpreted"])
-def test_the_kernel_agrees_with_its_slow_twin(scan, seed):
+def test_the_kernel_agrees_with_its_slow_twin(seed):
+    scan = kernel.compiled_scan()
     muddy = {"tss": 100, "storms_per_month": 8, "fouling_per_day": 0.1}
     spectra = simulate_station(days=60, seed=seed, **muddy, **FAULTY, **COARSE).spectra
     state, reasons = kernel.new_state(), np.zeros(len(spectra), np.uint32)
