@@ -43,7 +43,7 @@ class FileClock:
                 if offset is None:
                     offset = self._offset_near_change(midnight + since, self._zone_of(zone), line)
             except InputError as error:
-                raise InputError(f"{self._place(line)}: {quote(text)}: {error}") from None
+                raise InputError(f"{self._place(line)}: {quote(text)}: {error}".removeprefix(": ")) from None
             times.append(midnight + since - offset)
         return times
 

@@ -8,7 +8,7 @@ from streamproc.domain.concentration import fold
 from streamproc.domain.errors import InputError
 from streamproc.formats.notes import quote
 from streamproc.formats.numerals import to_number
-from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.reading_options import DEFAULTS, ReadOptions
 
 # Headers are compared in lower case, without spaces, punctuation or what is in brackets. The first spelling
 # that a table has wins. The long ones are the Water Quality Portal's and the Environment Agency's.
@@ -44,6 +44,8 @@ _SPELLINGS = {
     "sample_type": "sampletype activitytypecode qctype 样品类型",
     "medium": "activitymedia activitymedianame",
     "withdrawn": "withdrawn",
+    "kind": "kind event eventkind eventtype",
+    "text": "text note notes comment description",
 }
 MEANINGS = (*_SPELLINGS, "time", "date", "ignore")
 
@@ -79,7 +81,9 @@ def find_channels(cells: tuple[str, ...]) -> tuple[dict[int, float], str]:
 class Header:
     """A header row. Columns are claimed as readers find a use for them; the rest are reported."""
 
-    def __init__(self, cells: Sequence[str], options: ReadOptions, name: str, width: int = 0) -> None:
+    def __init__(
+        self, cells: Sequence[str], options: ReadOptions = DEFAULTS, name: str = "", width: int = 0
+    ) -> None:
         self.cells = [*cells, *[""] * (width - len(cells))]
         self.name = name
         self.claimed: set[int] = set()
@@ -116,7 +120,7 @@ class Header:
         return column
 
     def free(self) -> list[int]:
-        return [column for column in range(len(self.cells)) if column not in self.claimed]
+        return sorted(set(range(len(self.cells))) - self.claimed)
 
     def find(self, meaning: str) -> int | None:
         for column, told in self.told.items():

@@ -15,13 +15,15 @@ from streamproc.formats.row_choice import listed, several_sites
 from streamproc.formats.sources import Paths, Source, list_sources
 from streamproc.formats.tables import each_table
 
+_ROUNDING = 0.05  # how far one result in two units may differ, each being rounded to two digits
+
 BySite = dict[str, list[LabResult]]
 
 
 def read_labs(paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None) -> list[LabResult]:
     """One station's results, in order of time. What is left out is logged, or put in `notes`."""
     with reported(notes) as notes:
-        return one_station(_entries(list_sources(paths), options, notes), notes, options)
+        return one_station(_entries(list_sources(paths), options, notes), options, notes)
 
 
 def read_labs_by_site(paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None) -> BySite:
@@ -36,7 +38,7 @@ def read_lab_upload(name: str, data: bytes, options: ReadOptions = DEFAULTS) -> 
     return by_site(_entries([Source(name, data)], options, notes), notes), notes
 
 
-def one_station(entries: Sequence[Entry], notes: Notes, options: ReadOptions) -> list[LabResult]:
+def one_station(entries: Sequence[Entry], options: ReadOptions, notes: Notes) -> list[LabResult]:
     # Bench samples pair by name, so where they were taken does not matter.
     sites = {
         entry.site.casefold(): entry for entry in entries if entry.site and entry.result.time is not None
@@ -58,11 +60,15 @@ def _entries(sources: Sequence[Source], options: ReadOptions, notes: Notes) -> l
     entries = []
     for source in sources:
         found = list(each_table(source, options, notes, lambda table: read_sheet(table, options, notes)))
-        entries += _sheets_as_sites(found)
+        entries += sheets_as_sites(found)
     if not entries:
         where = sources[0].name if len(sources) == 1 else f"any of the {len(sources)} files"
         raise InputError("; ".join([f"there are no lab results in {where}", *notes.lines()[:4]]))
-    if options.site is None:
+    return choose_site(entries, options, notes)
+
+
+def choose_site(entries: list[Entry], options: ReadOptions, notes: Notes) -> list[Entry]:
+    if options.site is None or not entries:
         return entries
     if options.site == ALL_SITES:
         return [entry._replace(site="") for entry in entries]
@@ -73,13 +79,13 @@ def _entries(sources: Sequence[Source], options: ReadOptions, notes: Notes) -> l
         (chosen if wanted else others).append(entry)
     sites = listed(entry.site for entry in others)
     if not chosen:
-        raise InputError(f"{sources[0].name} has no station {quote(options.site)}; it has {sites}")
+        raise InputError(f"{others[0].table.name} has no station {quote(options.site)}; it has {sites}")
     if others:
         notes.leave_out("result", "of other stations", sites, len(others))
     return chosen
 
 
-def _sheets_as_sites(entries: list[Entry]) -> list[Entry]:
+def sheets_as_sites(entries: list[Entry]) -> list[Entry]:
     """Sheets that follow one analyte through the same period are stations, not years or analytes."""
     spans: dict[str, dict[str, list[int]]] = {}
     for entry in entries:
@@ -111,24 +117,20 @@ def _settle(entries: Sequence[Entry], notes: Notes) -> list[LabResult]:
 
 def _replicates(group: list[Entry], notes: Notes) -> Iterator[LabResult]:
     """Results that share a key are repeats, corrections from a later file, or replicates."""
-    kept: list[Entry] = []
     newest = group[-1].table.source.name
-    values = {
-        (entry.result.value, entry.result.censored) for entry in group if entry.table.source.name == newest
-    }
-    taken: set[tuple[float, str]] = set()
-    for entry in sorted(group, key=lambda entry: entry.converted):
+    kept: list[Entry] = []
+    taken = set()
+    for entry in sorted(group, key=lambda entry: (entry.table.source.name != newest, entry.factor != 1)):
         value, place = (entry.result.value, entry.result.censored), entry.table.place(entry.line)
-        if entry.table.source.name != newest and value not in values:
-            notes.leave_out("result", "a later file gives another value", place)
-        elif entry.table.source.name != newest or value in taken:
-            notes.leave_out("result", "a repeat", place)
-        elif entry.converted and any(
-            math.isclose(value[0], other.result.value, rel_tol=0.05)
-            and other.spelled_unit != entry.spelled_unit
-            for other in kept[:10]
-        ):
+        close = (
+            other for other in kept[:10] if math.isclose(value[0], other.result.value, rel_tol=_ROUNDING)
+        )
+        if any(other.factor != entry.factor for other in close):
             notes.leave_out("result", "the same result in another unit", place)
+        elif value in taken:
+            notes.leave_out("result", "a repeat", place)
+        elif entry.table.source.name != newest:
+            notes.leave_out("result", "a later file gives another value", place)
         else:
             kept.append(entry)
             taken.add(value)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from streamproc.domain.analytes import is_known
 from streamproc.domain.concentration import find_concentration, fold
-from streamproc.formats.headers import Header, bare
+from streamproc.formats.headers import Header, bare, find_channels
 from streamproc.formats.numerals import is_number
 from streamproc.formats.reading_options import ReadOptions
 from streamproc.formats.row_times import names_time
@@ -57,7 +57,9 @@ def companion(header: str) -> tuple[str, str] | None:
     """For "COD flag": the column that it speaks of ("" for the one before it), and what it says of it."""
     if not (match := _COMPANION.fullmatch(re.sub(r"\s*[(\[].*|\.\d+$", "", fold(header[:200])))):
         return None
-    return bare(match[1]), "censored" if match[2] else "limit" if match[3] else "unit" if match[4] else ""
+    return bare(split_header(match[1])[0]), "censored" if match[2] else "limit" if match[
+        3
+    ] else "unit" if match[4] else ""
 
 
 def find_header_row(head: Sequence[Row], options: ReadOptions) -> tuple[list[str], int] | None:
@@ -101,22 +103,30 @@ def _merge(upper: str, lower: str) -> str:
 
 
 def _score(cells: list[str], options: ReadOptions) -> int:
-    """How many cells read as a lab sheet's headers. A title such as "Date: 2024-05-01" scores nothing."""
+    """How much a row reads as a lab sheet's header. A title such as "Date, 2024-05-01" scores nothing."""
     if sum(map(bool, cells)) < 2 or any(split_time(cell) for cell in cells[:30] if not cell.isdecimal()):
         return 0
-    header = Header(cells[:2000], options, "")
-    meant = sum(
+    header = Header(cells, options)
+    keys = any(map(names_time, cells)) + len(header.told)
+    keys += sum(
         header.find(meaning) is not None for meaning in ("sample", "site", "analyte", "value", "unit")
     )
-    meant += (
-        len(header.told) + any(map(names_time, header.cells)) + (bool(options.sample_time) or not cells[0])
-    )
-    analytes = sum(
-        bool(unit) or is_known(name) for name, unit in map(split_header, filter(None, header.cells))
-    )
-    numbers = sum(map(is_number, cells[:30]))
-    return (
-        0
-        if numbers and not meant
-        else max(0, 2 * meant + analytes - (not cells[0]) - min(numbers, 2) * (meant < 2))
-    )
+    words = [cell for cell in cells if cell and not is_number(cell)]
+    if len(words) < sum(map(bool, cells)) and not (
+        keys and (len(words) > 2 or find_channels(tuple(cells))[0])
+    ):
+        return 0  # a row of values
+    analytes = sum(bool(unit) or is_known(name) for name, unit in map(split_header, words[:500]))
+    return 4 * (2 * keys + analytes) + min(len(words), 3) if keys or analytes else 0
+
+
+def is_on_its_side(head: Sequence[Row]) -> bool:
+    """Whether samples run across, with their names or times in a row above a row for each analyte."""
+    first = next((at for at, row in enumerate(head) if is_known(split_header(row.cells[0])[0])), 0)
+    above = [row for row in head[:first] if any(row.cells[1:])]
+    for row in above:
+        if any(names_time(cell) or is_known(split_header(cell)[0]) for cell in row.cells[1:30]):
+            return False
+        if Header(row.cells).find("value") is not None:
+            return False
+    return any(names_time(row.cells[0]) or Header(row.cells[:1]).find("sample") == 0 for row in above)

@@ -47,3 +47,8 @@ def read_value(text: str, mark: str | None) -> LabValue | None:
     understood = all(part in _ESTIMATED or read_qualifier(part) for part in (before, after))
     number = to_number(found[0], mark)
     return LabValue(number, censored, unit) if understood and number is not None else None
+
+
+def rescale(number: float, factor: float) -> float:
+    """Without the last digit's noise, so that 350 µg/L equals 0.35 mg/L."""
+    return number if factor == 1 else float(f"{number * factor:.15g}")

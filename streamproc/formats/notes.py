@@ -59,6 +59,12 @@ class Notes:
     def caution(self, text: str) -> None:
         _add(self.cautions, text)
 
+    def adopt(self, other: "Notes", skip: tuple[str, ...]) -> None:
+        """Take over another's notes, but for those on the things named."""
+        self._omissions |= {key: omission for key, omission in other._omissions.items() if key[0] not in skip}
+        self.understood = list(dict.fromkeys(other.understood + self.understood))
+        self.cautions = list(dict.fromkeys(other.cautions + self.cautions))
+
     def lines(self) -> list[str]:
         return [*(f"left out {omission}" for omission in self.left_out), *self.cautions]
 

@@ -1,4 +1,4 @@
-"""Telling a probe's own estimates (an s::can .par file) from spectra and lab results."""
+"""Telling estimates (an s::can .par file, or a table of readings) from spectra and lab results."""
 
 import re
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from streamproc.formats.tables import Row, Table
 
 # As in "NO3-Neq [mg/l]40.00-0.00_1": a name, a unit, the limits and the number of decimals.
 PARAMETER = re.compile(r"([^\[]{1,60}?) ?\[([^\]]{0,30})\]\s*-?[\d.,]{1,20}-+[\d.,]{1,20}_\d")
+_READINGS = {"analyte", "value", "lower", "upper", "flag", "model"}
 
 
 def find_parameter_row(table: Table, head: Sequence[Row]) -> Row | None:
@@ -18,9 +19,17 @@ def find_parameter_row(table: Table, head: Sequence[Row]) -> Row | None:
     return None
 
 
+def find_readings_row(head: Sequence[Row]) -> Row | None:
+    return next((row for row in head[:10] if set(map(str.lower, row.cells[:20])) >= _READINGS), None)
+
+
 def refuse_estimates(table: Table, head: Sequence[Row], wanted: str) -> None:
     if find_parameter_row(table, head):
         raise OtherKind(
             f"{table.name} is a .par file of the probe's own estimates, not {wanted}: "
             "it serves `backtest --compare`"
+        )
+    if find_readings_row(head):
+        raise OtherKind(
+            f"{table.name} holds a model's readings, not {wanted}: it serves `backtest --compare`"
         )

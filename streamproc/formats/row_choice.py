@@ -25,6 +25,7 @@ class RowChoice:
         if site is not None and options.site is not None:
             self._wanted[site] = {_comparable(options.site)}
         self._header = header
+        header.claimed.update(self._wanted)
 
     def insist(self) -> None:
         """Refuse a table that lacks a column to choose by."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from streamproc.domain.analytes import is_known
 from streamproc.domain.concentration import fold
 from streamproc.domain.errors import InputError
 from streamproc.formats.file_clock import FileClock
@@ -24,6 +25,7 @@ _OTHER_EVENT = re.compile(
     r"|integration|zone|end(?:date|time)|(?:date|time)end|basis|分析|检测|报告|接收|收样|送样|结束"
 )
 _PARTS = (("year", "年"), ("month", "月"), ("day", "日"), ("hour", "时"), ("minute", "分"), ("second", "秒"))
+_WORDED_CLOCK = r"(?:[上下]午 ?)?\d{1,2}(?:[时点：:].*| ?[AaPp][Mm])"
 _HEADER_ZONE = re.compile(r"(?:utc|gmt) ?[+-]\d{1,2}(?::?\d\d)?|[a-z]+")
 _HEADER_ORDER = {"dmy": r"dd?\Wmm?\Wyy", "mdy": r"mm?\Wdd?\Wyy", "ymd": r"yy\Wmm?\Wdd?"}
 
@@ -40,13 +42,25 @@ def column_of(rows: Sequence[Row]) -> Column:
 
 class RowTimes:
     def __init__(
-        self, table: Table, header: Header, first_rows: Sequence[Row], whole: WholeTable, options: ReadOptions
+        self,
+        table: Table,
+        header: Header,
+        first_rows: Sequence[Row],
+        whole: WholeTable,
+        options: ReadOptions,
+        names_within: int = 0,
     ) -> None:
+        """Failing a time and a sample column, the first free one of `names_within` columns holds names."""
+        self._first_rows = first_rows
         self._table, self._header, self._whole, self._pattern = table, header, whole, options.sample_time
         self._zone = header.claim("zone")
         self.sample = header.claim("sample")
         self._parts: list[int] = []
         self._columns = self._choose(column_of(first_rows))
+        if self.sample is None and not (self._columns or self._parts):
+            free = (at for at in header.free() if at < names_within and at not in header.told)
+            self.sample = next((at for at in free if not is_known(header.cells[at])), None)
+            header.claimed.update([] if self.sample is None else [self.sample])
         named = column_of(first_rows)(self.sample) if self.sample is not None and self._pattern else []
         self._from_name = any(time_in_name(name, self._pattern or "") for name in named)
         header.claimed.update(self._columns, self._parts)
@@ -56,16 +70,17 @@ class RowTimes:
         if self._zone is not None and bare(header.cells[self._zone]).startswith("activity"):
             options = replace(options, tz="America/Chicago")  # the Water Quality Portal's CST is American
         self.clock = FileClock(options, table.place, self._whole_column, _zone_in(said))
-        self._stamps = [split_time(text) for text in self.texts(column_of(first_rows))]
-        self.dated = any(self._stamps)
-        self.timed = any(stamp and (stamp[1] or options.time_of_day) for stamp in self._stamps)
+        stamps = [split_time(text) for text in self.texts(column_of(first_rows))]
+        self.dated = any(stamps)
+        self.timed = any(stamp and (stamp[1] or options.time_of_day) for stamp in stamps)
 
     @property
     def found(self) -> bool:
         return bool(self._columns or self._parts or self._from_name)
 
-    def explain(self, first_rows: Sequence[Row], notes: Notes) -> None:
+    def explain(self, notes: Notes) -> None:
         """Say how rows are told apart, or refuse a table whose rows have neither times nor names."""
+        first_rows = self._first_rows
         columns = [self.sample] if self._from_name else [*self._columns, *self._parts]
         labels = " and ".join(self._header.label(column) for column in columns if column is not None)
         if self.timed:
@@ -152,9 +167,6 @@ def _shape(cells: list[str]) -> str:
         return ""
     # A spreadsheet may show a bare date as midnight.
     return "both" if any(clock and read_clock(clock) != (0, "") for _, clock in stamps) else "date"
-
-
-_WORDED_CLOCK = r"(?:[上下]午 ?)?\d{1,2}(?:[时点：:].*| ?[AaPp][Mm])"
 
 
 def _join(day: str, clock: str) -> str:

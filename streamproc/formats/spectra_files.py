@@ -1,6 +1,6 @@
 """Spectra from files and folders, in whatever layout they were saved."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -12,12 +12,19 @@ from streamproc.formats.jcamp_dx import read_jcamp
 from streamproc.formats.notes import Notes, OtherKind, quote, reported
 from streamproc.formats.own_estimates import refuse_estimates
 from streamproc.formats.reading_options import DEFAULTS, ReadOptions
+from streamproc.formats.row_layout import find_wavelength_row
 from streamproc.formats.sources import Paths, Source, list_sources
 from streamproc.formats.spectra_columns import SEARCHED_ROWS, find_wavelength_column, read_columns
-from streamproc.formats.spectra_rows import SpectraRows, find_wavelength_row
+from streamproc.formats.spectra_rows import SpectraRows
 from streamproc.formats.tables import Table, TextTable, each_table
 from streamproc.formats.time_order import Feed, merge
 from streamproc.formats.traces import Trace, as_spectra
+
+_KEPT_OPEN = 500  # files whose header is remembered until their turn; any more are opened twice
+
+
+class NoWavelengths(OtherKind):
+    """A table that holds no spectra, and may be a lab sheet."""
 
 
 def read_spectra(paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None) -> list[Spectra]:
@@ -39,16 +46,8 @@ def stream_spectra(
     """
     with reported(notes) as notes:
         sources = list_sources(paths)
-        feeds = [
-            Feed(
-                source.name,
-                _start(source, options) if len(sources) > 1 else 0,
-                _batches(source, options, notes),
-            )
-            for source in sources
-        ]
         found = False
-        for batch in merge(feeds, notes):
+        for batch in merged_spectra(sources, options, notes):
             found = True
             yield batch
         if not found:
@@ -56,58 +55,76 @@ def stream_spectra(
             raise InputError("; ".join([f"there are no spectra in {where}", *notes.lines()[:4]]))
 
 
+def merged_spectra(sources: Sequence[Source], options: ReadOptions, notes: Notes) -> Iterator[Spectra]:
+    if len(sources) == 1:
+        return merge([Feed(sources[0].name, EARLIEST, _batches(sources[0], options, notes))], notes)
+    return merge(
+        [_feed(source, options, notes, number < _KEPT_OPEN) for number, source in enumerate(sources)], notes
+    )
+
+
 def open_spectra(table: Table, options: ReadOptions, notes: Notes) -> SpectraRows | list[Trace]:
     head = table.head()
     refuse_estimates(table, head, "spectra")
     if isinstance(table, TextTable) and any(row.cells[0].upper().startswith("##TITLE") for row in head):
         return read_jcamp(table, options, notes)
-    if (row := find_wavelength_row(head)) is not None:
-        return SpectraRows(table, head, row, options, notes)
-    if start := find_wavelength_column(list(islice(table.rows(), SEARCHED_ROWS))):
-        if traces := read_columns(table, *start, options, notes):
-            return traces
+    if (top := find_wavelength_row(head)) is not None:
+        return SpectraRows(table, head, top, options)
+    start = find_wavelength_column(list(islice(table.rows(), SEARCHED_ROWS)))
+    if start and (traces := read_columns(table, *start, options, notes)):
+        return traces
     begins = f"it begins {quote(' '.join(head[0].cells))}" if head else "it is empty"
-    raise OtherKind(f"{table.name} holds no spectra: no row or column has wavelengths in nm ({begins})")
+    raise NoWavelengths(f"{table.name} holds no spectra: no row or column has wavelengths in nm ({begins})")
 
 
-def table_batches(
-    name: str, found: SpectraRows | list[Trace], options: ReadOptions, notes: Notes
-) -> Iterator[Spectra]:
-    if isinstance(found, list):
-        usable = [trace for trace in found if trace.conversion.usable]
-        if not usable:
-            raise OtherKind(f"{name} holds {found[0].conversion.refusal}")
-        for trace in found:
-            if not trace.conversion.usable:
-                notes.leave_out("spectrum", trace.conversion.refusal, f"{name}: {quote(trace.name)}")
-        yield from as_spectra(usable, name, options, notes)
-        return
-    if not found.conversion.usable:
-        raise OtherKind(f"{name} holds {found.conversion.refusal}")
-    for column in found.header.free():
-        notes.leave_out("column", "not part of a spectrum", found.header.label(column))
-    batches = found.batches()
-    if (first := next(batches, None)) is None:
-        if found.empty:
-            notes.leave_out("file", "only a header, with no rows under it", name)
-    elif first.times is not None and np.sum(np.diff(first.times) < 0) > len(first) // 4:
-        found.table.source.check_size()  # newest first, or shuffled: the merge needs it in order
-        yield from merge([Feed(name, EARLIEST, iter([batch])) for batch in (first, *batches)], notes)
-    else:
-        yield first
-        yield from batches
+def _feed(source: Source, options: ReadOptions, notes: Notes, keep: bool) -> Feed:
+    """Look at where a file starts in time, holding on to no more than its header."""
+    unheard, batches = Notes(), _batches(source, options, notes)
+    starts = []
+    for name, found in each_table(
+        source, options, unheard, lambda table: [(table.name, open_spectra(table, options, unheard))]
+    ):
+        if isinstance(found, list):
+            usable = [trace for trace in found if trace.conversion.usable]
+            spectra = as_spectra(usable, name, options, unheard) if usable else ()
+            starts += [int(batch.times[0]) for batch in spectra if batch.times is not None]
+        elif found.conversion.usable:
+            starts.append(found.start() or EARLIEST)
+            if keep and not found.table.sheet and found.table.source is source:
+                batches = _row_batches(found, notes)
+    return Feed(source.name, min(starts, default=EARLIEST), batches)
 
 
 def _batches(source: Source, options: ReadOptions, notes: Notes) -> Iterator[Spectra]:
     def read(table: Table) -> Iterator[Spectra]:
-        return table_batches(table.name, open_spectra(table, options, notes), options, notes)
+        found = open_spectra(table, options, notes)
+        if isinstance(found, SpectraRows):
+            return _row_batches(found, notes)
+        if not (usable := [trace for trace in found if trace.conversion.usable]):
+            raise OtherKind(f"{table.name} holds {found[0].conversion.refusal}")
+        for trace in found:
+            if not trace.conversion.usable:
+                notes.leave_out("spectrum", trace.conversion.refusal, f"{table.name}: {quote(trace.name)}")
+        return as_spectra(usable, table.name, options, notes)
 
     return each_table(source, options, notes, read)
 
 
-def _start(source: Source, options: ReadOptions) -> int:
-    first = next(_batches(source, options, Notes()), None)
-    return EARLIEST if first is None or first.times is None else int(first.times.min())
+def _row_batches(rows: SpectraRows, notes: Notes) -> Iterator[Spectra]:
+    if not rows.conversion.usable:
+        raise OtherKind(f"{rows.table.name} holds {rows.conversion.refusal}")
+    rows.explain(notes)
+    batches = rows.batches(notes)
+    if (first := next(batches, None)) is None:
+        return
+    if first.times is not None and np.sum(np.diff(first.times) < 0) > len(first) // 4:
+        # Newest first, or shuffled: only the whole file can be put in order.
+        feeds = [Feed(rows.table.name, EARLIEST, iter([batch])) for batch in (first, *batches)]
+        yield from merge(feeds, notes)
+    else:
+        yield first
+        del first
+        yield from batches
 
 
 def _in_order(batch: Spectra) -> Spectra:

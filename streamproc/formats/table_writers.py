@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from streamproc.domain.arrays import Absorbance, Floats, Times
+from streamproc.domain.arrays import Floats, Times
 from streamproc.domain.errors import InputError
 from streamproc.domain.flags import explain
 from streamproc.domain.labs import LabResult
@@ -17,6 +17,7 @@ from streamproc.domain.spectra import Spectra
 from streamproc.domain.times import DAY, SECOND, format_time
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.formats.output import replacing
+from streamproc.formats.short_decimals import short_decimals
 from streamproc.formats.spreadsheet_text import protect
 
 READINGS_COLUMNS = ("analyte", "value", "lower", "upper", "flag", "reason", "model")
@@ -61,7 +62,7 @@ def write_spectra(path: Path | str, spectra: Spectra | Iterable[Spectra]) -> int
                 columns.append([_cell(word) for word in batch.status or ("",) * len(batch)])
             if with_unit:
                 columns.append([_cell(batch.unit)] * len(batch))
-            columns.append(_number_rows(_short_decimals(batch.absorbance)))
+            columns.append(_number_rows(short_decimals(batch.absorbance)))
             file.write(b"\n".join(map(b",".join, zip(*columns, strict=True))) + b"\n")
             rows += len(batch)
     return rows
@@ -112,16 +113,6 @@ def _number_rows(values: Floats) -> list[bytes]:
     """JSON's shortest exact decimals are also CSV's, and msgspec writes them far faster than repr."""
     rows = zip(*values.T.tolist(), strict=True)
     return msgspec.json.encode(list(rows))[2:-2].replace(b"null", b"").split(b"],[")
-
-
-def _short_decimals(absorbance: Absorbance) -> Floats:
-    """The doubles with the fewest decimals that name these float32 values."""
-    exact = absorbance.astype(np.float64)
-    short = exact
-    for decimals in (12, 10, 9, 8, 7, 6, 5, 4, 3):
-        rounded = np.round(exact, decimals)
-        short = np.where(rounded.astype(np.float32) == absorbance, rounded, short)
-    return short
 
 
 def _label(batch: Readings | Spectra) -> str:

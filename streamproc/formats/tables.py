@@ -1,6 +1,7 @@
 """Any delimited text or workbook as rows of text cells."""
 
 import csv
+import io
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -19,7 +20,7 @@ MAX_LINE_BYTES = 2_000_000  # over 100 bytes for each channel of the largest gri
 MAX_CELLS = 10_000_000  # of a table that must be held whole
 HEAD_ROWS = 60  # a header is looked for this far down
 
-_FIRST_BLOCK, _BLOCK = 1 << 14, 1 << 21
+_FIRST_BLOCK, _BLOCK = 1 << 15, 3 << 20
 _NUMBER = r"[<>]?[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?"
 _BETWEEN = {mark: re.compile(rf'(?:^|[{mark}]) *"?{_NUMBER}"? *(?:[{mark}]|$)') for mark in "\t;|,"}
 _SPACED_NUMBERS = re.compile(rf"(?:^| )(?:{_NUMBER} +){{2}}|^ *{_NUMBER} +{_NUMBER} *$")
@@ -63,7 +64,13 @@ class Table(ABC):
         """The rows below a line, less the empty ones, with spaces stripped from their cells."""
 
     def head(self) -> list[Row]:
-        return list(islice(self.rows(), HEAD_ROWS))
+        """The first rows: enough to find a header and to see what lies under it."""
+        rows, wide = [], 0
+        for row in islice(self.rows(), HEAD_ROWS):
+            rows.append(row)
+            if (wide := wide + (len(row.cells) > 100 and all(row.cells[50:100]))) == 10:
+                break
+        return rows
 
     def all_rows(self, after: int = 0) -> list[Row]:
         self.source.check_size()
@@ -119,12 +126,16 @@ class TextTable(Table):
         if start.count(b"\r") > 3 * start.count(b"\n"):
             source = replace(source, content=source.whole().replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
         self.source, self.name, self._encoding = source, source.name, encoding
-        lines = (line for block in self.blocks() for line in block.data.splitlines() if line.strip())
-        self.delimiter = _delimiter([line[:400].decode(errors="ignore") for line in islice(lines, 200)])
+        self.ended_lines_only = False
+        lines: list[str] = []
+        for block in self.blocks(size=_FIRST_BLOCK):
+            lines += [line[:400].decode(errors="ignore") for line in io.BytesIO(block.data) if line.strip()]
+            if len(lines) > 10:
+                break
+        self.delimiter = _delimiter([line.rstrip("\n") for line in lines[:200]])
 
-    def blocks(self, after: int = 0, start: Place | None = None) -> Iterator[Block]:
+    def blocks(self, after: int = 0, start: Place | None = None, size: int = _BLOCK) -> Iterator[Block]:
         offset, line = start or Place()
-        size = _FIRST_BLOCK
         while True:
             with self.source.open() as file:
                 file.seek(offset)
@@ -137,16 +148,19 @@ class TextTable(Table):
                     data += b"".join(_until_quote_closes(file.readline(_FIRST_BLOCK) for _ in range(100)))
                     data += b"" if data.endswith(b"\n") else file.readline(MAX_LINE_BYTES)
                 offset = file.tell()
+            if self.ended_lines_only and (unended := len(data) - 1 - data.rfind(b"\n")):
+                data, offset = data[:-unended], offset - unended
             if not data:
                 return
-            end = Place(offset, line + data.count(b"\n"))
+            # For long lines, this counts them several times faster than bytes.count.
+            end = Place(offset, line + sum(1 for _ in io.BytesIO(data)) - (not data.endswith(b"\n")))
             if not data.isascii():
                 data = decode(data, self.name, self._encoding).replace("\ufeff", "").encode()
             yield Block(data.replace(b"\r", b""), line, end)
             line, size = end.line, min(8 * size, _BLOCK)
 
     def rows(self, after: int = 0) -> Iterator[Row]:
-        for block in self.blocks(after):
+        for block in self.blocks(after, size=_FIRST_BLOCK):
             yield from self.split(block)
 
     def split(self, block: Block) -> Iterator[Row]:

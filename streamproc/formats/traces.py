@@ -28,8 +28,9 @@ class Trace:
 def onto_grid(wavelengths: Floats, values: Floats, place: str, notes: Notes) -> tuple[Grid, Floats]:
     """Put the rows of `values` in order of wavelength."""
     distinct, first = np.unique(np.round(wavelengths, 5), return_index=True)
+    steps = np.diff(wavelengths)
     if repeats := len(wavelengths) - len(distinct):
-        if repeats > len(distinct) // 4:
+        if repeats >= len(distinct) or (repeats > len(distinct) // 2 and steps.min() < 0 < steps.max()):
             raise InputError(
                 f"{place}: the wavelengths repeat: give each spectrum a column or a file of its own"
             )

@@ -19,6 +19,7 @@ from streamproc.domain.grid import MAX_CHANNELS, Grid
 from streamproc.domain.labs import LabResult
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.units import AbsorbanceUnit, per_metre_factor
+from streamproc.formats.short_decimals import short_decimals
 
 MAX_MESSAGE_BYTES = 2_000_000  # Mosquitto 2.1's default packet limit
 MAX_BATCH = 5_000
@@ -258,29 +259,22 @@ def encode_frames(
     if spectra.unit is not AbsorbanceUnit.PER_METRE:
         raise InputError("spectra in AU need their path length to be published: give --path-mm")
     wavelengths = _spell_grid(spectra.grid)
+    rows = spectra.absorbance if compact else short_decimals(spectra.absorbance)
     frames = [
         {
             "time": times.format_time(moment),
             "wavelengths": wavelengths,
             "unit": "abs/m",
-            "absorbance": row.astype(_FLOAT32).tobytes() if compact else _short_decimals(row),
+            "absorbance": row.astype(_FLOAT32).tobytes() if compact else row.tolist(),
         }
         | _present(status=status, serial=spectra.serial)
         for moment, row, status in zip(
-            spectra.times.tolist(), spectra.absorbance, spectra.status or ("",) * len(spectra), strict=True
+            spectra.times.tolist(), rows, spectra.status or ("",) * len(spectra), strict=True
         )
     ]
     frames[-1] |= _present(receipt=receipt, await_fits=await_fits)
     content = frames if len(frames) > 1 else frames[0]
     return msgspec.msgpack.encode(content) if compact else msgspec.json.encode(content)
-
-
-def _short_decimals(row: Any) -> list[float]:
-    """Probes give at most four decimals, so those are written wherever they name the same float32."""
-    exact = row.astype(np.float64)
-    rounded = np.round(exact, 4)
-    values: list[float] = np.where(rounded.astype(np.float32) == row, rounded, exact).tolist()
-    return values
 
 
 @lru_cache(maxsize=64)

@@ -1,0 +1,51 @@
+"""A log of maintenance: a time, a kind and, if wanted, a text in each row."""
+
+from collections.abc import Iterator
+
+from streamproc.domain.errors import InputError
+from streamproc.domain.events import Event, EventKind
+from streamproc.formats.headers import Header, bare
+from streamproc.formats.notes import Notes, OtherKind, quote, reported
+from streamproc.formats.reading_options import DEFAULTS, ReadOptions
+from streamproc.formats.row_times import RowTimes, column_of
+from streamproc.formats.sources import Paths, list_sources
+from streamproc.formats.spreadsheet_text import unprotect
+from streamproc.formats.tables import Table, each_table
+
+_KINDS = {bare(kind): kind for kind in EventKind}
+
+
+def read_events(paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None) -> list[Event]:
+    """Each event once, in order of time."""
+    events: dict[str, Event] = {}
+    with reported(notes) as kept:
+        for source in list_sources(paths):
+            for event in each_table(source, options, kept, lambda table: _events(table, options, kept)):
+                if events.setdefault(event.key, event) is not event:
+                    kept.leave_out("event", "a repeat", source.name)
+    return sorted(events.values(), key=lambda event: event.time)
+
+
+def _events(table: Table, options: ReadOptions, notes: Notes) -> Iterator[Event]:
+    for top in table.head():
+        header = Header(top.cells, options, table.name)
+        if (kind_at := header.claim("kind")) is not None:
+            break
+    else:
+        raise OtherKind(f"{table.name} is no log of events: it needs the columns time and kind")
+    rows, text_at = table.all_rows(top.line), header.claim("text")
+    lines = [row.line for row in rows]
+    times = RowTimes(table, header, rows[:200], lambda: [(lines, column_of(rows))], options)
+    if not times.found:
+        raise OtherKind(f"{table.name} is no log of events: it has no time column")
+    times.explain(notes)
+    for column in header.free():
+        notes.leave_out("column", "not part of an event", header.label(column))
+    for row, time in zip(rows, times.read(column_of(rows), lines), strict=True):
+        if time is None:
+            notes.leave_out("row", "no date and time", table.place(row.line))
+        elif kind := _KINDS.get(bare(row.cell(kind_at))):
+            yield Event(time, kind, unprotect(row.cell(text_at)))
+        else:
+            kinds = ", ".join(EventKind)
+            raise InputError(f"{table.place(row.line)}: {quote(row.cell(kind_at))} is not one of {kinds}")

@@ -1,0 +1,174 @@
+"""What files were read as, with what was understood and what was left out."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from streamproc.domain.analytes import is_known
+from streamproc.domain.errors import InputError
+from streamproc.domain.grid import Grid
+from streamproc.domain.times import format_time
+from streamproc.formats.lab_files import by_site, choose_site, sheets_as_sites
+from streamproc.formats.lab_headers import split_header
+from streamproc.formats.lab_sheets import Entry, read_sheet
+from streamproc.formats.notes import Notes, OtherKind
+from streamproc.formats.own_estimates import find_parameter_row, find_readings_row
+from streamproc.formats.quantities import Conversion
+from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.series_files import Part, join_series, table_series
+from streamproc.formats.sources import Paths, Source, list_sources
+from streamproc.formats.spectra_files import NoWavelengths, merged_spectra, open_spectra
+from streamproc.formats.spectra_rows import SpectraRows
+from streamproc.formats.tables import Table, each_table
+
+Report = dict[str, Any]
+_NAMES_SHOWN = 5
+
+
+def inspect_files(paths: Paths, options: ReadOptions) -> Report:
+    """A report that JSON can hold. Where there are several kinds, spectra come first, then lab results."""
+    sources, notes = list_sources(paths), Notes()
+    survey = _Survey(options, notes)
+    for source in sources:
+        survey.entries += sheets_as_sites(list(each_table(source, options, notes, survey.add)))
+    reports = {}
+    if survey.grids:
+        reports["spectra"] = _spectra(survey, [source for source in sources if source.name in survey.usable])
+    if survey.has_labs:
+        reports["labs"] = _labs(choose_site(survey.entries, options, notes), notes)
+    if survey.series_kind:
+        reports[survey.series_kind] = _series(survey.series, notes)
+    if not reports:
+        raise InputError("; ".join([f"none of the {len(sources)} files could be read", *notes.lines()[:4]]))
+    kind = next(iter(reports))
+    return {
+        "kind": kind,
+        **reports.pop(kind),
+        **reports,
+        "files": len(sources),
+        "understood": notes.understood,
+        "left_out": [{**asdict(omission), "text": str(omission)} for omission in notes.left_out],
+        "cautions": notes.cautions,
+    }
+
+
+@dataclass
+class _Survey:
+    """What each table holds. Spectra are only noted here, to be read later in order of time."""
+
+    options: ReadOptions
+    notes: Notes
+    grids: dict[Grid, None] = field(default_factory=dict)
+    quantities: dict[str, None] = field(default_factory=dict)
+    usable: set[str] = field(default_factory=set)
+    refused: list[tuple[Table, str, int]] = field(default_factory=list)
+    has_labs: bool = False
+    entries: list[Entry] = field(default_factory=list)
+    series_kind: str = ""
+    series: list[Part] = field(default_factory=list)
+
+    def add(self, table: Table) -> list[Entry]:
+        head = table.head()
+        if (estimates := find_parameter_row(table, head)) or find_readings_row(head):
+            self.series_kind = "estimates" if estimates else "readings"
+            self.series += table_series(table, self.options, self.notes)
+            use = "are neither spectra nor lab results: they serve `backtest --compare`"
+            self.notes.caution(f"{'a .par file’s estimates' if estimates else 'readings'} {use}")
+            return []
+        try:
+            found = open_spectra(table, self.options, Notes())
+        except NoWavelengths:
+            return self._labs(table)
+        if not isinstance(found, SpectraRows):
+            for trace in found:
+                self._spectra(table, trace.grid, trace.conversion, 1)
+            return []
+        self._spectra(
+            table, found.grid, found.conversion, 0 if found.conversion.usable else found.count(self.notes)
+        )
+        others = [found.header.told.get(column, found.header.cells[column]) for column in found.header.free()]
+        if any(unit or is_known(name) for name, unit in map(split_header, others)):
+            with suppress(OtherKind):
+                return self._labs(table)
+        return []
+
+    def _labs(self, table: Table) -> list[Entry]:
+        entries = read_sheet(table, self.options, self.notes)
+        self.has_labs = True
+        return entries
+
+    def _spectra(self, table: Table, grid: Grid, conversion: Conversion, count: int) -> None:
+        self.grids[grid] = self.quantities[conversion.quantity] = None
+        if conversion.usable:
+            self.usable.add(table.source.name)
+        else:
+            self.refused.append((table, conversion.refusal, count))
+
+
+def _spectra(survey: _Survey, sources: list[Source]) -> Report:
+    count, missing = 0, 0
+    times: list[int] = []
+    names: list[str] = []
+    units, serials, status = set(), set(), Counter[str]()
+    own = Notes()
+    for batch in merged_spectra(sources, survey.options, own):
+        count += len(batch)
+        missing += int(np.isnan(batch.absorbance).sum())
+        if batch.times is not None:
+            times += [int(batch.times.min()), int(batch.times.max())]
+        names += (batch.samples or ())[: _NAMES_SHOWN - len(names)]
+        units.add(batch.unit)
+        serials.add(batch.serial)
+        status.update(filter(None, batch.status or ()))
+    # What is no spectrum may have been read as lab results, and the survey has named the other sheets.
+    survey.notes.adopt(own, skip=("sheet", "column") if survey.has_labs else ("sheet",))
+    for table, why, number in survey.refused:
+        if not sources:
+            survey.notes.caution(f"these spectra cannot be scored: they are {why}")
+        elif table.source.name not in survey.usable:
+            survey.notes.leave_out("spectrum", why, table.name, number)
+    return {
+        "count": count if sources else sum(number for _, _, number in survey.refused),
+        "usable": bool(count),
+        "quantity": ", ".join(survey.quantities),
+        "unit": ", ".join(sorted(units)) or None,
+        "wavelength_min": min(float(grid.wavelengths[0]) for grid in survey.grids),
+        "wavelength_max": max(float(grid.wavelengths[-1]) for grid in survey.grids),
+        "channels": max(map(len, survey.grids)),
+        "grids": len(survey.grids),
+        "missing_values": missing,
+        **_span(times),
+        "first_samples": names,
+        "serials": sorted(serials - {""}),
+        "status": dict(status.most_common(10)),
+    }
+
+
+def _labs(entries: list[Entry], notes: Notes) -> Report:
+    sites = by_site(entries, notes)
+    results = [result for group in sites.values() for result in group]
+    return {
+        "count": len(results),
+        "analytes": dict(Counter(result.analyte for result in results)),
+        "units": {result.analyte: result.unit for result in results},
+        "censored": sum(bool(result.censored) for result in results),
+        "sites": {site: len(group) for site, group in sites.items() if site},
+        **_span([result.time for result in results if result.time is not None]),
+    }
+
+
+def _series(parts: list[Part], notes: Notes) -> Report:
+    series = join_series(parts, notes)
+    return {
+        "count": sum(len(one.times) for one in series.values()),
+        "analytes": {analyte: len(one.times) for analyte, one in series.items()},
+        "units": {analyte: one.unit for analyte, one in series.items()},
+        **_span([int(one.times[end]) for one in series.values() for end in (0, -1)]),
+    }
+
+
+def _span(times: list[int]) -> Report:
+    return {"first_time": format_time(min(times)), "last_time": format_time(max(times))} if times else {}

@@ -1,0 +1,176 @@
+"""Somebody else's values over time, to compare with: a .par file, a table of readings, or a lab-like table."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamproc.domain.analytes import is_known, standardise
+from streamproc.domain.arrays import Floats, Mask, Times
+from streamproc.domain.errors import InputError
+from streamproc.domain.flags import Flag
+from streamproc.formats.cell_blocks import CellBlock, cell_blocks
+from streamproc.formats.headers import Column, Header
+from streamproc.formats.lab_files import choose_site, one_station
+from streamproc.formats.lab_headers import split_header
+from streamproc.formats.lab_sheets import read_sheet
+from streamproc.formats.notes import Notes, reported
+from streamproc.formats.own_estimates import PARAMETER, find_parameter_row, find_readings_row
+from streamproc.formats.reading_options import DEFAULTS, ReadOptions
+from streamproc.formats.row_choice import RowChoice
+from streamproc.formats.row_times import RowTimes
+from streamproc.formats.sources import Paths, list_sources
+from streamproc.formats.tables import Row, Table, each_table
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Series:
+    times: Times
+    values: Floats
+    unit: str
+
+
+Part = tuple[str, Series]  # of an analyte
+
+
+def read_series(
+    paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None
+) -> dict[str, Series]:
+    """For each analyte, its values in order of time, each time once."""
+    with reported(notes) as kept:
+        sources = list_sources(paths)
+        parts = [
+            part
+            for source in sources
+            for part in each_table(source, options, kept, lambda table: table_series(table, options, kept))
+        ]
+        if not (series := join_series(parts, kept)):
+            raise InputError(
+                "; ".join([f"there are no values with times in {sources[0].name}", *kept.lines()[:4]])
+            )
+        return series
+
+
+def join_series(parts: Sequence[Part], notes: Notes) -> dict[str, Series]:
+    groups: dict[str, list[Series]] = {}
+    for analyte, part in parts:
+        if len(part.times):
+            groups.setdefault(analyte, []).append(part)
+    joined = {}
+    for analyte, group in groups.items():
+        if len(units := {part.unit for part in group} - {""}) > 1:
+            raise InputError(f"{analyte} comes in units that cannot be converted: {', '.join(sorted(units))}")
+        values = np.concatenate([part.values for part in group])
+        times, first = np.unique(np.concatenate([part.times for part in group]), return_index=True)
+        if repeats := len(values) - len(times):
+            notes.leave_out("value", "a repeated time; the first is kept", analyte, repeats)
+        joined[analyte] = Series(times, values[first], "".join(units))
+    return joined
+
+
+def table_series(table: Table, options: ReadOptions, notes: Notes) -> Iterator[Part]:
+    head = table.head()
+    if top := find_parameter_row(table, head):
+        yield from _probe_estimates(_Log(table, head, top, options, notes), notes)
+    elif top := find_readings_row(head):
+        yield from _readings(_Log(table, head, top, options, notes), notes)
+    else:
+        entries = choose_site(read_sheet(table, options, notes), options, notes)
+        groups: dict[tuple[str, str], list[tuple[int, float]]] = {}
+        for result in one_station(entries, options, notes):
+            if result.time is None or result.censored or result.withdrawn:
+                notes.leave_out("value", "censored, withdrawn or without a time", table.name)
+            else:
+                groups.setdefault((result.analyte, result.unit), []).append((result.time, result.value))
+        for (analyte, unit), pairs in groups.items():
+            times, values = zip(*pairs, strict=True)
+            yield analyte, Series(np.array(times, dtype=np.int64), np.array(values), unit)
+
+
+class _Log:
+    """A long table with a time in each row, read in blocks."""
+
+    def __init__(self, table: Table, head: list[Row], top: Row, options: ReadOptions, notes: Notes) -> None:
+        self.table, self._top, self._notes = table, top, notes
+        self.header = Header(top.cells, options, table.name)
+        below = head[head.index(top) + 1 :]
+        self._choice = RowChoice(self.header, options)
+        self._times = RowTimes(table, self.header, below, self._whole, options)
+        self._times.clock.logged = True
+        self._times.explain(notes)
+        self._mark = table.decimal_mark((cell for row in below for cell in row.cells), options)
+
+    def _whole(self) -> Iterator[tuple[Sequence[int], Column]]:
+        return ((block.lines.tolist(), block.texts) for block in cell_blocks(self.table, self._top.line))
+
+    def blocks(self, columns: list[int]) -> Iterator[tuple[CellBlock, Times, Floats]]:
+        for block in cell_blocks(self.table, self._top.line):
+            block = block.take(
+                np.array(self._choice.chosen(block.texts, len(block), self._notes), dtype=bool)
+            )
+            times = (
+                self._times.read(block.texts, block.lines.tolist())
+                if self._times.timed
+                else [None] * len(block)
+            )
+            keep = np.array([time is not None for time in times], dtype=bool)
+            keep &= (block.lines != block.open_line) | (block.widths >= len(self._top.cells))
+            for row in map(block.row, np.flatnonzero(~keep)):
+                if any(row.cells):
+                    self._notes.leave_out(
+                        "row", "torn, or without a date and time", self.table.place(row.line)
+                    )
+            if len(block := block.take(keep)) and columns:
+                stamps = np.array(
+                    [time for time, kept in zip(times, keep, strict=True) if kept], dtype=np.int64
+                )
+                yield block, stamps, block.numbers(np.array(columns), self._mark)[0]
+
+
+def _probe_estimates(log: _Log, notes: Notes) -> Iterator[Part]:
+    """After each parameter's column comes its status, which is 0 where the probe trusts the value."""
+    header, status = log.header, log.header.claim("status")
+    analytes: dict[int, tuple[str, str, float]] = {}
+    for column in header.free():
+        if (cell := header.cells[column]) and not cell.startswith("["):
+            name, unit = match.groups() if (match := PARAMETER.match(cell)) else split_header(cell)
+            plain = re.sub(r"(?i)[ _-]?eq$", "", name)
+            name, told_unit = split_header(header.told.get(column, plain if is_known(plain) else name))
+            try:
+                analytes[column] = standardise(name, told_unit or unit)
+                notes.understand(f"{header.label(column)} is {analytes[column][0]}")
+            except InputError as error:
+                notes.leave_out("column", str(error), header.label(column))
+    for block, times, values in log.blocks(list(analytes)):
+        if status is not None and set(map(str.lower, block.texts(status))) - {"ok", "", "0"}:
+            notes.caution("the probe marks some rows of its estimates as not Ok; their values are kept")
+        for (column, (analyte, unit, factor)), own in zip(analytes.items(), values.T, strict=True):
+            keep = np.isfinite(own)
+            _count(notes, "no number", analyte, ~keep)
+            if header.cells[column + 1 :] and header.cells[column + 1].startswith("["):
+                trusted = _each(block.texts(column + 1), lambda code: not code.strip("0.,"))
+                _count(notes, "the probe's status for it is not 0", analyte, keep & ~trusted)
+                keep &= trusted
+            yield analyte, Series(times[keep], own[keep] * factor, unit)
+
+
+def _readings(log: _Log, notes: Notes) -> Iterator[Part]:
+    name_at, value_at, flag_at = map(log.header.require, ("analyte", "value", "flag"))
+    for block, times, values in log.blocks([value_at, flag_at]):
+        names = block.texts(name_at)
+        keep = np.isfinite(values[:, 0]) & (values[:, 1] != Flag.FAIL)
+        _count(notes, "a failed or missing reading", log.table.name, ~keep)
+        for name in filter(None, dict.fromkeys(names)):
+            rows = keep & _each(names, name.__eq__)
+            analyte, unit, _ = standardise(name, "")
+            yield analyte, Series(times[rows], values[rows, 0], unit)
+
+
+def _each(texts: list[str], test: Callable[[str], object]) -> Mask:
+    return np.fromiter(map(test, texts), bool, len(texts))
+
+
+def _count(notes: Notes, why: str, place: str, dropped: Mask) -> None:
+    if dropped.any():
+        notes.leave_out("value", why, place, int(dropped.sum()))

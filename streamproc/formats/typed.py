@@ -1,0 +1,51 @@
+"""Times and lab results as someone types them, on the command line or in a form."""
+
+import math
+import re
+
+from streamproc.domain.analytes import standardise
+from streamproc.domain.errors import InputError
+from streamproc.domain.labs import LabResult
+from streamproc.domain.times import now, parse_duration
+from streamproc.formats.file_clock import FileClock
+from streamproc.formats.lab_values import read_value, rescale
+from streamproc.formats.notes import quote
+from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.time_spelling import read_date, split_time
+
+_EXAMPLE = "write it as 2026-05-01T12:00Z, as now, or as an age such as 30d"
+
+
+def parse_typed_time(text: str, tz: str | None) -> int:
+    """A time, a date (its midnight), `now`, or an age such as `30d`."""
+    text = text.strip()
+    if text.lower() == "now":
+        return now()
+    if age := re.fullmatch(r"-?([\d.]+ ?[a-zA-Z]{1,3})(?: ago)?", text):
+        return now() - parse_duration(age[1])
+    if (parts := split_time(text)) and len(set(read_date(parts[0]).values())) > 1:
+        raise InputError(f"the day and the month in {quote(text)} are ambiguous: {_EXAMPLE}")
+    clock = FileClock(ReadOptions(tz=tz or None, time_of_day="00:00"), lambda _: "", lambda: [(0, text)])
+    if (time := clock.read([text], [0])[0]) is None:
+        raise InputError(f"{quote(text)} is not a time: {_EXAMPLE}")
+    return time
+
+
+def parse_typed_result(
+    time: str, analyte: str, value: str | None, unit: str, sample: str, tz: str | None
+) -> LabResult:
+    """A result such as `23,1` or `<0.5`. No value withdraws the result."""
+    if (parts := split_time(time.strip())) and not parts[1]:
+        raise InputError(f"{quote(time)} has no time of day, which a sample needs to pair with a frame")
+    moment, sample = parse_typed_time(time, tz), sample.strip()
+    if value is None:
+        name, kept, _ = standardise(analyte, unit)
+        return LabResult(name, 0.0, kept, moment, sample, withdrawn=True)
+    try:
+        found = read_value(value.strip(), None)
+    except InputError:
+        raise InputError(f"the comma in {quote(value)} may mark decimals or thousands: use a point") from None
+    name, kept, factor = standardise(analyte, (found and found.unit) or unit)
+    if found is None or found.number is None or not math.isfinite(found.number * factor):
+        raise InputError(f"{quote(value)} is not a result: write a number, or a limit such as <0.5")
+    return LabResult(name, rescale(found.number, factor), kept, moment, sample, found.censored)
