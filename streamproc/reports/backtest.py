@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streamproc.domain.flags import Flag, explain
+from streamproc.domain.flags import Flag, Reason, explain
 from streamproc.domain.numbers import format_number
 from streamproc.domain.records import Decision, DecisionKind, LabRecord, LabState
 from streamproc.reports import backtest_charts
@@ -18,6 +18,7 @@ from streamproc.station.evaluation import AnalyteEvaluation, Evaluation, Row
 LEVEL = 0.05  # errors within this share of each other are called level
 HONEST_COVERAGE = (0.85, 0.95)
 FEW_VALUES = 20
+NOTABLE_SHARE = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +74,11 @@ def _section(backtest: Backtest, analyte: str, evaluated: AnalyteEvaluation | No
         tone, headline, sentences = _without_truth(mae, unit, count, np.isfinite(series.value).any())
     if coverage is not None:
         sentences.append(_coverage_in_words(coverage, count))
+    unfit = sum(share for _, words, _, share in flags if explain(Reason.NO_SKILL)[1] in words)
+    if unfit >= NOTABLE_SHARE:
+        sentences.append(f"{unfit:.0%} of the readings come from a calibration that is not fit for use.")
+    if tone != "bad" and (unfit >= NOTABLE_SHARE or _too_narrow(coverage, count)):
+        tone = "warn"
     return Section(
         analyte=analyte,
         unit=unit,
@@ -142,10 +148,14 @@ def _without_truth(mae: float | None, unit: str, count: int, valued: bool) -> tu
     return "plain", headline, [f"Each of the {count:,} lab results came after its reading. {advice}"]
 
 
+def _too_narrow(coverage: float | None, count: int) -> bool:
+    return coverage is not None and count >= FEW_VALUES and round(coverage, 2) < HONEST_COVERAGE[0]
+
+
 def _coverage_in_words(coverage: float, count: int) -> str:
-    said = f"The 90% interval holds {coverage:.0%} of them"
+    said = f"The 90% interval holds {coverage:.0%} of the values"
     if count < FEW_VALUES:
         return f"{said}, though they are too few to judge it by."
-    if round(coverage, 2) < HONEST_COVERAGE[0]:
+    if _too_narrow(coverage, count):
         return f"{said}: it is too narrow."
     return f"{said}: it is wider than it need be." if round(coverage, 2) > HONEST_COVERAGE[1] else f"{said}."

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamproc.domain.records import Decision, DecisionKind, DriftStatus, LabRecord, LabState
+from streamproc.domain.times import HOUR
 from streamproc.reports.agreement import agreement
 from streamproc.reports.charts import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, Chart, colour_of
 from streamproc.reports.thinning import extremes, thin
@@ -34,12 +35,13 @@ def draw(
         charts["residuals"] = _residuals(unit, [record for record in labs if record.residual is not None])
     if drift:
         charts["drift"] = _drift(drift, decisions)
-    times = [warmup_end, *series.times[-1:].tolist(), *(r.time for r in (*labs, *decisions))]
-    start, end = min(times), max(times)
+    # A lab sheet may run for years beyond the spectra, so only paired results stretch the axis.
+    start = min([warmup_end, *(record.time for record in labs if record.state is not LabState.UNPAIRED)])
+    end = max(int(series.times[-1]), start + HOUR)
     for chart in charts.values():
         chart.span(start - (end - start) / 100, end + (end - start) / 100)
         if start < warmup_end:
-            chart.shade(start, warmup_end, "warm-up")
+            chart.shade(start, warmup_end)
         for decision in decisions:
             if decision.kind is DecisionKind.RETUNED:
                 chart.mark(decision.time, GREEN)
@@ -56,7 +58,15 @@ def draw(
 
 def _series(series: Series, unit: str, labs: list[LabRecord], evaluated: AnalyteEvaluation | None) -> Chart:
     chart = Chart(y_title=unit, time=True, height=400)
-    chart.trend(thin(series.times, series.value, series.lower, series.upper), "reading", band="90% interval")
+    ours = thin(series.times, series.value, series.lower, series.upper)
+    chart.trend(ours, "reading", band="90% interval")
+    if np.isfinite(ours.value).any():
+        # A few very wide intervals would flatten all else, so they may run off the chart.
+        reach = np.nanquantile(ours.upper - ours.value, 0.9)
+        paired = [record.result.value for record in labs if record.state is not LabState.UNPAIRED]
+        shown = np.concatenate([ours.value, paired, evaluated.truth if evaluated else []])
+        margin = max(reach, 0.04 * (np.nanmax(shown) - np.nanmin(shown)))
+        chart.y_axis["range"] = [np.nanmin(shown) - margin, np.nanmax(shown) + margin]
     if evaluated:
         order = np.argsort(evaluated.times, kind="stable")
         rows = order[extremes(evaluated.times[order], evaluated.truth[order])]

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from streamproc.calibration.model import Model
+from streamproc.calibration.recipe import preprocessed
 from streamproc.calibration.validation import Errors
 from streamproc.reports import calibration_charts as draw
 from streamproc.reports.charts import Chart
@@ -59,6 +60,8 @@ def _section(model: Model, ranking: Sequence[Ranked]) -> Section:
     charts: dict[str, Chart | None] = {}
     if len(band):
         charts["before"] = draw.spectra_before(model)
+        wavelengths, spectra, preprocessing = preprocessed(model)
+        charts["after"] = draw.spectra_chart(model, wavelengths, spectra, "")
         charts["influence"] = draw.influence(model, band)
         charts["variance"] = draw.explained_variance(model, band)
         charts["convergence"] = draw.convergence(model)

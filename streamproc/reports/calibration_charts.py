@@ -55,10 +55,13 @@ def spectra_before(model: Model) -> Chart:
     spectra, read = model.samples.spectra, model.grid.wavelengths
     unit = "Abs/m" if spectra.unit is AbsorbanceUnit.PER_METRE else "AU"
     chart = spectra_chart(model, spectra.grid.wavelengths, spectra.absorbance.astype(float), unit)
-    if read.size > FEW_WAVELENGTHS:
-        return chart.shade(read[0], read[-1], "read by the model")
-    for wavelength in read:
-        chart.mark(wavelength)
+    if read.size <= FEW_WAVELENGTHS:
+        for wavelength in read:
+            chart.mark(wavelength)
+        return chart
+    for start, end in ((spectra.grid.wavelengths[0], read[0]), (read[-1], spectra.grid.wavelengths[-1])):
+        if start < end:
+            chart.shade(start, end)
     return chart
 
 
@@ -96,7 +99,7 @@ def explained_variance(model: Model, band: Floats) -> Chart | None:
     if model.explained_variance is not None:
         return scree(model.explained_variance, model.chosen.get("components", model.explained_variance.size))
     _, variances = principal_axes(band - band.mean(axis=0))
-    return scree(variances / variances.sum(), 0) if variances.size else None
+    return scree(variances / variances.sum(), variances.size) if variances.size else None
 
 
 def convergence(model: Model) -> Chart | None:

@@ -119,12 +119,10 @@ class Chart:
             return self._add(heights, places, name, orientation="h", **style)
         return self._add(places, heights, name, **style)
 
-    def level(self, y: float, text: str = "", colour: str = GREY) -> Self:
+    def level(self, y: float) -> Self:
         """A dashed line across the chart."""
-        line = {"color": colour, "width": 1, "dash": "dash"}
-        caption = {"text": label(text), "textposition": "end", "font": {"size": 11, "color": colour}}
         shape = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y}
-        self.layout["shapes"].append(shape | {"line": line, "label": caption})
+        self.layout["shapes"].append(shape | {"line": {"color": GREY, "width": 1, "dash": "dash"}})
         return self
 
     def mark(self, x: float, colour: str = GREY) -> Self:
@@ -134,14 +132,11 @@ class Chart:
         self.layout["shapes"].append(shape | {"line": {"color": colour, "width": 1.2, "dash": "dot"}})
         return self
 
-    def shade(self, start: float, end: float, text: str = "", colour: str = GREY) -> Self:
+    def shade(self, start: float, end: float) -> Self:
         """A tinted stretch of the x axis."""
         x0, x1 = self._x([start, end])
-        caption = {"text": label(text), "textposition": "top center", "font": {"size": 11, "color": colour}}
         shape = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "x0": x0, "x1": x1, "layer": "below"}
-        self.layout["shapes"].append(
-            shape | {"fillcolor": tint(colour, 0.1), "line": {"width": 0}, "label": caption}
-        )
+        self.layout["shapes"].append(shape | {"fillcolor": tint(GREY, 0.13), "line": {"width": 0}})
         return self
 
     def arrow(self, x: float, y: float, text: str, text_y: float, colour: str = RED) -> Self:
@@ -158,7 +153,8 @@ class Chart:
     def span(self, start: float, end: float) -> Self:
         """Fix the x range, and the left margin with it, so that stacked charts line up."""
         self.x_axis["range"] = self._x([start, end])
-        self.layout["margin"] = {"l": 72, "r": 12, "t": 34, "b": 8}
+        self.x_axis["automargin"] = False
+        self.layout["margin"] = {"l": 64, "r": 12, "t": 34, "b": 38}
         return self
 
     def figure(self) -> dict[str, Any]:

@@ -5,12 +5,12 @@ import numpy as np
 from streamproc.domain.arrays import Floats
 from streamproc.reports.charts import ORANGE, Chart
 
-SHOWN = 10
+SHOWN = 12
 
 
 def scree(explained: Floats, kept: int, height: int = 320) -> Chart:
     """`explained` holds each component's share. The first `kept` are in colour."""
-    percent = 100 * explained[: max(SHOWN, kept + 1)]
+    percent = 100 * explained[:SHOWN]
     places = np.arange(percent.size)
     chart = Chart("principal component", "% of the variance", height=height)
     chart.bars([str(place + 1) for place in places], percent, "each", chosen=kept)

@@ -1,5 +1,6 @@
 """Headless Chromium, and pages that fail their test on a script error or a request to anywhere else."""
 
+import html
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -55,4 +56,4 @@ def open_report(page, path):
 def traces(page, title):
     """By name, the traces that plotly holds for the first chart under this title."""
     chart = page.locator("figure", has=page.get_by_role("heading", name=title)).locator(".chart").first
-    return {trace["name"]: trace for trace in reversed(chart.evaluate("chart => chart.data"))}
+    return {html.unescape(trace["name"]): trace for trace in reversed(chart.evaluate("chart => chart.data"))}

@@ -1,0 +1,107 @@
+"""The Pareto front: settings of the controllable inputs that no other setting beats on every output."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from streamproc.domain.arrays import Floats, Mask
+from streamproc.planning.nsga2 import Search, non_dominated
+from streamproc.planning.settings import PlanSettings
+from streamproc.planning.sites import Sites
+from streamproc.planning.surrogate import Surrogate
+
+NEGLIGIBLE = 0.01  # of an output's observed range: a front shorter than this is one point
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Quadratic:
+    """An output along the front, against the first output."""
+
+    output: str
+    coefficients: Floats  # constant, linear, square
+    r: float
+
+    def __call__(self, x: Floats) -> Floats:
+        return np.asarray(np.polynomial.polynomial.polyval(x, self.coefficients))
+
+    def __str__(self) -> str:
+        constant, linear, square = self.coefficients
+        return f"y = {constant:.6g} {linear:+.6g} x {square:+.6g} x², R = {self.r:.3f}".replace(
+            " +", " + "
+        ).replace(" -", " − ")
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Front:
+    """A row per point, from the best value of the first output to its worst."""
+
+    inputs: Floats  # the controllable ones
+    outputs: Floats
+    nearest: tuple[str, ...]  # the most similar site
+    unlike_any_site: Mask  # farther from every site than any site is from its neighbour
+    beyond_observed: Mask  # an output is predicted outside its observed range
+    quadratics: tuple[Quadratic, ...]
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    @property
+    def cautions(self) -> list[str]:
+        words = ("unlike any site", "outside the observed outputs")
+        return [
+            "; ".join(text for text, applies in zip(words, flags, strict=True) if applies)
+            for flags in zip(self.unlike_any_site, self.beyond_observed, strict=True)
+        ]
+
+
+def find_front(
+    sites: Sites, model: Surrogate, held: Floats, settings: PlanSettings, advance: Callable[[], None]
+) -> Front:
+    """Search the observed ranges of the controllable inputs, with the fixed ones at `held`."""
+    controllable = sites.inputs[:, : len(sites.roles.controllable)]
+    signs, ranges = sites.roles.signs, np.ptp(sites.outputs, axis=0)
+
+    def complete(points: Floats) -> Floats:
+        return np.hstack([points, np.tile(held, (len(points), 1))])
+
+    def costs(points: Floats) -> Floats:
+        return model.predict(complete(points)) * signs / ranges
+
+    points = non_dominated(
+        Search(costs, controllable.min(axis=0), controllable.max(axis=0)), settings, advance
+    )
+    found = costs(points)
+    single = np.ptp(found, axis=0).max() < NEGLIGIBLE
+    points = points[[found.sum(axis=1).argmin()] if single else found[:, 0].argsort()]
+    outputs = model.predict(complete(points))
+
+    spread = np.ptp(sites.inputs, axis=0)
+    known = sites.inputs / spread
+    to_sites, between_sites = cdist(complete(points) / spread, known), cdist(known, known)
+    between_sites[between_sites == 0] = np.inf
+    return Front(
+        inputs=points,
+        outputs=outputs,
+        nearest=tuple(sites.names[row] for row in to_sites.argmin(axis=1)),
+        unlike_any_site=to_sites.min(axis=1) > between_sites.min(axis=1).max(),
+        beyond_observed=((outputs < sites.outputs.min(axis=0)) | (outputs > sites.outputs.max(axis=0))).any(
+            1
+        ),
+        quadratics=_quadratics(sites.roles.outputs, outputs),
+    )
+
+
+def _quadratics(names: tuple[str, ...], outputs: Floats) -> tuple[Quadratic, ...]:
+    x = outputs[:, 0]
+    if np.unique(x).size <= 3:  # any three points have a parabola through them
+        return ()
+    found = []
+    for name, y in zip(names[1:], outputs.T[1:], strict=True):
+        if np.ptp(y) > 0:
+            fit, _ = np.polynomial.Polynomial.fit(x, y, 2, full=True)
+            coefficients = fit.convert().coef
+            r = float(np.sqrt(max(1 - np.var(y - fit(x)) / np.var(y), 0)))
+            found.append(Quadratic(name, np.pad(coefficients, (0, 3 - coefficients.size)), r))
+    return tuple(found)

@@ -1,0 +1,56 @@
+"""NSGA-II over a box, by pymoo."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pymoo.algorithms.moo.nsga2 import NSGA2
+from pymoo.core.problem import Problem
+from pymoo.operators.crossover.sbx import SBX
+from pymoo.operators.mutation.pm import PM
+
+from streamproc.domain.arrays import Floats
+from streamproc.planning.settings import PlanSettings
+
+DISTRIBUTION_INDEX = 20  # of both operators: NSGA-II's own (Deb et al., 2002); the study gives none
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Search:
+    """What to lower, as a function of a batch of points, and the box to search in."""
+
+    costs: Callable[[Floats], Floats]
+    lowest: Floats
+    highest: Floats
+
+
+class _Box(Problem):  # type: ignore[misc]
+    def __init__(self, search: Search) -> None:
+        objectives = search.costs(search.lowest[None]).shape[1]
+        super().__init__(n_var=search.lowest.size, n_obj=objectives, xl=0.0, xu=1.0)
+        self.search = search
+
+    def points(self, shares: Floats) -> Floats:
+        lowest, highest = self.search.lowest, self.search.highest
+        return np.clip(lowest + shares * (highest - lowest), lowest, highest)
+
+    def _evaluate(self, x: Floats, out: dict[str, Any], *_: Any, **__: Any) -> None:
+        out["F"] = self.search.costs(self.points(x))
+
+
+def non_dominated(search: Search, settings: PlanSettings, advance: Callable[[], None]) -> Floats:
+    """The undominated points of NSGA-II's last generation. `advance` is called after each generation."""
+    box = _Box(search)
+    algorithm = NSGA2(
+        pop_size=settings.population,
+        crossover=SBX(prob=settings.crossover, eta=DISTRIBUTION_INDEX),
+        mutation=PM(prob=1.0, prob_var=settings.mutation, eta=DISTRIBUTION_INDEX),
+        # As in the original algorithm. Mating again until no child is a copy takes three times as long.
+        eliminate_duplicates=False,
+    )
+    algorithm.setup(box, termination=("n_gen", settings.generations), seed=settings.seed)
+    while algorithm.has_next():
+        algorithm.next()
+        advance()
+    return box.points(np.unique(algorithm.opt.get("X"), axis=0))

@@ -1,0 +1,143 @@
+"""A table of sites from a CSV file or a workbook."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+
+from streamproc.domain.concentration import fold
+from streamproc.domain.errors import InputError
+from streamproc.formats.headers import Header, bare
+from streamproc.formats.notes import Notes, OtherKind, quote
+from streamproc.formats.numerals import is_missing, is_number, to_number
+from streamproc.formats.reading_options import DEFAULTS, ReadOptions
+from streamproc.formats.row_choice import RowChoice
+from streamproc.formats.sources import list_sources
+from streamproc.formats.spreadsheet_text import unprotect
+from streamproc.formats.tables import Row, Table, each_table
+from streamproc.planning.sites import MIN_SITES, Roles, Sites
+
+EXAMPLE = Path(__file__).with_name("synthetic-creeks.csv")
+EXAMPLE_ROLES = Roles(
+    controllable=("population_equivalent", "farm_and_pond_ha", "industrial_kt_per_year"),
+    fixed=("first_flush_m3", "catchment_km2"),
+    to_lower=("cod_mn",),
+    to_raise=("dissolved_oxygen",),
+)
+
+# Taken for a site, a row of totals would outweigh all the others.
+_SUMMARIES = re.compile(
+    "(sub|grand)?totals?|sum|mean|average|avg|median|min(imum)?|max(imum)?|sd|[合总小]计|平均|平?均值|最[大小]值"
+)
+
+
+def read_sites(
+    path: Path | str, roles: Roles, names: str | None = None, options: ReadOptions = DEFAULTS
+) -> Sites:
+    """The rows that have a number in every column of `roles`. `names` is the header of the sites' names."""
+    if Path(path).is_dir():
+        raise InputError(f"{path} is a folder: name one table of sites")
+    (source,), notes = list_sources(path), Notes()
+    found = list(each_table(source, options, notes, lambda table: _read(table, roles, names, options)))
+    if len(found) > 1:
+        raise InputError(f"{len(found)} sheets of {path} have these columns: choose one with --sheet")
+    return found[0]
+
+
+def _read(table: Table, roles: Roles, names: str | None, options: ReadOptions) -> Iterator[Sites]:
+    notes = Notes()
+    top, header = _find_header(table, roles, options)
+    columns = [_claim(header, name) for name in roles.columns]
+    choice = RowChoice(header, options)
+    choice.insist()
+    rows = [row for row in table.all_rows(top.line) if row.cells != top.cells]
+    rows = list(
+        compress(rows, choice.chosen(lambda column: [row.cell(column) for row in rows], len(rows), notes))
+    )
+    mark = table.decimal_mark((row.cell(column) for row in rows for column in columns), options)
+
+    kept, values = [], []
+    for row in rows:
+        cells, place = [row.cell(column) for column in columns], table.place(row.line)
+        if any(_SUMMARIES.fullmatch(bare(row.cell(column))) for column in header.free()[:2]):
+            notes.leave_out("row", "a total or an average", place)
+        elif not any(map(is_number, cells)):
+            notes.leave_out("row", "no numbers", place)
+        elif lacking := [name for name, cell in zip(roles.columns, cells, strict=True) if is_missing(cell)]:
+            notes.leave_out("row", f"no value for {quote(lacking[0])}", place)
+        else:
+            kept.append(row)
+            values.append(
+                [_number(cell, mark, place, name) for name, cell in zip(roles.columns, cells, strict=True)]
+            )
+
+    naming = header.require(names) if names else _names_column(header, kept)
+    site_names = tuple(_printable(unprotect(row.cell(naming))) or f"row {row.line}" for row in kept)
+    numbers, inputs = np.array(values, dtype=float).reshape(-1, len(columns)), len(roles.inputs)
+    source = Path(table.source.name).name + table.name.removeprefix(table.source.name)
+    yield Sites(site_names, roles, numbers[:, :inputs], numbers[:, inputs:], source, tuple(notes.lines()))
+
+
+def _find_header(table: Table, roles: Roles, options: ReadOptions) -> tuple[Row, Header]:
+    """The first row that has the most of the wanted headers; failing any, the widest row of words."""
+
+    def fitness(row: Row) -> tuple[int, int]:
+        header = Header(row.cells, options, table.name)
+        found = sum(header.locate(name) is not None for name in roles.columns)
+        return found, sum(bool(cell) and not is_number(cell) for cell in row.cells)
+
+    if (top := max(table.head(), key=fitness, default=None)) is None:
+        raise OtherKind(f"{table.name} is empty")
+    header = Header(top.cells, options, table.name)
+    try:
+        for name in roles.columns:
+            header.require(name)
+    except InputError as error:
+        raise OtherKind(str(error)) from None
+    return top, header
+
+
+def _claim(header: Header, name: str) -> int:
+    """A header may be given without its unit, so long as that leaves one column."""
+    column = header.require(name)
+    simplify: Callable[[str], str] = fold if fold(name) in map(fold, header.cells) else bare
+    alike = [cell for cell in header.cells if cell and simplify(cell) == simplify(name)]
+    if len(alike) > 1 and header.cells.count(name) != 1:
+        raise InputError(
+            f"{header.name}: {quote(name)} could be any of {', '.join(map(quote, alike))}: "
+            "give the whole header, or the column's number"
+        )
+    if column in header.claimed:
+        raise InputError(f"{header.name}: {header.label(column)} is named twice: give each column one part")
+    header.claimed.add(column)
+    return column
+
+
+def _names_column(header: Header, rows: list[Row]) -> int | None:
+    """The site column, or the first of words that vary too much to be a category, or that of ids."""
+    if (column := header.find("site")) is not None:
+        return column
+    for column in header.free():
+        if len({row.cell(column) for row in rows if not is_number(row.cell(column))}) >= MIN_SITES:
+            return column
+    return header.find("sample")
+
+
+def _number(cell: str, mark: str | None, place: str, column: str) -> float:
+    try:
+        number = to_number(cell, mark)
+    except InputError as error:
+        raise InputError(f"{place}, {quote(column)}: {error}") from None
+    if number is None:
+        raise InputError(
+            f"{place}, {quote(column)}: {quote(cell)} is not a number: "
+            "write one, or empty the cell to leave the site out"
+        )
+    return number
+
+
+def _printable(name: str) -> str:
+    """A name goes to the terminal, where control characters would act."""
+    return " ".join("".join(letter if letter.isprintable() else " " for letter in name[:200]).split())

@@ -1,0 +1,88 @@
+"""Whether the table can carry the plan's conclusion, in plain words."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from streamproc.planning.front import Front
+from streamproc.planning.ranking import Source
+from streamproc.planning.sites import Sites
+from streamproc.planning.skill import Skill
+
+SITES_PER_INPUT = 10  # the usual rule of thumb for a regression
+STABLE_SHARE = 0.8
+ENTANGLED = 0.8  # a correlation at which two inputs' effects are hard to tell apart
+WORTHWHILE_GAIN = 0.02
+
+
+class Support(StrEnum):
+    FIRM = "firm"
+    WEAK = "weak"
+    NONE = "none"
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    support: Support
+    headline: str
+    reasons: tuple[str, ...]
+
+
+def judge(
+    sites: Sites, used: Sites, skills: tuple[Skill, ...], sources: tuple[Source, ...], front: Front
+) -> Verdict:
+    """`used` is `sites` with only the inputs that the plan's models see."""
+    count, first = np.unique(sites.groups).size, sources[0]
+    failures, doubts = _failures(skills, first), _doubts(sites, first)
+    if count < (needed := SITES_PER_INPUT * len(used.roles.inputs)):
+        inputs = len(used.roles.inputs)
+        doubts.insert(
+            0, f"{count} sites are few for {inputs} input{'s' * (inputs > 1)}: aim for {needed} or more."
+        )
+    remarks = []
+    if (front.unlike_any_site | front.beyond_observed).mean() > 0.5:
+        remarks.append(
+            "Most of the front lies beyond what was observed: trust its direction, not its values."
+        )
+
+    if failures:
+        headline = f"These {count} sites cannot carry a conclusion. Do not act on the ranking or the front."
+        return Verdict(Support.NONE, headline, (*failures, *doubts))
+    action = f"{'cut' if first.cut else 'raise'} {first.name} first"
+    evidence = "The models predict unseen sites better than the mean does."
+    if len(sources) > 1:
+        evidence += f" This source ranks first in {first.first_share:.0%} of refits."
+    if doubts:
+        headline = f"A lead, not a finding: {action}. These {count} sites cannot settle it."
+        return Verdict(Support.WEAK, headline, (evidence, *doubts, *remarks))
+    return Verdict(Support.FIRM, f"The table supports a conclusion: {action}.", (evidence, *remarks))
+
+
+def _failures(skills: tuple[Skill, ...], first: Source) -> list[str]:
+    found = [
+        f"On unseen sites, {skill.output} is not predicted clearly better than by its mean "
+        f"(R² {skill.r_squared:z.2f}, 90% range {skill.r_squared_range[0]:z.2f} to "
+        f"{skill.r_squared_range[1]:z.2f})."
+        for skill in skills
+        if not skill.shown
+    ]
+    if first.gain < WORTHWHILE_GAIN:
+        found.append(f"No controllable input improves the outputs by {WORTHWHILE_GAIN:.0%} of their range.")
+    elif first.first_share < STABLE_SHARE:
+        found.append(
+            f"The ranking changes with the sites used: {first.name} is first in only "
+            f"{first.first_share:.0%} of refits."
+        )
+    return found
+
+
+def _doubts(sites: Sites, first: Source) -> list[str]:
+    """Fixed inputs count too: one that the models leave out lends its effect to a source that follows it."""
+    names = sites.roles.inputs
+    correlations = np.atleast_2d(np.corrcoef(sites.inputs.T))[names.index(first.name)]
+    return [
+        f"{first.name} moves with {name} across the sites (r = {r:.2f}), so either may be the cause."
+        for name, r in zip(names, correlations, strict=True)
+        if name != first.name and abs(r) >= ENTANGLED
+    ]
