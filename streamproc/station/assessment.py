@@ -52,8 +52,9 @@ def assess(book: Logbook, analyte: str, track: Track, sampled: int, fouling: boo
 
 
 def _query_suspects(book: Logbook, track: Track, records: list[LabRecord]) -> None:
+    """Revises `records` in place, and in the ledger."""
     # The oldest of a full window has lost its earlier neighbour, so its verdict stands.
-    for index in range(len(records) > _RECORDS // 2, len(records)):
+    for index in range(int(len(records) > _RECORDS // 2), len(records)):
         record, suspect = records[index], residuals.is_suspect(records, index)
         if suspect and record.state is LabState.PAIRED:
             result = record.result
@@ -62,12 +63,14 @@ def _query_suspects(book: Logbook, track: Track, records: list[LabRecord]) -> No
                 f"the reading of {record.reading:.3g}: check it with the lab. It trains no model unless the "
                 "next result bears it out"
             )
-            book.ledger.add(replace(record, state=LabState.QUERIED, note=note))
+            records[index] = replace(record, state=LabState.QUERIED, note=note)
+            book.ledger.add(records[index])
             book.decide(
                 DecisionKind.LAB_QUERIED, result.analyte, f"sample of {format_time(record.time)}: {note}"
             )
         elif not suspect and record.state is LabState.QUERIED:
-            book.ledger.add(replace(record, state=LabState.PAIRED, note="borne out by a neighbouring result"))
+            records[index] = replace(record, state=LabState.PAIRED, note="borne out by a neighbouring result")
+            book.ledger.add(records[index])
             track.stale = True
 
 
@@ -90,7 +93,7 @@ def _check_new_probe(book: Logbook, analyte: str, track: Track, records: list[La
 
 def _on_drift(book: Logbook, analyte: str, track: Track, evidence: str, fouling: bool) -> None:
     if not track.drifting:
-        track.drifting = True
+        track.drifting, track.rejections = True, 0
         book.decide(DecisionKind.DRIFT, analyte, evidence)
         book.raise_alarm(AlarmKind.DRIFT, analyte, evidence)
     if fouling and not track.awaits_cleaning:

@@ -1,13 +1,16 @@
 """What a chemist would have had instead, given the same lab results at the same moments."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from streamproc.calibration.fitting import tune
+from streamproc.calibration.model import Model
 from streamproc.calibration.samples import MEASURED, Samples
 from streamproc.calibration.scorer import Scorer
+from streamproc.calibration.training import default_band
 from streamproc.domain.arrays import Floats, Times
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import LATEST
@@ -42,6 +45,14 @@ def baselines(run: Backtest, analyte: str) -> Iterator[Series]:
     yield Series("last lab value", times, np.array([np.nan, *(one.result.value for one in reported)])[known])
 
 
+def _calibrate(samples: Samples, recipe: str, seed: int) -> Model:
+    if recipe != "pls":
+        return tune(samples, recipe, seed)
+    # Without times the folds are interleaved, which is how chemists' software chooses the components.
+    untimed = replace(samples, spectra=replace(samples.spectra, times=None))
+    return tune(untimed, recipe, seed, {"band": default_band(samples, deep_uv=False)})
+
+
 def _forward(
     run: Backtest, recipe: str, samples: Samples, arrivals: Times, moments: list[int], times: Times
 ) -> tuple[Floats, Floats]:
@@ -53,7 +64,7 @@ def _forward(
         if not frames or len(known) < FEWEST_SAMPLES:
             continue
         try:
-            model = tune(known, recipe, run.settings.seed)
+            model = _calibrate(known, recipe, run.settings.seed)
         except InputError:  # such as a constant analyte; the table shows that it gave no values
             continue
         for part in frames:

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 _CLIP = 3.0  # standard deviations: no single lab result can raise drift
-_BIAS_SLACK, _BIAS_THRESHOLD = 0.5, 6.0
+_BIAS_SLACK, _BIAS_THRESHOLD = 0.75, 4.5
 _SPREAD_SLACK, _SPREAD_THRESHOLD = 2.2, 14.0
-_STEP_SLACK, _STEP_THRESHOLD, _STEP_WARM_UP = 0.75, 5.0, 5
+_STEP_SLACK, _STEP_THRESHOLD, _STEP_WARM_UP = 0.75, 6.0, 5
+_HIGHEST_LEVEL = 1.25  # so that an alarm does not outlast its cause by months
 _SHORTEST_SHIFT = 3  # days; ADWIN's smallest window
 
 
@@ -28,18 +29,22 @@ def judge_residuals(standardised: Sequence[float]) -> Verdict:
     clipped = [max(-_CLIP, min(_CLIP, value)) for value in standardised]
     low = high = spread = 0.0
     for value in clipped:
-        low = max(0.0, low + value - _BIAS_SLACK)
-        high = max(0.0, high - value - _BIAS_SLACK)
-        spread = max(0.0, spread + value * value - _SPREAD_SLACK)
+        low = _accumulate(low, (value - _BIAS_SLACK) / _BIAS_THRESHOLD)
+        high = _accumulate(high, (-value - _BIAS_SLACK) / _BIAS_THRESHOLD)
+        spread = _accumulate(spread, (value * value - _SPREAD_SLACK) / _SPREAD_THRESHOLD)
     verdicts = [
-        Verdict(low / _BIAS_THRESHOLD, "readings run below the lab (CUSUM about zero)"),
-        Verdict(high / _BIAS_THRESHOLD, "readings run above the lab (CUSUM about zero)"),
-        Verdict(
-            spread / _SPREAD_THRESHOLD, "residuals are wider than the interval allows (CUSUM of squares)"
-        ),
+        Verdict(low, "readings run below the lab (CUSUM about zero)"),
+        Verdict(high, "readings run above the lab (CUSUM about zero)"),
+        Verdict(spread, "residuals are wider than the interval allows (CUSUM of squares)"),
         Verdict(float(_has_stepped(clipped)), "residuals have stepped from their own past (Page-Hinkley)"),
     ]
-    return max(verdicts, key=lambda verdict: verdict.level)
+    furthest = max(verdicts, key=lambda verdict: verdict.level)
+    # A large bias also widens residuals, and is the more telling finding.
+    return Verdict(furthest.level, next((one for one in verdicts if one.drifting), furthest).finding)
+
+
+def _accumulate(level: float, step: float) -> float:
+    return min(max(0.0, level + step), _HIGHEST_LEVEL)
 
 
 def _has_stepped(residuals: Sequence[float]) -> bool:

@@ -17,7 +17,7 @@ class FitRequest:
     model: Model | None = None  # the one in force; for a correction, the one that was installed
     rival: Model | None = None  # in a review, the model that the one in force replaced
     holdout: int = 0  # recent sampling times to compare the two on
-    ratio: float = 1.0  # the rival wins if its error is under this share of the model's
+    margin: float = 0.0  # by which the rival's mean error must be smaller, in half-widths of the interval
     recipe: str = "auto"  # these two serve where there is no model
     recipe_settings: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
@@ -65,7 +65,8 @@ def run_fit(request: FitRequest) -> FitResult:
             samples.take(slice(starts[0])), model.recipe, request.seed, model.settings
         )
         contest = run_contest(model, rival, samples, starts)
-        rival_won = contest.rival_error < request.ratio * contest.error
+        margin = request.margin * min(model.interval.scale, rival.interval.scale)
+        rival_won = contest.rival_error + margin < contest.error
         fitted = refit(rival if rival_won else model, samples)
         evidence = contest.describe(samples.unit, rival_won, review=request.rival is not None)
     return FitResult(request.analyte, request.number, fitted, evidence, rival_won)

@@ -1,10 +1,14 @@
 """Hysteresis over frames."""
 
+from collections.abc import Callable
+
 from msgspec import Struct
 
 from streamproc.domain.arrays import Mask
 
 _YES = b"\x01"
+
+Turn = tuple[int, Callable[[], None]]  # a frame's time, and what to write down for it
 
 
 class Latch(Struct, array_like=True):
@@ -12,10 +16,6 @@ class Latch(Struct, array_like=True):
 
     active: bool = False
     streak: int = 0
-
-    @property
-    def at_rest(self) -> bool:
-        return not (self.active or self.streak)
 
     def follow(self, raising: Mask, clearing: Mask, on_after: int, off_after: int) -> list[tuple[int, bool]]:
         """Where in these frames it turns, and which way."""
@@ -31,3 +31,14 @@ class Latch(Struct, array_like=True):
             done += found + needed - self.streak
             self.active, self.streak = not self.active, 0
             turns.append((done - 1, self.active))
+
+
+def follow_named(
+    latches: dict[str, Latch], name: str, raising: Mask, clearing: Mask, frames: tuple[int, int]
+) -> list[tuple[int, bool]]:
+    """`latches` holds only those that are on or about to be, so an empty one means that all is calm."""
+    latch = latches.pop(name, None) or Latch()
+    turns = latch.follow(raising, clearing, *frames)
+    if latch.active or latch.streak:
+        latches[name] = latch
+    return turns

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from streamproc.domain.errors import InputError
-from streamproc.domain.records import AlarmKind, DecisionKind, LabRecord
+from streamproc.domain.records import AlarmKind, DecisionKind, LabRecord, LabState
 from streamproc.station import training
 from streamproc.station.fits import FitRequest, FitResult
 from streamproc.station.logbook import Logbook
@@ -11,10 +11,12 @@ from streamproc.station.state import FitKind, Job, Standing, Track
 from streamproc.station.succession import Succession
 
 _GATE_SAMPLES = 5  # the fewest that a challenger is judged on
-_MOST_PATIENCE = 20  # results between two re-tunes while drift lasts
-# After so many results, a re-tuned model goes if its error is this many times its predecessor's.
-_REVIEWS = ((2, 2.0), (5, 1.2))
-_GATE_RATIO = 0.98  # a tie is no reason to change
+# Results to wait for while drift lasts, by the challengers that have lost. The first ones often lose because
+# all that is known of the new water is held back to judge them.
+_PATIENCE = (1, 3, 3, 6, 12, 20)
+# After so many results, a re-tuned model goes if it is worse than its predecessor by this margin.
+_REVIEWS = ((2, 0.6), (5, 0.15))
+_GATE_MARGIN = 0.01  # a tie is no reason to change
 
 
 class Policy:
@@ -22,26 +24,17 @@ class Policy:
         self._book, self._succession = book, succession
         self._handed_out: set[int] = set()
 
-    def after_result(self, analyte: str, track: Track, record: LabRecord, fouling: bool) -> None:
+    def after_result(self, track: Track, record: LabRecord, fouling: bool) -> None:
         """Decide whether the result just taken calls for more than a refit."""
-        standing = track.standing
-        if standing is None or standing.provisional or track.probe_changed is not None:
+        analyte, standing = record.result.analyte, track.standing
+        counting = standing is None or standing.provisional or track.probe_changed is not None
+        if counting and (
+            track.usable < self._book.settings.min_samples or record.state is not LabState.PAIRED
+        ):
             track.usable = training.count_usable(self._book, analyte, track)
         if standing is None or standing.provisional or track.pinned or fouling or _searching(track):
             return
-        patience = min(_GATE_SAMPLES * 2**track.rejections, _MOST_PATIENCE)
-        if track.replaced:
-            return  # the last re-tune is still on probation
-        if track.probe_changed is not None and record.spectrum and record.model and record.reading is None:
-            self._want_retune(analyte, track, "the model cannot read the new probe's spectra")
-        elif track.drifting and (track.since_search >= patience or not track.rejections):
-            self._want_retune(analyte, track, "drift, and no sign of fouling to explain it")
-        elif track.unfamiliar and track.since_search >= patience:
-            self._want_retune(
-                analyte, track, "the spectra have left the calibration, and new results cover them"
-            )
-        elif track.since_search >= max(patience, standing.searched_on):
-            why = f"{track.since_search} results have come since its settings were chosen on {standing.searched_on}"
+        if why := _reason_to_retune(track, standing, record):
             self._want_retune(analyte, track, why)
 
     def retune(self, analyte: str, why: str) -> None:
@@ -94,10 +87,10 @@ class Policy:
         track.stale = track.retune_wanted = False
         job = training.plan_job(book, analyte, track, kind, book.state.jobs)
         if kind is FitKind.RETUNE:
-            return replace(job, holdout=max(_GATE_SAMPLES, track.since_search // 4), ratio=_GATE_RATIO)
+            return replace(job, holdout=max(_GATE_SAMPLES, track.since_search // 4), margin=_GATE_MARGIN)
         if kind is FitKind.REVIEW:
             return replace(
-                job, rival=track.replaced, holdout=track.since_search, ratio=1 / _REVIEWS[track.reviews][1]
+                job, rival=track.replaced, holdout=track.since_search, margin=_REVIEWS[track.reviews][1]
             )
         return job
 
@@ -127,7 +120,7 @@ class Policy:
         if job.kind is FitKind.RETUNE:
             kind = DecisionKind.RETUNED if result.rival_won else DecisionKind.CHALLENGER_REJECTED
             self._after_search(track, current.model if result.rival_won else "")
-            standing = replace(standing, searched_on=count) if result.rival_won else standing
+            standing = replace(standing, searched_on=count)
         elif job.kind is FitKind.REVIEW:
             track.reviews += 1
             if result.rival_won:
@@ -142,7 +135,7 @@ class Policy:
 
     def _after_search(self, track: Track, replaced: str) -> None:
         track.since_search, track.unfamiliar = 0, False
-        track.rejections = 0 if replaced else min(track.rejections + 1, 8)
+        track.rejections = 0 if replaced else track.rejections + 1
         if replaced:
             track.replaced, track.reviews = replaced, 0
             track.watched_from = self._book.state.now + 1
@@ -169,6 +162,21 @@ class Policy:
                 track.awaits_cleaning = track.drifting = False
                 track.watched_from = max(track.watched_from, time)
                 self._book.clear_alarm(AlarmKind.DRIFT, analyte, "the probe was cleaned")
+
+
+def _reason_to_retune(track: Track, standing: Standing, record: LabRecord) -> str:
+    if track.probe_changed is not None and record.spectrum and record.model and record.reading is None:
+        return "the model cannot read the new probe's spectra"
+    waited = track.since_search
+    if track.replaced:
+        return ""  # the last re-tune is still on probation
+    if track.drifting and waited >= _PATIENCE[min(track.rejections, len(_PATIENCE) - 1)]:
+        return "drift, and no sign of fouling to explain it"
+    if track.unfamiliar and waited >= _GATE_SAMPLES:
+        return "the spectra have left the calibration, and new results cover them"
+    if waited >= standing.searched_on:
+        return f"{waited} results have come since the last search, which saw {standing.searched_on}"
+    return ""
 
 
 def _searching(track: Track) -> bool:

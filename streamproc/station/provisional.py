@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamproc.calibration.model import Model
+from streamproc.calibration.model import Interval, Model
 from streamproc.calibration.samples import MEASURED, Samples
 from streamproc.calibration.validation import covering_width
 from streamproc.domain.arrays import Floats
@@ -21,22 +21,14 @@ def correct(model: Model, samples: Samples) -> tuple[Model, str]:
     if not len(values):
         return model, "no lab result is left to correct the provisional model by"
     gain, offset = _line(predicted, values)
-    scale = gain * model.interval.scale
+    corrected = model.corrected(gain, offset, abs(gain) * model.interval.scale)
     if len(values) >= _ENOUGH_FOR_INTERVAL:
         lines = np.array(
             [_line(np.delete(predicted, row), np.delete(values, row)) for row in range(len(values))]
         )
-        scale = covering_width(lines[:, 0] * predicted + lines[:, 1] - values)
-    # The lender's limits of validity would call all of this site's water unusual.
-    validity = model.validity and replace(
-        model.validity, t2_limit=1e29, q_limit=1e29, lowest=-1e29, highest=1e29
-    )
-    corrected = replace(
-        model.without_samples(),
-        equation=model.equation.rescaled(gain, offset),
-        interval=replace(model.interval, scale=abs(scale)),
-        validity=validity,
-    )
+        # These errors include whatever is unfamiliar about this site, so distance must not widen them again.
+        interval = Interval(covering_width(lines[:, 0] * predicted + lines[:, 1] - values), 0.0, 0.0)
+        corrected = replace(corrected, interval=interval)
     return corrected, f"provisional model corrected by {len(values)} lab results: × {gain:.3g} {offset:+.3g}"
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from streamproc.calibration.model import Model
 from streamproc.domain.arrays import Mask
 from streamproc.domain.flags import PROBE_FAULTS, Reason
@@ -27,7 +29,13 @@ def score_spectra(models: Sequence[Model], batches: Iterable[Spectra]) -> Iterat
                 lineup = Lineup(
                     [replace(seat, reasons=seat.reasons | _CHANGED) for seat in seats], load, lineup
                 )
-        yield lineup.read(spectra, checks.check(spectra))
+        readings = lineup.read(spectra, checks.check(spectra))
+        if other_unit := [
+            row for row, name in enumerate(readings.models) if load(name).absorbance_unit is not spectra.unit
+        ]:
+            readings.value[other_unit] = readings.lower[other_unit] = readings.upper[other_unit] = np.nan
+            readings.reasons[other_unit] |= np.uint32(Reason.WRONG_UNIT)
+        yield readings
 
 
 def usable(spectra: Spectra) -> Mask:

@@ -5,19 +5,19 @@ from statistics import fmean, median
 
 import numpy as np
 
-from streamproc.domain.records import LabRecord
+from streamproc.domain.records import LabRecord, LabState
 from streamproc.domain.times import HOUR
 
 Z90 = 1.645  # half of a 90% interval, in standard deviations
 
 _QUERY_BEYOND = 5.0  # standard deviations
 _BACKING_BEYOND = 2.0
-_HALF_LIFE = 12  # sampling occasions: a season of weekly results
+_HALF_LIFE = 6  # sampling occasions
 _SPREAD_LAG = 8  # occasions
 _PRIOR_WEIGHT = 4.0  # occasions' worth of trust in the model's own interval
-# The 90th percentile of an absolute error over its mean: 2.06 if Gaussian, 2.30 if Laplace.
-_QUANTILE_OVER_MEAN = 2.2
-_STRETCH_RANGE = (0.25, 20.0)
+# The 90th percentile of an absolute error over its mean: 2.06 if Gaussian, 2.30 if Laplace, as rivers' are.
+_QUANTILE_OVER_MEAN = 2.3
+_MOST_STRETCH = 50.0
 
 
 def is_suspect(records: Sequence[LabRecord], index: int) -> bool:
@@ -62,16 +62,22 @@ def interval_stretch(records: Sequence[LabRecord]) -> float:
 
 
 def _stretches(groups: list[list[LabRecord]]) -> list[float]:
-    """Before the first occasion, and after each."""
-    total = weight = _PRIOR_WEIGHT
-    decay, (least, most) = 0.5 ** (1 / _HALF_LIFE), _STRETCH_RANGE
-    stretches = [1.0]
+    """Before the first occasion, and after each.
+
+    Never below 1: routine samples seldom catch a storm, so a calm run of them is no reason to narrow. The
+    model's own interval does narrow, as refits add these residuals to all its others.
+    """
+    weight, stretches = _PRIOR_WEIGHT, [1.0]
     for group in groups:
-        if sizes := [abs(_ratio(record)) for record in group if not record.result.censored]:
+        stretch = stretches[-1]
+        sizes = [
+            abs(_ratio(one)) for one in group if one.state is LabState.PAIRED and not one.result.censored
+        ]
+        if sizes:
+            weight = 0.5 ** (1 / _HALF_LIFE) * weight + 1
             # The cap keeps one wrong lab value from widening the interval for months.
-            total = decay * total + _QUANTILE_OVER_MEAN * min(median(sizes), 2 * stretches[-1])
-            weight = decay * weight + 1
-        stretches.append(min(max(total / weight, least), most))
+            stretch += (_QUANTILE_OVER_MEAN * min(median(sizes), 2 * stretch) - stretch) / weight
+        stretches.append(min(max(stretch, 1.0), _MOST_STRETCH))
     return stretches
 
 

@@ -46,7 +46,7 @@ class Job(Struct, frozen=True):
     superseded: list[int]  # times of installed samples that the station's own records replace
     rival: str = ""
     holdout: int = 0
-    ratio: float = 1.0  # the rival wins if its error is under this share of the current model's
+    margin: float = 0.0  # by which the rival's mean error must be smaller, in half-widths of the interval
     since: int = EARLIEST
 
 

@@ -1,38 +1,29 @@
 """The one station logic. It opens no socket or file and reads no clock, so whatever drives it with the same
 inputs in the same order gets the same readings and decisions, wherever the batches are cut."""
 
-from bisect import bisect_right, insort
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
 from streamproc.calibration.model import Model
 from streamproc.domain.arrays import Mask, Times
-from streamproc.domain.errors import InputError
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.labs import LabResult
 from streamproc.domain.readings import Readings, join_readings
-from streamproc.domain.records import DecisionKind, LabRecord, LabState
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import frame_times
 from streamproc.domain.times import LATEST
-from streamproc.station.assessment import assess
 from streamproc.station.fits import FitRequest, FitResult
+from streamproc.station.lab_desk import LabDesk
 from streamproc.station.ledger import Ledger, Published
 from streamproc.station.lineup import Lineup, seats_in_force
 from streamproc.station.logbook import Logbook
-from streamproc.station.pairing import pair_result
 from streamproc.station.policy import Policy
 from streamproc.station.quality.checks import ProbeChecks
 from streamproc.station.quality.visits import LONGEST_VISIT
 from streamproc.station.settings import StationSettings
-from streamproc.station.state import Track
 from streamproc.station.succession import Succession
 from streamproc.station.watch import FrameWatch
-
-# A call to clean can be a false alarm, so short of proven fouling it holds back a re-tune for so many results.
-_AWAIT_CLEANING = 4
 
 
 class Station:
@@ -44,6 +35,7 @@ class Station:
         self._watch = FrameWatch(self._book)
         self._succession = Succession(self._book)
         self._policy = Policy(self._book, self._succession)
+        self._desk = LabDesk(self._book, self._checks, self._watch, self._policy)
         self._lineup = Lineup(seats_in_force(self._book.state.tracks), ledger.model)
         self._may_want_fits = True
 
@@ -84,7 +76,7 @@ class Station:
             state.first_frame, self._book.changed = oldest, True
         newest = np.maximum.accumulate(np.concatenate(([self._watch.newest], times)))
         fresh = times > newest[:-1]
-        touched = self._results_near(times, ~fresh)
+        touched = self._desk.near_late_frames(times, ~fresh)
         cuts = {*touched, len(times) - 1}
         probe_seen_at = int(fresh.argmax()) if fresh.any() else -1
         if probe_seen_at > 0:
@@ -99,44 +91,17 @@ class Station:
                 run = spectra if end - start == len(times) else spectra.take(slice(start, end))
                 parts.append(self._publish(run, fresh[start:end]))
                 for record in touched.get(end - 1, ()):
-                    self._await_frames(record, after=int(times[end - 1]) - 1)
+                    self._desk.await_frames(record, after=int(times[end - 1]) - 1)
                 self._stop_at(int(times[end - 1]))
                 start = end
         return join_readings(parts)
 
-    def _results_near(self, times: Times, late: Mask) -> dict[int, list[LabRecord]]:
-        """The lab results that each late frame may belong to."""
-        if not late.any():
-            return {}
-        settings, rows = self._book.settings, np.flatnonzero(late)
-        sampled, window = times[rows] - settings.clock_offset, settings.pairing_window
-        near: dict[int, list[LabRecord]] = {}
-        for record in self._book.ledger.records(
-            LabRecord, int(sampled.min()) - window, int(sampled.max()) + window
-        ):
-            for row in rows[abs(sampled - record.time) <= window].tolist():
-                near.setdefault(row, []).append(record)
-        return near
-
     def _stop_at(self, time: int) -> None:
-        due = self._book.state.pairings_due
-        if count := bisect_right(due, (time, LATEST)):
-            settled = sorted({sampled for _, sampled in due[:count]})
-            del due[:count]
-            for sampled in settled:
-                self._pair_again(sampled, sampled)
+        if time >= self.next_pairing:
+            self._desk.pair_due(time)
+            self._settle()
         if time >= self._watch.day_end:
             self._watch.close_day(self._checks.cleaning_due)
-
-    def _await_frames(self, record: LabRecord, after: int) -> None:
-        """Pair again once frames reach the sampling time, and for good once they are past its window."""
-        settings, due = self._book.settings, self._book.state.pairings_due
-        moment = record.time + settings.clock_offset
-        for time in (moment, moment + settings.pairing_window + 1):
-            entry = (time, record.time)
-            if time > after and due[max(0, (at := bisect_right(due, entry)) - 1) : at] != [entry]:
-                insort(due, entry)
-                self._book.changed = True
 
     def _note_probe(self, spectra: Spectra, time: int) -> None:
         state = self._book.state
@@ -144,59 +109,13 @@ class Station:
         self._book.changed |= state.probe is not before
         if change := before.change_to(state.probe):
             self._book.advance(time)
-            self._probe_changed(time, change)
-
-    def _probe_changed(self, time: int, change: str) -> None:
-        for track in self._book.state.tracks.values():
-            if track.standing is not None:
-                track.probe_changed, track.usable = time, 0
-        text = (
-            f"{change}: readings are suspect until lab results agree with them, or a new model is installed"
-        )
-        self._book.decide(DecisionKind.PROBE_CHANGED, "", text)
-        self._settle()
+            self._succession.probe_changed(time, change)
+            self._settle()
 
     def take_lab(self, result: LabResult) -> None:
         """A new result, a correction or a withdrawal. The same result again changes nothing."""
-        if result.time is None:
-            raise InputError(
-                f"the lab result of sample {result.sample!r} has no time: give its sampling time"
-            )
-        earlier = self._book.ledger.record(LabRecord, result.key)
-        if earlier is not None and result.withdrawn:
-            result = replace(earlier.result, withdrawn=True)  # keep the value that was withdrawn
-        if earlier is not None and earlier.result == result:
-            return
-        record = self._file(result, earlier)
-        if not result.withdrawn:
-            self._watch.note_sample(record.time)
-            self._await_frames(record, after=self._watch.newest)
+        self._desk.take(result)
         self._settle()
-
-    def _pair_again(self, start: int, end: int) -> None:
-        for record in sorted(
-            self._book.ledger.records(LabRecord, start, end), key=lambda one: (one.time, one.key)
-        ):
-            self._file(record.result, self._book.ledger.record(LabRecord, record.key))
-        self._settle()
-
-    def _file(self, result: LabResult, earlier: LabRecord | None) -> LabRecord:
-        book = self._book
-        track = book.state.tracks.setdefault(result.analyte, Track())
-        record = pair_result(book, track, result, self._watch.newest)
-        if earlier is not None and (record == earlier or _same_pairing(record, earlier)):
-            return earlier
-        book.ledger.add(record)
-        was_paired = earlier is not None and bool(earlier.spectrum)
-        if record.spectrum or was_paired or result.withdrawn:
-            track.since_cleaning_due = track.since_cleaning_due + 1 if self._checks.cleaning_due else 0
-            fouling = self._checks.fouled or 0 < track.since_cleaning_due <= _AWAIT_CLEANING
-            assess(book, result.analyte, track, record.time, fouling)
-            filed = book.ledger.record(LabRecord, record.key) or record
-            track.stale |= was_paired or filed.state is not LabState.QUERIED
-            track.since_search += not was_paired and filed.state is LabState.PAIRED
-            self._policy.after_result(result.analyte, track, filed, fouling)
-        return record
 
     def take_event(self, event: Event) -> None:
         book = self._book
@@ -205,14 +124,14 @@ class Station:
         book.ledger.add(event)
         self._checks.take_event(event)
         if event.kind is EventKind.PROBE_SWAP:
-            self._probe_changed(event.time, "the probe was swapped")
+            self._succession.probe_changed(event.time, "the probe was swapped")
         if event.kind in (EventKind.CLEANING, EventKind.PROBE_SWAP) and not self._checks.cleaning_due:
             self._watch.note_cleaning(due=False)
             self._policy.after_cleaning(event.time)
         if event.kind in (EventKind.MAINTENANCE_START, EventKind.MAINTENANCE_END):
             # Logged late, it bars frames that have been paired already.
             reach = LONGEST_VISIT + book.settings.pairing_window + abs(book.settings.clock_offset)
-            self._pair_again(event.time - reach, event.time + reach)
+            self._desk.pair_again(event.time - reach, event.time + reach)
         self._settle()
 
     def fits_wanted(self) -> list[FitRequest]:
@@ -263,7 +182,3 @@ class Station:
         self._checks.checkpoint()
         self._watch.checkpoint()
         self._book.checkpoint()
-
-
-def _same_pairing(record: LabRecord, earlier: LabRecord) -> bool:
-    return bool(record.spectrum) and (record.result, record.spectrum) == (earlier.result, earlier.spectrum)

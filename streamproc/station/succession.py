@@ -8,6 +8,7 @@ from streamproc.calibration.model import Model
 from streamproc.domain.errors import InputError
 from streamproc.domain.records import AlarmKind, DecisionKind
 from streamproc.domain.times import EARLIEST
+from streamproc.domain.units import AbsorbanceUnit
 from streamproc.station.logbook import Logbook
 from streamproc.station.state import Standing, Track, recall, remember
 
@@ -37,7 +38,13 @@ class Succession:
         self._book.clear_alarm(AlarmKind.DRIFT, analyte, "another model has taken over")
 
     def install(self, models: Iterable[Model], provisional: bool) -> None:
-        book = self._book
+        book, models = self._book, tuple(models)
+        for model in models:
+            if model.absorbance_unit is not AbsorbanceUnit.PER_METRE:
+                raise InputError(
+                    f"the {model.analyte} model is for spectra in AU, and a station's are in Abs/m: "
+                    "calibrate it again with --path-mm"
+                )
         for model in models:
             track = book.state.tracks.setdefault(model.analyte, Track())
             count = len(model.samples.values)
@@ -83,6 +90,18 @@ class Succession:
         self._book.decide(
             DecisionKind.ROLLED_BACK, analyte, f"an operator went back from {standing.model}", target
         )
+
+    def probe_changed(self, time: int, change: str) -> None:
+        for track in self._book.state.tracks.values():
+            # A swap from before the model's own samples is history.
+            if track.standing is not None and time >= track.judged_from:
+                track.probe_changed, track.usable = time, 0
+                track.stale |= track.job is not None  # its outcome would be for the old probe
+                track.job = None
+                if track.standing.provisional:
+                    track.standing = replace(track.standing, since=time)
+        text = f"{change}: readings are suspect until lab results agree with them or a model is installed"
+        self._book.decide(DecisionKind.PROBE_CHANGED, "", text)
 
     def in_force(self, analyte: str) -> tuple[Track, Standing]:
         tracks = self._book.state.tracks

@@ -94,6 +94,8 @@ def build_request(book: Logbook, analyte: str, standing: Standing | None, job: J
     parts = [_recall_sample(ledger, analyte, job.unit, *result) for result in job.results]
     if origin is not None and job.kind not in _OWN_RESULTS_ONLY:
         parts.insert(0, _installed_samples(origin.samples, job))
+    samples = _join(analyte, job.unit, parts)
+    most = max(settings.max_samples, len(origin.samples) if origin else 0)
     model = None
     if job.kind is FitKind.CORRECT:
         model = origin
@@ -103,11 +105,11 @@ def build_request(book: Logbook, analyte: str, standing: Standing | None, job: J
         analyte=analyte,
         number=job.number,
         kind=job.kind,
-        samples=_join(analyte, job.unit, parts),
+        samples=samples.take(_thin(samples.values, most)),
         model=model,
         rival=ledger.model(job.rival) if job.rival else None,
         holdout=job.holdout,
-        ratio=job.ratio,
+        margin=job.margin,
         recipe=settings.recipe,
         recipe_settings=dict(settings.recipe_settings),
         seed=settings.seed,

@@ -1,46 +1,39 @@
 """The alarms that frames raise. A late frame is news to none of them."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from msgspec import Struct
 
-from streamproc.domain.arrays import Floats, Mask, Reasons, Times
+from streamproc.domain.arrays import Mask, Reasons, Times
 from streamproc.domain.flags import NO_VALUE, PROBE_FAULTS, Reason, explain
 from streamproc.domain.records import AlarmKind, DecisionKind
 from streamproc.domain.times import DAY, EARLIEST, format_duration, format_time
 from streamproc.station.drift import spectra_have_moved
-from streamproc.station.latch import Latch
+from streamproc.station.latch import Latch, Turn, follow_named
 from streamproc.station.ledger import Published
+from streamproc.station.limits import LimitWatch
 from streamproc.station.logbook import Logbook
-from streamproc.station.settings import Limit
 from streamproc.station.state import recall, remember
 
 _FOULED = int(Reason.FOULED)
 _OUTSIDE = int(Reason.OUTSIDE_CALIBRATION)
 _UNTRUSTED = PROBE_FAULTS | NO_VALUE
-_FAILED = _UNTRUSTED & ~_FOULED
-_FAULTS = _FAILED & ~int(Reason.MAINTENANCE)
+_FAULTS = _UNTRUSTED & ~int(Reason.FOULED | Reason.MAINTENANCE)
 
-# Frames in a row that turn an alarm on, and off.
-_LIMIT_FRAMES = (2, 3)
-_CONDITION_FRAMES = (3, 6)
-_DEADBAND = 0.05  # of a limit
+_CONDITION_FRAMES = (3, 6)  # in a row, to turn an alarm on and to turn it off
 _DAYS_KEPT = 60
 _BETWEEN_REQUESTS = 3 * DAY  # one storm is one request
-
-_Turn = tuple[int, Callable[[], None]]
 
 
 class _WatchState(Struct):
     newest: int = EARLIEST
-    first: int | None = None
     day_end: int = EARLIEST
     sound_today: int = 0
     outside_today: int = 0
     daily_percent: bytes = b""  # of sound frames that were outside the calibration
     latches: dict[str, Latch] = {}  # only those not at rest
+    limits: dict[str, Latch] = {}
 
 
 class FrameWatch:
@@ -48,9 +41,7 @@ class FrameWatch:
         self._book = book
         self._state = recall(book.ledger, "watch", _WatchState) or _WatchState()
         self._changed = False
-        self._ladders: dict[str, list[Limit]] = {}
-        for limit in sorted(book.settings.limits, key=lambda limit: limit.above):
-            self._ladders.setdefault(limit.analyte, []).append(limit)
+        self._limits = LimitWatch(book, self._state.limits)
         book.advance(self._state.newest)
 
     @property
@@ -73,82 +64,42 @@ class FrameWatch:
         self._changed = True
         reasons = np.bitwise_or.reduce(readings.reasons) if readings.analytes else published.checks
         present = int(np.bitwise_or.reduce(reasons))
-        turns: list[_Turn] = []
+        turns: list[Turn] = []
         if present & (_UNTRUSTED | _OUTSIDE) or state.latches:
             turns += self._follow_conditions(times, reasons)
         else:
             state.sound_today += len(times)
-        for analyte, ladder in self._ladders.items():
-            if analyte in readings.analytes:
-                row = readings.analytes.index(analyte)
-                turns += self._follow_limits(ladder, times, readings.value[row], readings.reasons[row])
+        if self._limits.ladders:
+            turns += self._limits.follow(readings, times)
         for time, act in sorted(turns, key=lambda turn: turn[0]):
             self._book.advance(time)
             act()
         state.newest = int(times[-1])
         self._book.advance(state.newest)
 
-    def _follow(
-        self, name: str, raising: Mask, clearing: Mask, frames: tuple[int, int]
-    ) -> list[tuple[int, bool]]:
-        latch = self._state.latches.pop(name, None) or Latch()
-        turns = latch.follow(raising, clearing, *frames)
-        if not latch.at_rest:
-            self._state.latches[name] = latch
-        return turns
+    def _follow(self, name: str, raising: Mask) -> list[tuple[int, bool]]:
+        return follow_named(self._state.latches, name, raising, ~raising, _CONDITION_FRAMES)
 
-    def _follow_conditions(self, times: Times, reasons: Reasons) -> list[_Turn]:
+    def _follow_conditions(self, times: Times, reasons: Reasons) -> list[Turn]:
         faulty, fouled = (reasons & _FAULTS) != 0, (reasons & _FOULED) != 0
         sound = (reasons & _UNTRUSTED) == 0
         outside = (reasons[sound] & _OUTSIDE) != 0
         self._state.sound_today += len(outside)
         self._state.outside_today += int(np.count_nonzero(outside))
-        turns: list[_Turn] = [
+        turns: list[Turn] = [
             (int(times[at]), partial(self._turn_fault, on, int(reasons[at])))
-            for at, on in self._follow("fault", faulty, ~faulty, _CONDITION_FRAMES)
+            for at, on in self._follow("fault", faulty)
         ]
         turns += [
             (int(times[at]), partial(self.note_cleaning, due=True))
-            for at, on in self._follow("fouled", fouled, ~fouled, _CONDITION_FRAMES)
+            for at, on in self._follow("fouled", fouled)
             if on
         ]
         turns += [
             (int(times[sound][at]), partial(self._turn_unusual, on))
-            for at, on in self._follow("unusual", outside, ~outside, _CONDITION_FRAMES)
+            for at, on in self._follow("unusual", outside)
         ]
         return turns
-
-    def _follow_limits(
-        self, ladder: list[Limit], times: Times, value: Floats, reasons: Reasons
-    ) -> list[_Turn]:
-        counted = (reasons & _FAILED) == 0
-        value = value[counted]
-        names = [f"{limit.analyte}>{limit.above}" for limit in ladder]
-        held = [name in self._state.latches and self._state.latches[name].active for name in names]
-        rungs_turned: dict[int, list[tuple[int, bool]]] = {}
-        for rung, (name, limit) in enumerate(zip(names, ladder, strict=True)):
-            below = value < limit.above - _DEADBAND * abs(limit.above)
-            for at, on in self._follow(name, value > limit.above, below, _LIMIT_FRAMES):
-                rungs_turned.setdefault(at, []).append((rung, on))
-        turns: list[_Turn] = []
-        for at in sorted(rungs_turned):
-            for rung, on in rungs_turned[at]:
-                held[rung] = on
-            exceeded = [limit for limit, on in zip(ladder, held, strict=True) if on]
-            turns.append((int(times[counted][at]), partial(self._turn_limit, ladder[0], exceeded, value[at])))
-        return turns
-
-    def _turn_limit(self, lowest: Limit, exceeded: list[Limit], value: float) -> None:
-        limit = exceeded[-1] if exceeded else lowest
-        standing = self._book.state.tracks[limit.analyte].standing
-        reading = f"{limit.analyte} is {value:.3g} {standing.unit if standing else ''}".strip()
-        named = f"{limit.name or 'the limit'} ({limit.above:g})"
-        if exceeded:
-            self._book.raise_alarm(
-                AlarmKind.LIMIT_EXCEEDED, limit.analyte, f"{reading}, above {named}", again=True
-            )
-        else:
-            self._book.clear_alarm(AlarmKind.LIMIT_EXCEEDED, limit.analyte, f"{reading}, back under {named}")
 
     def _turn_fault(self, on: bool, reasons: int) -> None:
         if on:
@@ -197,11 +148,13 @@ class FrameWatch:
         """The checks that need no more than one look a day."""
         book, state = self._book, self._state
         state.day_end = (state.newest // DAY + 1) * DAY
-        state.first = state.first or state.newest
         self.note_cleaning(cleaning_due)
-        waited = state.newest - max(state.first, book.state.last_sampled or EARLIEST)
+        waited = state.newest - max(book.state.first_frame or 0, book.state.last_sampled or 0)
         if 0 < book.settings.lab_overdue < waited:
             book.raise_alarm(AlarmKind.LAB_OVERDUE, "", f"no lab result for {format_duration(waited)}")
+        else:
+            book.clear_alarm(AlarmKind.LAB_OVERDUE, "", "no lab result is overdue")
+        self._limits.forget_removed()
         if state.sound_today:
             percent = 100 * state.outside_today // state.sound_today
             state.daily_percent = state.daily_percent[1 - _DAYS_KEPT :] + bytes([percent])

@@ -1,0 +1,110 @@
+"""Where lab results are filed: paired now or when their frames come, then judged."""
+
+from bisect import bisect_right, insort
+from dataclasses import replace
+
+import numpy as np
+
+from streamproc.domain.arrays import Mask, Times
+from streamproc.domain.errors import InputError
+from streamproc.domain.labs import LabResult
+from streamproc.domain.records import LabRecord, LabState
+from streamproc.domain.times import LATEST
+from streamproc.station.assessment import assess
+from streamproc.station.logbook import Logbook
+from streamproc.station.pairing import pair_result
+from streamproc.station.policy import Policy
+from streamproc.station.quality.checks import ProbeChecks
+from streamproc.station.state import Track
+from streamproc.station.watch import FrameWatch
+
+MAX_ANALYTES = 64
+# Short of proven fouling, a call to clean may be a false alarm: it holds a re-tune back for so many results.
+_AWAIT_CLEANING = 4
+
+
+class LabDesk:
+    def __init__(self, book: Logbook, checks: ProbeChecks, watch: FrameWatch, policy: Policy) -> None:
+        self._book, self._checks, self._watch, self._policy = book, checks, watch, policy
+
+    def take(self, result: LabResult) -> None:
+        if result.time is None:
+            raise InputError(f"the lab result of sample {result.sample!r} needs its sampling time")
+        earlier = self._book.ledger.record(LabRecord, result.key)
+        if earlier is not None and result.withdrawn:
+            result = replace(earlier.result, withdrawn=True)  # keep the value that was withdrawn
+        if earlier is not None and earlier.result == result:
+            return
+        record = self._file(result, earlier)
+        if not result.withdrawn:
+            self._watch.note_sample(record.time)
+            self.await_frames(record, after=self._watch.newest)
+
+    def near_late_frames(self, times: Times, late: Mask) -> dict[int, list[LabRecord]]:
+        """The results that each late frame may belong to."""
+        if not late.any():
+            return {}
+        settings, rows = self._book.settings, np.flatnonzero(late)
+        sampled, window = times[rows] - settings.clock_offset, settings.pairing_window
+        start, end = int(sampled.min()) - window, int(sampled.max()) + window
+        near: dict[int, list[LabRecord]] = {}
+        for record in self._book.ledger.records(LabRecord, start, end):
+            for row in rows[abs(sampled - record.time) <= window].tolist():
+                near.setdefault(row, []).append(record)
+        return near
+
+    def await_frames(self, record: LabRecord, after: int) -> None:
+        """Pair again once frames reach the sampling time, and for good once they are past its window."""
+        settings, due = self._book.settings, self._book.state.pairings_due
+        moment = record.time + settings.clock_offset
+        for time in (moment, moment + settings.pairing_window + 1):
+            entry = (time, record.time)
+            at = bisect_right(due, entry)
+            if time > after and not (at and due[at - 1] == entry):
+                insort(due, entry)
+                self._book.changed = True
+
+    def pair_due(self, frame_time: int) -> None:
+        due = self._book.state.pairings_due
+        count = bisect_right(due, (frame_time, LATEST))
+        settled = sorted({sampled for _, sampled in due[:count]})
+        del due[:count]
+        for sampled in settled:
+            self.pair_again(sampled, sampled)
+
+    def pair_again(self, start: int, end: int) -> None:
+        ledger = self._book.ledger
+        for record in sorted(ledger.records(LabRecord, start, end), key=lambda one: (one.time, one.key)):
+            self._file(record.result, ledger.record(LabRecord, record.key))
+
+    def _file(self, result: LabResult, earlier: LabRecord | None) -> LabRecord:
+        book, tracks = self._book, self._book.state.tracks
+        assert result.time is not None
+        if result.analyte not in tracks and len(tracks) >= MAX_ANALYTES:
+            note = f"a station follows at most {MAX_ANALYTES} analytes"
+            book.ledger.add(record := LabRecord(result.time, result, LabState.UNPAIRED, note))
+            return record
+        track = tracks.setdefault(result.analyte, Track())
+        record = pair_result(book, track, result, self._watch.newest)
+        if earlier is not None and (record == earlier or _same_pairing(record, earlier)):
+            return earlier
+        book.ledger.add(record)
+        was_paired = earlier is not None and bool(earlier.spectrum)
+        # A withdrawal may concern a sample of the installed model, which was never paired here.
+        if record.spectrum or was_paired or result.withdrawn:
+            self._judge(track, record, was_paired)
+        return record
+
+    def _judge(self, track: Track, record: LabRecord, was_paired: bool) -> None:
+        analyte, checks = record.result.analyte, self._checks
+        track.since_cleaning_due = track.since_cleaning_due + 1 if checks.cleaning_due else 0
+        fouling = checks.fouled or 0 < track.since_cleaning_due <= _AWAIT_CLEANING
+        assess(self._book, analyte, track, record.time, fouling)
+        record = self._book.ledger.record(LabRecord, record.key) or record
+        track.stale |= was_paired or record.state is not LabState.QUERIED
+        track.since_search += not was_paired and record.state is LabState.PAIRED
+        self._policy.after_result(track, record, fouling)
+
+
+def _same_pairing(record: LabRecord, earlier: LabRecord) -> bool:
+    return bool(record.spectrum) and (record.result, record.spectrum) == (earlier.result, earlier.spectrum)
