@@ -32,8 +32,8 @@ _EXPORTS = {
     "library": ("as_table", "calibrate", "load_labs", "load_spectra", "make_spectra", "score"),
 }
 __all__ = [
-    "LSSVM", "PSOLSSVM", "Flag", "Grid", "InputError", "LabResult", "Model", "PSOSearch", "Readings", "Reason",
-    "Resample", "SavitzkyGolay", "Scorer", "Spectra", "TurbidityCorrection", "as_table", "calibrate",
+    "LSSVM", "PSOLSSVM", "Flag", "Grid", "InputError", "LabResult", "Model", "PSOSearch", "Readings",
+    "Reason", "Resample", "SavitzkyGolay", "Scorer", "Spectra", "TurbidityCorrection", "as_table", "calibrate",
     "linear_model", "load_labs", "load_models", "load_spectra", "make_spectra", "save_models", "score",
 ]  # fmt: skip
 

@@ -1,4 +1,4 @@
-"""Loading, calibrating and scoring from Python. The `calibrate` and `score` commands do the same through here."""
+"""Loading, calibrating and scoring from Python. The `calibrate` command goes through here too."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ log = getLogger(__name__)
 
 
 def load_spectra(paths: Paths, **options: Any) -> Spectra:
-    """Spectra from a file, a folder or a list of them. Options are the commands': `tz`, `unit`, `path_mm`, ...
+    """Spectra from a file, a folder or a list of them. Options are the commands', such as `tz`.
 
     Files on several grids come on the grid of the latest, with NaN where an earlier one does not reach.
     """
@@ -155,7 +155,7 @@ def calibrate(
 
 
 def score(models: Model | Iterable[Model], spectra: Spectra) -> Readings:
-    """Readings with intervals and flags: a row for each analyte, in order of name, and a column per spectrum."""
+    """Readings with intervals and flags: a row per analyte, in order of name, and a column per spectrum."""
     chosen = [models] if isinstance(models, Model) else list(models)
     return next(score_spectra(chosen, [spectra]))
 

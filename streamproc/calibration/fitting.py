@@ -34,7 +34,7 @@ def tune(
     settings: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> Model:
-    """Search, fit and validate. The search is repeated without each block, so it cannot flatter the figures."""
+    """Search, fit and validate. The search is rerun without each block, so it flatters no figure."""
     if seed < 0:
         raise InputError("a seed is a whole number from 0 up")
     _check_count(samples, np.ones(len(samples), bool))

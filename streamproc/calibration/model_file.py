@@ -81,7 +81,7 @@ def read_models(file: BinaryIO, name: str, apart: Absorbance | None = None) -> t
                 return models
     except _DAMAGE as error:
         raise InputError(
-            f"{name} is not a model file, or is damaged ({error}): give a file that `streamproc calibrate` wrote"
+            f"{name} is not a model file, or is damaged ({error}): give one that `calibrate` wrote"
         ) from None
     raise InputError(
         f"{name} has version {header.version} of the model format, and this streamproc reads up to "

@@ -79,7 +79,7 @@ def on_grid(spectra: Spectra, grid: Grid) -> Spectra:
 def pair_labs(
     spectra: Spectra, usable: Mask, labs: Iterable[LabResult], window: int = WINDOW, clock_offset: int = 0
 ) -> tuple[dict[str, Samples], list[Unpaired]]:
-    """Each analyte's samples, and the results left over. `clock_offset` is the probe's clock less the lab's."""
+    """Each analyte's samples, and the results left over. The offset is the probe's clock less the lab's."""
     named: dict[str, list[int]] = defaultdict(list)
     for row, name in enumerate(spectra.samples or ()):
         named[sample_key(name)].append(row)

@@ -81,7 +81,7 @@ def prepare(samples: Samples, band: Band) -> tuple[Training, Mask]:
     channels = inside & (finite[whole].sum(axis=0) >= 0.9 * whole.sum()) & finite.any(axis=0)
     if not channels.any():
         raise InputError(
-            f"the spectra of {samples.analyte} ({wavelengths[0]:g} to {wavelengths[-1]:g} nm) have no values in "
+            f"the spectra of {samples.analyte} ({wavelengths[0]:g} to {wavelengths[-1]:g} nm) miss "
             f"the band of {band[0]:g} to {band[1]:g} nm: use another recipe, or --set band=LOW,HIGH"
         )
     kept = finite[:, channels].all(axis=1)

@@ -108,13 +108,13 @@ def _learn_size(wavelengths: Floats, band: Floats) -> Size:
     dissolved = np.maximum(np.linalg.norm(band - band @ scatter.T @ scatter, axis=1), 1e-6 * whole + 1e-15)
     usual = np.median(dissolved)
     noise = float(np.median(np.abs(np.diff(band[:, len(wavelengths) // 2 :], n=2)).sum(axis=1)))
-    # Set to catch 5 mm taken for 35 mm or the reverse, a factor of 7, where the calibration is narrow.
+    # The smallest mistake that must be caught is AU over 100 mm taken for Abs/m, a factor of 10.
     return Size(
         scatter,
-        smallest=float(min(usual / 6, dissolved.min() / 3)),
+        smallest=float(min(usual / 8, dissolved.min() / 4)),
         largest=float(max(usual * 6, dissolved.max() * 4)),
-        turbid=1.5 * float(np.median(whole / dissolved)),
-        largest_turbid=float(max(usual * 60, dissolved.max() * 30)),
+        turbid=float(min(1.1 * (whole / dissolved).max(), 3 * np.median(whole / dissolved))),
+        largest_turbid=float(max(usual * 20, dissolved.max() * 12)),
         quiet=noise / 3,
         noisy=noise * 4,
     )

@@ -6,7 +6,7 @@ from streamproc.domain.arrays import Floats
 
 
 def principal_axes(centred: Floats) -> tuple[Floats, Floats]:
-    """The directions in which centred rows vary, a row each and largest first, and the variance along each."""
+    """The directions in which centred rows vary, a row each and largest first, and their variances."""
     count, channels = centred.shape
     # The smaller Gram matrix is several times quicker than an SVD, and exact enough above the cut below.
     wide = count < channels

@@ -11,7 +11,7 @@ from sklearn.utils import check_array, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from streamproc.chemometrics.gaussian_search import Method, tune_gaussian
-from streamproc.chemometrics.lssvm import solve, squared_distances
+from streamproc.chemometrics.lssvm import TREND_WEIGHT, solve, squared_distances
 from streamproc.chemometrics.swarm import Swarm, minimise
 from streamproc.domain.arrays import Floats
 
@@ -50,7 +50,9 @@ class LSSVM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.mean_ = np.average(features, axis=0, weights=weights)
         self.support_vectors_ = features[used] - self.mean_
         spread = np.average((self.support_vectors_**2).sum(axis=1), weights=weights[used])
-        self.width_ = self.width or 2 * float(spread) or 1.0
+        usual_distance = 2 * float(spread) or 1.0
+        self.width_ = self.width or usual_distance
+        self.linear_scale_ = TREND_WEIGHT / usual_distance if "rbf" in self.kernel else 1.0
         solution = solve(self._similarity(features[used]), values[used], self.penalty, weights[used])
         self.dual_coef_, self.intercept_ = solution.alpha, solution.bias
         self.leave_one_out_ = values - self._similarity(features) @ solution.alpha - solution.bias
@@ -67,14 +69,14 @@ class LSSVM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         centred = features - self.mean_
         similarity = np.zeros((len(features), len(self.support_vectors_)))
         if "linear" in self.kernel:
-            similarity += centred @ self.support_vectors_.T
+            similarity += self.linear_scale_ * centred @ self.support_vectors_.T
         if "rbf" in self.kernel:
             similarity += np.exp(-squared_distances(centred, self.support_vectors_) / self.width_)
         return similarity
 
 
 class PSOLSSVM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """An RBF LSSVM whose penalty and width a swarm tunes on the exact leave-one-out error (Tang et al., 2015).
+    """An RBF LSSVM whose penalty and width a swarm tunes by exact leave-one-out (Tang et al., 2015).
 
     Hundreds of times quicker than `PSOSearch` around an `LSSVM`. `method` is as in `tune_gaussian`.
     """
@@ -134,7 +136,7 @@ class PSOSearch(MetaEstimatorMixin, RegressorMixin, BaseEstimator):  # type: ign
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         if not self.bounds or any(low > high for low, high in self.bounds.values()):
             raise ValueError("bounds must map each parameter to (low, high)")
-        validate_data(self, X, y, y_numeric=True, ensure_all_finite=not get_tags(self).input_tags.allow_nan)
+        validate_data(self, X, y, y_numeric=True, ensure_all_finite=False)
         folds = list(check_cv(self.cv).split(X, y, groups))
 
         def error(position: Floats) -> float:

@@ -56,7 +56,7 @@ def _dot(total: Any, cells: Any, left: int, left_step: int, right: int, right_st
 def leave_one_out_errors(
     distances: Any, values: Any, ridges: Any, rates: Any, cells: Any, errors: Any
 ) -> None:
-    """`cells[i * n + j]` is entry (i, j) of every particle's matrix, with rows n and n + 1 for ones and values."""
+    """`cells[i * n + j]` is entry (i, j) of each particle's matrix. Rows n and n + 1 are ones and values."""
     n, lanes = len(values), len(errors)
     total, sums, squares = np.empty(lanes), np.empty(lanes), np.empty(lanes)
     ones, targets = n * n, n * n + n

@@ -9,6 +9,11 @@ from scipy.linalg import lapack
 from streamproc.domain.arrays import Floats, Indices
 
 
+# In a sum of kernels, the linear one is scaled to this many times the Gaussian's size. The trend then goes to
+# the part that extrapolates, and the Gaussian takes only the curvature.
+TREND_WEIGHT = 100.0
+
+
 def squared_distances(left: Floats, right: Floats) -> Floats:
     squares = (left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1) - 2 * left @ right.T
     distances: Floats = np.maximum(squares, 0.0)

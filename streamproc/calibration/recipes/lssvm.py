@@ -11,7 +11,7 @@ from streamproc.calibration.recipe import Choice, Fit, Positive, Recipe, Search
 from streamproc.calibration.recipes.published_features import FeatureSettings, learn_features, show_features
 from streamproc.calibration.training import Training
 from streamproc.chemometrics.gaussian_search import usual_distance
-from streamproc.chemometrics.lssvm import solve, squared_distances
+from streamproc.chemometrics.lssvm import TREND_WEIGHT, solve, squared_distances
 
 
 class LssvmSettings(FeatureSettings, frozen=True):
@@ -29,8 +29,8 @@ def fit(data: Training, settings: FeatureSettings, chosen: dict[str, Any]) -> Fi
     # A refit keeps the number of components, for which the width was chosen.
     settings = msgspec.structs.replace(settings, components=chosen.get("components", settings.components))
     steps, features, shares = learn_features(data, settings)
-    linear = ("linear" in chosen["kernel"]) / usual_distance(features)
     gaussian = "rbf" in chosen["kernel"]
+    linear = ("linear" in chosen["kernel"]) * (TREND_WEIGHT if gaussian else 1) / usual_distance(features)
     kernel = linear * features @ features.T
     if gaussian:
         kernel += np.exp(-squared_distances(features, features) / chosen["width"])

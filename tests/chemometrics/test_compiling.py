@@ -1,0 +1,19 @@
+import numba
+import pytest
+
+from streamproc.chemometrics.compiling import compile_kernel
+
+
+def doubled(number):
+    return 2 * number
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize("kept_bytes", [0, 40])
+def test_a_cache_torn_by_a_power_cut_is_rebuilt(tmp_path, monkeypatch, pattern, kept_bytes):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    compile_kernel(doubled, (numba.int64,))
+    [torn] = tmp_path.rglob(pattern)
+    torn.write_bytes(torn.read_bytes()[:kept_bytes])
+    assert compile_kernel(doubled, (numba.int64,))(4) == 8
+    assert compile_kernel(doubled, (numba.int64,)).stats.cache_hits
