@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from streamproc.transport.broker import Broker
 
 _PANEL = "Publishing"
-BROKER_HELP = "mqtt://[user@]host:1883, or mqtts://. A password may come from STREAMPROC_BROKER_PASSWORD."
+BROKER_HELP = "mqtt://host:1883 or mqtts://user@host:8883. The password may be in STREAMPROC_BROKER_PASSWORD."
 
 Speed = Annotated[
     str,

@@ -19,22 +19,25 @@ _SHAPES = (*absorptivity.CONSTITUENTS, absorptivity.film, absorptivity.lamp_drif
 
 def measure(site: Site, water: Water, faults: Faults, random: Generator, size: int) -> Iterator[Absorbance]:
     """Spectra in Abs/m, `size` at a time."""
-    shapes = _shapes(site.grid)
     last = np.zeros((1, site.channels), dtype=np.float32)
     for start in range(0, len(water.days), size):
         rows = slice(start, start + size)
-        lamp = (1 - site.lamp_loss_per_year) ** (water.days[rows, None] / 365)
-        true_au = _amounts(site, water, faults, rows).T @ shapes
-        light = (10.0**-true_au + site.stray_light) / (1 + site.stray_light)
-        # Shot noise grows as the light fades. The last column is the flash's own flicker.
-        draws = random.standard_normal((len(light), site.channels + 1), dtype=np.float32)
-        noise = site.noise_au * (draws[:, :-1] / np.sqrt(light * lamp + 1e-6) + draws[:, -1:])
-        seen = np.round((noise - np.log10(light + 1e-6)) * 1000 / site.path_mm, 3).astype(np.float32)
+        seen = _expose(site, water, faults, random, rows)
         if (stuck := faults.stuck[rows]).any():
             newest_sound = np.maximum.accumulate(np.where(stuck, 0, np.arange(1, len(seen) + 1)))
             seen = np.vstack([last, seen])[newest_sound]
         last = seen[-1:].copy()
         yield seen
+
+
+def _expose(site: Site, water: Water, faults: Faults, random: Generator, rows: slice) -> Absorbance:
+    lamp = (1 - site.lamp_loss_per_year) ** (water.days[rows, None] / 365)
+    true_au = _amounts(site, water, faults, rows).T @ _shapes(site.grid)
+    light = (10.0**-true_au + site.stray_light) / (1 + site.stray_light)
+    # Shot noise grows as the light fades. The last column is the flash's own flicker.
+    draws = random.standard_normal((len(light), site.channels + 1), dtype=np.float32)
+    noise = site.noise_au * (draws[:, :-1] / np.sqrt(light * lamp + 1e-6) + draws[:, -1:])
+    return np.round((noise - np.log10(light + 1e-6)) * 1000 / site.path_mm, 3).astype(np.float32)
 
 
 def saturated(site: Site, water: Water, faults: Faults) -> Mask:

@@ -25,7 +25,7 @@ from streamproc.simulation.site import Site
 from streamproc.simulation.water import Water, simulate_water
 
 FOULED_ABOVE = 5.0  # Abs/m at 650 nm: at 254 nm such a film absorbs as much as the default river does
-_BLOCK_VALUES, _FLEET_VALUES = 1 << 16, 1 << 22
+_BLOCK_VALUES, _FLEET_VALUES = 1 << 16, 1 << 24
 _WATER, _OUTAGES, _FAULTS, _LAB, _NOISE, _EDDIES = range(6)  # a stream each, so one setting moves one thing
 
 

@@ -1,9 +1,11 @@
 """What is in the river: storms, seasons, days and nights, spills and a new discharge."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from streamproc.domain.arrays import Floats
 from streamproc.simulation.site import Site
@@ -86,7 +88,11 @@ def _pulses(arrivals: Floats, rise_days: float, fall_days: float) -> Floats:
 
 def _red_noise(random: Generator, length: int, memory: float) -> Floats:
     """Unit variance, with a correlation that fades over `memory` steps."""
+    response = _fading(length, memory)
+    return np.fft.irfft(np.fft.rfft(random.standard_normal(2 * len(response) - 2)) * response)[:length]
+
+
+@lru_cache(maxsize=16)  # a fleet's stations share these
+def _fading(length: int, memory: float) -> NDArray[np.complex128]:
     fading = np.exp(-np.arange(round(4 * memory)) / memory)
-    size = 1 << (length + len(fading)).bit_length()
-    shaped = np.fft.rfft(random.standard_normal(size)) * np.fft.rfft(fading / np.linalg.norm(fading), size)
-    return np.fft.irfft(shaped)[:length]
+    return np.fft.rfft(fading / np.linalg.norm(fading), 1 << (length + len(fading)).bit_length())
