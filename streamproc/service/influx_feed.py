@@ -2,13 +2,16 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from streamproc.service.config import InfluxSection
-from streamproc.service.feed import Feed
-from streamproc.service.influx_lines import ReadingLines, record_lines
+from streamproc.domain import times
+from streamproc.service.config import Config, InfluxSection
+from streamproc.service.control import Vitals
+from streamproc.service.feed import Feed, Undeliverable
+from streamproc.service.influx_lines import ReadingLines
+from streamproc.service.influx_present import Present
+from streamproc.service.influx_records import record_lines
 from streamproc.service.store import journal, points
 from streamproc.service.store.database import Store
 
@@ -32,16 +35,23 @@ def backlog(store: Store, settings: InfluxSection) -> int:
 
 class InfluxFeed(Feed):
     def __init__(
-        self, store: Store, state_dir: Path, settings: InfluxSection, reject: Callable[["Rejected"], object]
+        self,
+        store: Store,
+        config: Config,
+        vitals: Callable[[], Vitals],
+        reject: Callable[["Rejected"], object],
     ) -> None:
+        settings = config.influxdb
+        assert settings is not None
         self._readings, self._records = cursor_name(settings, "readings"), cursor_name(settings, "records")
         super().__init__(
             "InfluxDB",
-            state_dir,
+            config.state_dir,
             {name: store.setting(name) or 0 for name in (self._readings, self._records)},
         )
         self._settings, self._reject = settings, reject
         self._spell: ReadingLines | None = None
+        self._present = Present(config, vitals, partial(backlog, settings=settings))
 
     @cached_property
     def writer(self) -> "InfluxWriter":
@@ -56,14 +66,19 @@ class InfluxFeed(Feed):
         lines = self._spell(rows) + [
             text for _, name, record in entries for text in record_lines(name, record)
         ]
-        if rejected := self.writer.write(lines):
+        try:
+            rejected = self.writer.write(lines + self._present.lines(store, times.now()))
+        except Undeliverable:
+            self._present.start_over()
+            raise
+        if rejected:
             log.error("InfluxDB rejects %d lines, now in quarantine: %s", len(rejected), rejected[0][1])
             self._reject(rejected)
         if rows:
             self.cursors[self._readings] = rows[-1][0]
         if entries:
             self.cursors[self._records] = entries[-1].id
-        return len(rows) == _FRAMES or len(entries) == _RECORDS
+        return len(rows) == _FRAMES or len(entries) == _RECORDS or bool(self._present.waiting)
 
 
 def period_lines(store: Store, station: str, start: int, end: int) -> Iterator[list[str]]:

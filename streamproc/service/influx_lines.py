@@ -2,14 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import assert_never
 
 import msgspec
 import numpy as np
 
-from streamproc.domain.events import Event
 from streamproc.domain.flags import explain
-from streamproc.domain.records import Alarm, Decision, DriftStatus, LabRecord, LabState, ProbeHealth, Record
 from streamproc.service.store.database import Store
 from streamproc.service.store.points import POINT, PUBLISHED, ReadingRow, read_lineup
 
@@ -94,60 +91,3 @@ class ReadingLines:
 def _verdict(reasons: int) -> str:
     flag, words = explain(reasons)
     return f"flag={flag:d}i,reason={_spell(words)}"
-
-
-def record_lines(station: str, record: Record) -> list[str]:
-    def point(measurement: str, tags: Mapping[str, str], **fields: Field) -> str:
-        return line(measurement, {"station": station, **tags}, fields, record.time)
-
-    match record:
-        case LabRecord(result=result):
-            tags = {"analyte": result.analyte, "sample": result.sample}
-            # Points cannot be deleted on every server, so one that no longer holds is overwritten as not valid.
-            valid = record.state is not LabState.WITHDRAWN
-            lab = point(
-                "lab",
-                tags,
-                value=float(result.value) if valid else None,
-                unit=result.unit,
-                censored=result.censored,
-                state=record.state,
-                note=record.note,
-                valid=valid,
-            )
-            residual = point(
-                "residual",
-                tags,
-                value=record.residual,
-                standardised=record.standardised,
-                reading=record.reading,
-                model=record.model,
-                valid=valid and record.residual is not None,
-            )
-            return [lab, residual]
-        case DriftStatus():
-            return [
-                point(
-                    "drift",
-                    {"analyte": record.analyte},
-                    statistic=record.statistic,
-                    threshold=record.threshold,
-                    drifting=record.drifting,
-                    coverage=record.coverage,
-                )
-            ]
-        case Decision():
-            tags = {"analyte": record.analyte, "kind": record.kind}
-            lines = [point("decision", tags, evidence=record.evidence, number=record.number)]
-            if record.model:
-                lines.append(point("model_change", tags, model=record.model, evidence=record.evidence))
-            return lines
-        case Alarm():
-            tags = {"analyte": record.analyte, "kind": record.kind}
-            return [point("alarm", tags, active=record.active, text=record.text)]
-        case ProbeHealth():
-            return [point("probe", {}, fouling=record.fouling, cleaning_step=record.cleaning_step)]
-        case Event():
-            return [point("event", {"kind": record.kind}, text=record.text)]
-        case _:
-            assert_never(record)

@@ -31,6 +31,7 @@ from streamproc.service.round_trip import round_trips
 from streamproc.service.store import quarantine
 from streamproc.service.store.database import Store
 from streamproc.service.store.lock import try_lock
+from streamproc.service.store.outlines import Outliner
 from streamproc.service.subscription import session_id, subscribe
 from streamproc.service.warm_up import warm_up
 from streamproc.service.watch import Watch
@@ -49,6 +50,7 @@ _WATCH_EVERY_S = 10.0
 _STORE_RETRY_S = 1.0
 _STALLED_S = 120.0
 _COMMAND_S = 600.0
+_TRICKLE = 20  # more messages than this in one turn mean that others are waiting
 
 
 class Service:
@@ -90,7 +92,7 @@ class Service:
             self._fleet.load_all()
             self._announcer = Announcer(store, config.mqtt.publish_readings)
             if config.influxdb:
-                self._influx = InfluxFeed(store, config.state_dir, config.influxdb, self._reject_lines)
+                self._influx = InfluxFeed(store, config, self.vitals, self._reject_lines)
                 self._feeds.append(self._influx)
             if config.alarms.webhook:
                 self._feeds.append(Webhook(store, config.state_dir, config.alarms.webhook.get_secret_value()))
@@ -102,6 +104,7 @@ class Service:
                 broker = self._embedded.broker
             self.connection = subscribe(store, config, broker)
         warm_up()
+        self._outliner = Outliner(store)
         self._watch = Watch(store, config, self._started)
         stack.callback(self._attempt, self._save_cursors)
         self._fits = FitPool(config.fits.workers, config.fits.timeout / times.SECOND, self._deliver_fit)
@@ -166,6 +169,8 @@ class Service:
         if now >= self._next_watch:
             self._next_watch = now + _WATCH_EVERY_S
             self._attempt(self._keep_house)
+        if len(messages) <= _TRICKLE:
+            self._attempt(self._outliner.work)
         return bool(messages)
 
     def _beat(self) -> None:
