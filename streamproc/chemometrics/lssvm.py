@@ -8,7 +8,6 @@ from scipy.linalg import lapack
 
 from streamproc.domain.arrays import Floats, Indices
 
-
 # In a sum of kernels, the linear one is scaled to this many times the Gaussian's size. The trend then goes to
 # the part that extrapolates, and the Gaussian takes only the curvature.
 TREND_WEIGHT = 100.0

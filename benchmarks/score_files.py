@@ -1,0 +1,90 @@
+"""`score` on a year of one-minute .fp files, whole process: `python -m benchmarks.score_files [DAYS]`."""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import streamproc
+from benchmarks.peers.pipelines import published_pipeline
+from benchmarks.scoring import PUBLISHED
+from streamproc.simulation.river import simulate_station
+
+TARGET = 3
+ANALYTES = ["cod", "no3_n", "tss"]
+# A child's peak memory starts at its parent's, so a small process stands between.
+MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stderr=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+"""
+
+
+def write_days(folder, spectra, days):
+    """A file for each day, in a spectro::lyser's layout. All days hold the same 1,440 spectra."""
+    folder.mkdir()
+    header = "\t".join(["Date/Time", "Status_0", *(f"{nm:.2f}" for nm in spectra.grid.wavelengths)])
+    rows = "".join(
+        f"DATE  {minute // 60:02}:{minute % 60:02}:00\tOk\t"
+        + "\t".join(f"{cell:.4f}" for cell in row)
+        + "\r\n"
+        for minute, row in enumerate(spectra.absorbance.tolist())
+    )
+    for day in (date(2025, 1, 1) + timedelta(number) for number in range(days)):
+        text = f"1_50_0x0101_spectro::lyser_RIV\r\n{header}\r\n{rows.replace('DATE', f'{day:%Y.%m.%d}')}"
+        (folder / f"{day}.fp").write_bytes(text.encode())
+
+
+def measure(*arguments):
+    command = [sys.executable, "-c", MEASURE, sys.executable, "-m", *map(str, arguments)]
+    return [float(word) for word in subprocess.check_output(command).split()]
+
+
+def main(days=365):
+    station = simulate_station(days=210, seed=1, analytes=ANALYTES)
+    a_day = simulate_station(days=2, seed=1, interval="1min").spectra.take(slice(1440))
+    models = streamproc.calibrate(station.spectra, station.labs, recipe="pca-pso-lssvm", settings=PUBLISHED)
+    pipelines = {model.analyte: published_pipeline(model, a_day.grid.wavelengths) for model in models}
+    with tempfile.TemporaryDirectory() as name:
+        work = Path(name)
+        streamproc.save_models(work / "published", models)
+        streamproc.save_models(work / "auto", streamproc.calibrate(station.spectra, station.labs))
+        (work / "pipelines").write_bytes(pickle.dumps(pipelines))
+        write_days(work / "all", a_day, days)
+        write_days(work / "tenth", a_day, days // 10)
+
+        def ours(model, folder):
+            files = "--model", work / model, "--spectra", work / folder, "--out", work / f"{model}.csv"
+            return measure("streamproc", "score", *files, "--tz", "UTC")
+
+        ours("published", "tenth")  # fills numba's cache
+        runs = {
+            f"streamproc, {days // 10} days": ours("published", "tenth"),
+            f"streamproc, {days} days": ours("published", "all"),
+            "  with auto models": ours("auto", "all"),
+            "pandas and scikit-learn": measure(
+                "benchmarks.peers.score_with_pandas", work / "pipelines", work / "all", work / "peer.csv"
+            ),
+        }
+        mine, theirs = (
+            pd.read_csv(work / f"{who}.csv", usecols=["analyte", "value"]) for who in ("published", "peer")
+        )
+        for analyte in ANALYTES:
+            values = (table["value"][table["analyte"] == analyte] for table in (mine, theirs))
+            np.testing.assert_allclose(*values, rtol=1e-3, atol=1e-3)
+    print(f"{'':26}{'wall, s':>9}{'CPU, s':>9}{'peak, MB':>10}")
+    for title, (wall, cpu, memory) in runs.items():
+        print(f"{title:26}{wall:9.2f}{cpu:9.2f}{memory:10.0f}")
+    _, (wall, cpu, _), _, (peer_wall, peer_cpu, _) = runs.values()
+    print(f"ratio: {peer_wall / wall:.1f}x by the wall, {peer_cpu / cpu:.1f}x by CPU; target {TARGET}x")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
