@@ -22,6 +22,9 @@ def command(
     labs: Annotated[
         list[Path] | None, typer.Option(metavar="PATH", help="A lab sheet, or a folder of them. May repeat.")
     ] = None,
+    events: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="A table of cleanings and visits. May repeat.")
+    ] = None,
     lab_delay: Annotated[
         str, typer.Option(metavar="DURATION", help="How long after sampling a lab result is sent.")
     ] = "0",
@@ -33,6 +36,7 @@ def command(
 ) -> None:
     """Publish recorded spectra and lab results as a station would."""
     from streamproc.domain.timeline import in_arrival_order, interleave
+    from streamproc.formats.event_files import read_events
     from streamproc.formats.lab_files import read_labs
     from streamproc.formats.spectra_files import read_spectra
     from streamproc.formats.wire import encode_frames
@@ -52,7 +56,8 @@ def command(
         except InputError as error:
             raise InputError(f"{', '.join(map(str, files))}: {error}") from None
     results = read_labs(labs, options) if labs else []
-    timeline = in_arrival_order(interleave(recorded), results, lab_delay=delay)
+    visits = read_events(events, options) if events else []
+    timeline = in_arrival_order(interleave(recorded), results, visits, delay)
     with playing.frames_shown(sum(map(len, recorded))) as progress:
         sent = play({station: timeline}, target, playback, progress=progress)
     print(f"published {sent} of {station} to {target}")

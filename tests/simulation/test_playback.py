@@ -106,6 +106,15 @@ def test_replay_sends_every_frame_and_each_lab_result_after_its_delay(
         assert contents[place - 1].time <= contents[place].time + DAY < contents[place + 1].time
 
 
+def test_replay_sends_a_simulations_events_among_its_frames(cli, mosquitto, listener, tmp_path):
+    (tmp_path / "visited.toml").write_text('days = 2\ncleaning_every = "1d"')
+    assert cli("simulate", tmp_path / "visited.toml", "--out", tmp_path).code == 0
+    files = (tmp_path / "river" / "spectra.csv", "--events", tmp_path / "river" / "events.csv")
+    assert "3 events" in cli("replay", *files, "--station", "a", "--broker", mosquitto.url).out
+    times = [content.time for content in listener.hear(51)]
+    assert times == sorted(times)
+
+
 @pytest.mark.field
 def test_replay_reads_a_probes_own_file(cli, mosquitto, listener, field_data):
     path = field_data / "files" / "scan" / "809102E9.FP"
