@@ -79,6 +79,14 @@ class InfluxSection(Section):
 
 class ConsoleSection(Section):
     listen: Address = Field("127.0.0.1:8050")  # type: ignore[assignment]
+    password: SecretStr | None = None
+
+    @field_validator("password")
+    @classmethod
+    def _resist_guessing(cls, password: SecretStr | None) -> SecretStr | None:
+        if password is not None and len(password) < 8:
+            raise ValueError("must have at least 8 characters")
+        return password
 
 
 class AlarmsSection(Section):

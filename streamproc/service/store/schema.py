@@ -37,6 +37,13 @@ MIGRATIONS = (
         points BLOB NOT NULL,  -- per analyte of the lineup: float64 value, lower, upper, and uint32 reasons
         UNIQUE (station, revision, time)
     );
+    CREATE TABLE outlines (
+        station INTEGER NOT NULL,
+        day INTEGER NOT NULL,  -- since 1970, UTC
+        content BLOB,  -- MessagePack, each analyte's hourly extremes; NULL while out of date
+        UNIQUE (station, day)
+    );
+    CREATE INDEX outlines_due ON outlines (station, day) WHERE content IS NULL;
     CREATE TABLE records (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         station INTEGER NOT NULL,
