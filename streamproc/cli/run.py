@@ -9,7 +9,8 @@ def command(config_path: ConfigPath = CONFIG_FILE, log_json: JsonLogs = False) -
     config = open_config(config_path)
     start_logging(log_json)
     stop = stop_on_signal()
-    from streamproc.service.service import Service
+    from streamproc.console.server import service_with_console
 
-    with Service(config) as service:
-        service.run(stop, lambda: print(f"ready: taking frames from {service.vitals().broker}", flush=True))
+    with service_with_console(config) as (service, url):
+        ready = f"ready: taking frames from {service.vitals().broker}, console at {url}"
+        service.run(stop, lambda: print(ready, flush=True))

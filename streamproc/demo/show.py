@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from rich.console import Console
 from rich.live import Live
 
+from streamproc.console.server import service_with_console
 from streamproc.demo.progress import StationProgress
 from streamproc.demo.view import draw, summary
 from streamproc.domain import times
@@ -36,10 +37,11 @@ def show(config: Config, scenario: Scenario, stop: threading.Event, deadline: fl
         play_fleet(rivers, service.connection.broker, playback, max(seconds, 0.0), stop)
 
     screen.print("Starting. The first run compiles the scoring kernels, which takes a few seconds.")
-    with Service(config) as service, ThreadPoolExecutor() as threads:
+    with service_with_console(config) as (service, url), ThreadPoolExecutor() as threads:
+        screen.print(f"The console is at {url}", markup=False)
         try:
             playing = threads.submit(perform, service)
-            watching = threads.submit(_watch, config, stations, screen, playing.done, stop, deadline)
+            watching = threads.submit(_watch, config, stations, screen, url, playing.done, stop, deadline)
             service.run(stop)
         finally:
             stop.set()
@@ -55,6 +57,7 @@ def _watch(
     config: Config,
     stations: list[StationProgress],
     screen: Console,
+    url: str,
     played: Callable[[], bool],
     stop: threading.Event,
     deadline: float | None,
@@ -64,7 +67,7 @@ def _watch(
             while not stop.wait(_REDRAW_S) and (deadline is None or time.monotonic() < deadline):
                 for station in stations:
                     station.update(store)
-                footer = f"{'The river has reached today. ' * played()}Ctrl-C ends the demo."
+                footer = f"{'The river has reached today. ' * played()}Console: {url}  Ctrl-C ends the demo."
                 live.update(draw(stations, screen.width, footer), refresh=True)
     finally:
         stop.set()

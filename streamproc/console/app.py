@@ -1,0 +1,101 @@
+"""The console's addresses."""
+
+import sqlite3
+from collections.abc import Awaitable, Callable
+from importlib.util import find_spec
+from pathlib import Path
+
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import FormData
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from streamproc.console import actions, guard, monitoring
+from streamproc.console.fleet_cache import FleetCache
+from streamproc.console.fleet_page import fleet_page
+from streamproc.console.lab_upload import LARGEST_SHEET, take_sheet
+from streamproc.console.rendering import render
+from streamproc.console.sessions import Sessions
+from streamproc.console.station_page import station_page
+from streamproc.console.wording import in_form_terms
+from streamproc.domain.errors import InputError
+from streamproc.service.service import Service
+
+_LARGEST_FORM = 64 << 10
+
+Action = Callable[[Service, str, FormData], Response]
+
+
+def build_app(service: Service) -> ASGIApp:
+    password = service.config.console.password
+    sessions = Sessions(password.get_secret_value()) if password else None
+    sheet_limit = LARGEST_SHEET + _LARGEST_FORM
+    routes: list[BaseRoute] = [
+        Route("/", fleet_page),
+        Route("/stations/{station}", station_page),
+        Route("/stations/{station}/labs", _posted(actions.enter_result), methods=["POST"]),
+        Route("/stations/{station}/withdrawals", _posted(actions.withdraw_result), methods=["POST"]),
+        Route("/stations/{station}/events", _posted(actions.record_event), methods=["POST"]),
+        Route("/stations/{station}/models", _posted(actions.steer_model), methods=["POST"]),
+        Route("/stations/{station}/sheets", _posted(take_sheet), methods=["POST"], max_body_size=sheet_limit),
+        Route("/sheets", _posted(take_sheet), methods=["POST"], max_body_size=sheet_limit),
+        Route("/healthz", monitoring.health),
+        Route("/metrics", monitoring.metrics),
+        Route("/plotly.js", _plotly),
+        Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+    ]
+    if sessions:
+        routes += [
+            Route("/sign-in", guard.sign_in, methods=["POST"]),
+            Route("/sign-out", guard.sign_out, methods=["POST"]),
+        ]
+    app = Starlette(
+        routes=routes,
+        middleware=[Middleware(GZipMiddleware, compresslevel=1)],
+        exception_handlers=dict.fromkeys(
+            (HTTPException, InputError, sqlite3.OperationalError, TimeoutError, ClientDisconnect), _explain
+        ),
+        max_body_size=_LARGEST_FORM,
+    )
+    app.state.service, app.state.sessions, app.state.fleet = service, sessions, FleetCache(service.config)
+    return guard.Guard(app, sessions)
+
+
+def _posted(action: Action) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(request: Request) -> Response:
+        state, station = request.app.state, request.path_params.get("station", "")
+        async with request.form(max_files=1, max_fields=20) as form:
+            response = await run_in_threadpool(action, state.service, station, form)
+        state.fleet.expire()
+        return response
+
+    return endpoint
+
+
+def _plotly(_: Request) -> Response:
+    """From plotly's package, whose Python is large and is not needed."""
+    package = find_spec("plotly")
+    assert package is not None and package.origin is not None
+    script = Path(package.origin).with_name("package_data") / "plotly.min.js"
+    return FileResponse(script, headers={"cache-control": "private, max-age=604800"})
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, text = error.status_code, error.detail
+    elif isinstance(error, InputError):
+        status, text = 400, in_form_terms(str(error))
+    elif isinstance(error, sqlite3.OperationalError):
+        status, text = 503, f"The store cannot be used just now ({error}), so nothing was changed."
+    else:
+        status, text = 503, "There was no answer in time. Look whether it was done before you try again."
+    if request.method == "GET":
+        return render("problem.html", status, text=text)
+    return PlainTextResponse(text.encode(errors="replace"), status)

@@ -1,0 +1,120 @@
+"""The fleet: which station needs attention, and why."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from streamproc.console.rendering import render
+from streamproc.console.surroundings import surroundings
+from streamproc.domain.flags import Flag
+from streamproc.domain.times import DAY, HOUR
+from streamproc.reports.thinning import thin
+from streamproc.service.overview import Cause, StationOverview, Urgency
+from streamproc.service.store.database import Store
+from streamproc.service.store.outlines import read_outline
+from streamproc.station.summary import AnalyteSummary
+
+_PAGE = 25
+_SPARK_SPAN = 14 * DAY
+_SPARK_WIDTH, _SPARK_HEIGHT = 140, 36
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    station: StationOverview
+    analyte: AnalyteSummary | None
+    spark: str  # an SVG path
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    cause: Cause
+    count: int
+    urgency: Urgency  # the highest among them
+
+
+def fleet_page(request: Request) -> Response:
+    service, query = request.app.state.service, request.query_params
+    cause, search = query.get("cause", ""), query.get("q", "").strip()
+    if not (page := query.get("page", "1")).isdecimal() or len(page) > 9:
+        raise HTTPException(400, "The page must be a number.")
+    with Store(service.config.state_dir) as store:
+        stations = request.app.state.fleet.stations(store)
+        around = surroundings(service, store)
+    chosen = sorted(
+        (one for one in stations if cause in ("", one.verdict.cause) and search.lower() in one.name.lower()),
+        key=lambda one: -one.verdict.urgency,
+    )
+    pages = max(1, -(-len(chosen) // _PAGE))
+    number = min(max(int(page), 1), pages)
+    return render(
+        "fleet.html",
+        total=len(stations),
+        pressing=sum(one.verdict.urgency >= Urgency.WARNING for one in stations),
+        tallies=_tallies(stations),
+        rows=[_row(service.config.state_dir, one) for one in chosen[(number - 1) * _PAGE : number * _PAGE]],
+        query={name: value for name, value in (("cause", cause), ("q", search)) if value},
+        page=number,
+        pages=pages,
+        searchable=len(stations) > 8 or bool(search),
+        broker=service.vitals().broker,
+        **around,
+    )
+
+
+def leading_analyte(station: StationOverview) -> AnalyteSummary | None:
+    """The one furthest over its limits; failing that, COD."""
+
+    def rank(one: AnalyteSummary) -> tuple[int, bool, bool]:
+        reading = station.readings.get(one.analyte)
+        return reading.limits_exceeded if reading else 0, reading is not None, one.analyte == "cod"
+
+    return max(station.analytes, key=rank, default=None)
+
+
+def _tallies(stations: list[StationOverview]) -> list[Tally]:
+    counts = Counter((one.verdict.cause, one.verdict.urgency) for one in stations)
+    return [
+        Tally(
+            cause,
+            sum(counts[cause, urgency] for urgency in Urgency),
+            max((urgency for urgency in Urgency if counts[cause, urgency]), default=Urgency.CALM),
+        )
+        for cause in (Cause.RIVER, Cause.PROBE, Cause.MODEL, Cause.NONE)
+    ]
+
+
+def _row(state_dir: Path, station: StationOverview) -> Row:
+    analyte = leading_analyte(station)
+    if analyte is None or station.newest is None:
+        return Row(station, analyte, "")
+    # Drawn again each hour, and sooner while the station is filling up.
+    stage = station.newest // HOUR, station.frames.bit_length()
+    return Row(station, analyte, _spark(state_dir, station.name, analyte.analyte, stage))
+
+
+@lru_cache(maxsize=8 * _PAGE)
+def _spark(state_dir: Path, station: str, analyte: str, stage: tuple[int, int]) -> str:
+    end = (stage[0] + 1) * HOUR
+    with Store(state_dir) as store, store.transaction():
+        dots = read_outline(store, store.station(station).id, analyte, end - _SPARK_SPAN, end)
+    dots = dots[(dots["flag"] != Flag.FAIL) & np.isfinite(dots["value"])]
+    if len(dots) < 2:
+        return ""
+    trend = thin(dots["time"], dots["value"], buckets=_SPARK_WIDTH // 3)
+    low, high = np.nanmin(trend.value), np.nanmax(trend.value)
+    extent = max(high - low, 0.25 * abs(high)) or 1.0  # or a calm river's noise would fill the height
+    across = (1 - (end - trend.times) / _SPARK_SPAN) * _SPARK_WIDTH
+    down = _SPARK_HEIGHT / 2 - (trend.value - (low + high) / 2) / extent * (_SPARK_HEIGHT - 4)
+    starts = np.isnan(np.append(np.nan, down[:-1]))
+    return "".join(
+        f"{'M' if start else 'L'}{x:.1f} {y:.1f}"
+        for x, y, start in zip(across.tolist(), down.tolist(), starts.tolist(), strict=True)
+        if not np.isnan(y)
+    )

@@ -1,0 +1,112 @@
+"""What every request passes first: no other site's page may read or change anything, nor a stranger."""
+
+import re
+
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from streamproc.console.rendering import render
+from streamproc.console.sessions import LIFETIME_S, Sessions
+from streamproc.service.config import is_loopback
+
+# Another site's page cannot send a header of its own choosing without a CORS grant, and none is ever given.
+OWN_PAGE = "x-streamproc-console"
+
+_HEADERS = {
+    # plotly.js sets styles inline.
+    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "cross-origin-resource-policy": "same-origin",
+    "cross-origin-opener-policy": "same-origin",
+    "referrer-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+    "x-frame-options": "DENY",
+    "cache-control": "no-store",
+}
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+))(?::\d+)?")
+_NO_PUBLIC_NAME = re.compile(r"[^.]+|[\d.]+")  # an address, or a name such as a container's
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, sessions: Sessions | None) -> None:
+        self._app, self._sessions = app, sessions
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        try:
+            refusal = self._refusal(Request(scope))
+        except HTTPException as error:
+            refusal = PlainTextResponse(error.detail, error.status_code)
+        await (refusal or self._app)(scope, receive, send_guarded)
+
+    def _refusal(self, request: Request) -> Response | None:
+        _refuse_other_sites(request)
+        named = _HOST.fullmatch(request.headers.get("host", "").lower())
+        host, path = (named[1] or named[2]) if named else "", request.scope["path"]
+        if self._sessions is None:
+            # Another site can point its own name at this machine, and is then of one origin with us.
+            if not is_loopback(host):
+                raise HTTPException(
+                    403, "With no password, the console answers only as localhost or 127.0.0.1."
+                )
+            return None
+        if (
+            path == "/sign-in"
+            or path.startswith("/static/")
+            or (path == "/healthz" and _NO_PUBLIC_NAME.fullmatch(host))
+            or self._sessions.is_open(request.cookies.get(_cookie(request), ""))
+        ):
+            return None
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and self._sessions.knows_password(
+            _address(request), token.encode("latin-1")
+        ):
+            return None
+        response = render("sign_in.html", 401)
+        response.headers["www-authenticate"] = "Bearer"
+        return response
+
+
+def _refuse_other_sites(request: Request) -> None:
+    headers, reads = request.headers, request.method in ("GET", "HEAD")
+    foreign = headers.get("sec-fetch-site", "none") not in ("same-origin", "none")
+    followed_link = reads and headers.get("sec-fetch-dest") == "document"
+    if (foreign and not followed_link) or not (reads or OWN_PAGE in headers):
+        raise HTTPException(403, "The console takes this request only from its own pages.")
+
+
+def _cookie(request: Request) -> str:
+    """Browsers share cookies between ports, and one machine may run two services."""
+    return f"streamproc-{request.scope['server'][1]}"
+
+
+def _address(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+async def sign_in(request: Request) -> Response:
+    sessions: Sessions = request.app.state.sessions
+    async with request.form(max_files=0) as form:
+        guess = str(form.get("password", ""))
+    if not sessions.knows_password(_address(request), guess.encode(errors="replace")):
+        raise HTTPException(403, "That is not the password.")
+    response = Response(status_code=204)
+    secure = request.headers.get("origin", "").startswith("https:")
+    response.set_cookie(_cookie(request), sessions.open(), LIFETIME_S, secure=secure, httponly=True)
+    return response
+
+
+async def sign_out(request: Request) -> Response:
+    request.app.state.sessions.close(request.cookies.get(_cookie(request), ""))
+    response = Response(status_code=204)
+    response.delete_cookie(_cookie(request))
+    return response

@@ -1,0 +1,80 @@
+const TOAST_MS = 15000;
+let toastTimer;
+
+// `show` updates the page once something has been changed.
+export function handleForms(show) {
+  document.addEventListener("click", ({ target }) => {
+    const opener = target.closest("[data-open]");
+    if (opener) open(document.getElementById(opener.dataset.open), opener.dataset);
+    target.closest("[data-close]")?.closest("dialog").close();
+    if (target.id === "toast") target.textContent = "";
+  });
+  // What is imported must be what was previewed.
+  document.addEventListener("input", ({ target }) => target.form && setPreview(target.form, ""));
+  document.addEventListener("submit", (event) => {
+    if (event.target.getAttribute("method") !== "post") return;
+    event.preventDefault();
+    send(event.target, show);
+  });
+}
+
+// The opening button's data- attributes fill the fields and texts of those names.
+function open(dialog, given) {
+  const form = dialog.querySelector("form");
+  form.reset();
+  setPreview(form, "");
+  for (const field of form.querySelectorAll("[name]")) {
+    if (field.name in given) field.value = given[field.name];
+    if ("ownZone" in field.dataset) field.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    if ("now" in field.dataset) field.value = new Date().toLocaleString("sv").slice(0, 16).replace(" ", "T");
+  }
+  for (const part of form.querySelectorAll("[data-shows]")) {
+    if (part.dataset.shows in given) part.textContent = given[part.dataset.shows];
+  }
+  dialog.showModal();
+}
+
+function setPreview(form, html) {
+  setError(form, "");
+  const preview = form.querySelector(".preview");
+  if (!preview) return;
+  preview.innerHTML = html;
+  form.querySelector(".primary").textContent = html ? "Import" : "Preview";
+}
+
+function setError(form, text) {
+  const place = form.querySelector(".error");
+  if (place) place.textContent = text;
+}
+
+async function send(form, show) {
+  if (form.ariaBusy) return;
+  form.ariaBusy = "true";
+  setError(form, "");
+  let response, text;
+  try {
+    const request = { method: "POST", body: new FormData(form), headers: { "X-Streamproc-Console": "1" } };
+    response = await fetch(form.getAttribute("action"), request);
+    text = await response.text();
+  } catch {
+    return setError(form, "The service did not answer. Look whether it was done before you try again.");
+  } finally {
+    form.ariaBusy = null;
+  }
+  if (response.status === 401) return setError(form, "You are signed out. Load the page again.");
+  if (response.status === 413) return setError(form, "That is too large for the console: use `streamproc labs import`.");
+  if (!response.ok) return setError(form, text);
+  if ("reload" in form.dataset) return location.reload();
+  if (response.headers.get("Content-Type").startsWith("text/html")) return setPreview(form, text);
+  form.closest("dialog").close();
+  toast(text);
+  const analyte = response.headers.get("X-Analyte");
+  show(analyte ? { analyte: decodeURIComponent(analyte) } : {});
+}
+
+function toast(text) {
+  const place = document.getElementById("toast");
+  place.textContent = text;
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => (place.textContent = ""), TOAST_MS);
+}

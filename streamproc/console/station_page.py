@@ -1,0 +1,179 @@
+"""One station: its state, its readings against the lab, and the story of its models."""
+
+import time
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from streamproc.console import station_charts
+from streamproc.console.fleet_page import leading_analyte
+from streamproc.console.rendering import render
+from streamproc.console.surroundings import surroundings
+from streamproc.domain.events import Event
+from streamproc.domain.flags import Flag, explain
+from streamproc.domain.records import Decision, DecisionKind, DriftStatus, LabRecord
+from streamproc.domain.times import DAY, HOUR, MINUTE, SECOND, now
+from streamproc.service.config import Config
+from streamproc.service.overview import Cause, Finding, StationOverview, Urgency, station_overview
+from streamproc.service.store.database import StationRow, Store
+from streamproc.service.store.ledger import StoreLedger
+from streamproc.service.store.models import model_versions
+from streamproc.service.store.outlines import read_course
+from streamproc.service.store.points import PUBLISHED
+
+# Each ends at the station's newest frame, so that a replayed or silent station has something to show.
+SPANS = {"24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "90d": 90 * DAY, "1y": 365 * DAY, "all": 36_500 * DAY}
+_USUAL_SPAN = "90d"
+_LISTED = 100  # rows of each list; the commands print them all
+_MOST_RECORDS = 3_000
+_LAST_SECOND = 7_258_118_400  # of the year 2199
+
+
+@dataclass(frozen=True, slots=True)
+class Aspect:
+    """The river, the probe or the model."""
+
+    finding: Finding
+    others: list[Finding]
+    known: bool
+
+
+def find_station(store: Store, name: str) -> StationRow:
+    if name.startswith("@") or not store.has_station(name):
+        raise HTTPException(404, f"There is no station {name[:80]!r}.")
+    return store.station(name)
+
+
+def station_page(request: Request) -> Response:
+    service = request.app.state.service
+    with Store(service.config.state_dir) as store, store.transaction():
+        row = find_station(store, request.path_params["station"])
+        ledger, around = StoreLedger(store, row.name), surroundings(service, store)
+        station = station_overview(store, service.config, row)
+        # A page that polls is drawn again only when there is news, or its ages have grown by a minute.
+        news = (station, store.last_id("records"), around, int(time.time()) // 60)
+        tag = f'"{zlib.crc32(repr(news).encode(errors="replace"))}"'
+        if request.headers.get("if-none-match") == tag:
+            return Response(status_code=304, headers={"etag": tag})
+        content = _content(ledger, service.config, station, request.query_params)
+    response = render("station.html", **content, **around)
+    response.headers["etag"] = tag
+    return response
+
+
+def _content(
+    ledger: StoreLedger, config: Config, station: StationOverview, query: Mapping[str, str]
+) -> dict[str, object]:
+    store, settings = ledger.store, config.station(station.name).settings
+    asked = (one for one in station.analytes if one.analyte == query.get("analyte"))
+    chosen = next(asked, None) or leading_analyte(station)
+    analyte, unit = (chosen.analyte, chosen.unit) if chosen else ("", "")
+    span, start, end = _period(ledger, station, query)
+
+    def own(records: list[LabRecord]) -> list[LabRecord]:
+        return [record for record in records if record.result.analyte == analyte]
+
+    labs = own(ledger.records(LabRecord, limit=_MOST_RECORDS))
+    decisions = [one for one in ledger.records(Decision, limit=_MOST_RECORDS) if one.analyte in (analyte, "")]
+    drift = [one for one in ledger.records(DriftStatus, limit=50) if one.analyte == analyte]
+    shown_labs = own(ledger.records(LabRecord, start, end, _MOST_RECORDS))
+    unit = unit or (labs[-1].result.unit if labs else "")
+    course = read_course(store, ledger.id, analyte, start, end)
+    limits = [limit for limit in settings.limits if limit.analyte == analyte]
+    marks = [
+        *ledger.records(Event, start, end, _MOST_RECORDS),
+        *(one for one in decisions if start <= one.time <= end),
+    ]
+    frames = ledger.frames(station.newest, station.newest) if station.newest is not None else []
+    figures = {
+        "trend": station_charts.trend(course, shown_labs, limits, marks, unit, (start, end)),
+        "residuals": station_charts.residuals(shown_labs, unit, (start, end)),
+        "spectrum": station_charts.spectrum(frames[0].spectra) if frames else None,
+    }
+    routine = query.get("refits") == "all"
+    return {
+        "station": station,
+        "aspects": _aspects(station),
+        "chosen": chosen,
+        "unit": unit,
+        "min_samples": settings.min_samples,
+        "spans": SPANS,
+        "span": span,
+        "query": {name: query[name] for name in ("analyte", "span", "from", "to", "refits") if name in query},
+        "unzoomed": {name: query[name] for name in ("analyte", "refits") if name in query},
+        "outlined": course.outlined,
+        "figures": figures,
+        "frame_checks": explain(int(frames[0].checks[0]))[1] if frames else "",
+        "labs": labs[::-1][:_LISTED],
+        "drift": drift[-1] if drift else None,
+        "versions": {one.model: one for one in model_versions(store, ledger.id) if one.analyte == analyte},
+        "decisions": _story(decisions, routine),
+        "routine": routine,
+        "events": ledger.records(Event, limit=_LISTED)[::-1],
+    }
+
+
+def _period(ledger: StoreLedger, station: StationOverview, query: Mapping[str, str]) -> tuple[str, int, int]:
+    """A named span, or `from` and `to` in seconds since 1970, which is what zooming asks for."""
+    if "from" in query:
+        ends = [query.get(name, "") for name in ("from", "to")]
+        if not all(end.isdecimal() and len(end) <= 10 and int(end) < _LAST_SECOND for end in ends):
+            raise HTTPException(400, "from and to must be seconds since 1970.")
+        start, end = sorted(int(end) * SECOND for end in ends)
+        return "", start, max(end, start + MINUTE)
+    if (span := query.get("span", _USUAL_SPAN)) not in SPANS:
+        raise HTTPException(400, f"span must be one of {', '.join(SPANS)}.")
+    end = now() if station.newest is None else station.newest
+    firsts = ledger.store.sql.execute(
+        "SELECT min(time) FROM frames WHERE station = ?1 "
+        "UNION ALL SELECT min(time) FROM readings WHERE station = ?1 AND revision = ?2",
+        (ledger.id, PUBLISHED),
+    )
+    first = min((first for (first,) in firsts if first is not None), default=end - SPANS["30d"])
+    start = max(end - SPANS[span], min(first, end - HOUR))
+    return span, start, end + (end - start) // 100  # room for the last point's marker
+
+
+def _story(decisions: list[Decision], routine: bool) -> list[Decision]:
+    """Newest first. Each lab result brings a refit, and all but the last of those would bury the rest."""
+    newest = sorted(decisions, key=lambda decision: -decision.number)
+    last_refit = next((one for one in newest if one.kind is DecisionKind.REFITTED), None)
+    told = [one for one in newest if routine or one.kind is not DecisionKind.REFITTED or one is last_refit]
+    return told[:_LISTED]
+
+
+def _aspects(station: StationOverview) -> dict[Cause, Aspect]:
+    findings = [station.verdict, *station.also]
+    blind = any(one.cause is Cause.PROBE and one.urgency is Urgency.ALARM for one in findings)
+    readings = [reading for reading in station.readings.values() if reading.flag is not Flag.FAIL]
+    if blind or not readings:
+        river = "Not known", "there is no reading to trust"
+    elif any(reading.limits_exceeded for reading in readings):
+        river = "No alarm", "the last reading is above a limit; an alarm takes two in a row"
+    elif any(reading.limit_class for reading in readings):
+        river = "Within its limits", "no alarm"
+    else:
+        river = "Nothing unusual", "no limits are set"
+    calm = {
+        Cause.RIVER: river,
+        Cause.PROBE: ("Sound", "no fault, and no call to clean it"),
+        Cause.MODEL: ("No drift", "nothing in the lab results speaks against it")
+        if station.analytes
+        else ("None yet", "it needs frames and lab results"),
+    }
+    known = {
+        Cause.RIVER: bool(readings) and not blind,
+        Cause.PROBE: True,
+        Cause.MODEL: bool(station.analytes),
+    }
+    aspects = {}
+    for cause, words in calm.items():
+        first, *others = [one for one in findings if one.cause is cause] or [
+            Finding(cause, Urgency.CALM, *words)
+        ]
+        aspects[cause] = Aspect(first, others, first.urgency > Urgency.CALM or known[cause])
+    return aspects

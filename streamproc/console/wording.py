@@ -1,0 +1,94 @@
+"""The product's names for things, as the pages spell them."""
+
+import re
+
+from streamproc.domain import times
+from streamproc.domain.events import EventKind
+from streamproc.domain.labs import LabResult
+from streamproc.domain.numbers import format_number
+from streamproc.domain.records import DecisionKind
+
+_ANALYTES = {
+    "cod_mn": "COD (Mn)",
+    "cod_dissolved": "Dissolved COD",
+    "no3_n": "Nitrate-N",
+    "no2_n": "Nitrite-N",
+    "nox_n": "NOx-N",
+    "nh4_n": "Ammonium-N",
+    "po4_p": "Phosphate-P",
+    "no3": "Nitrate",
+    "no2": "Nitrite",
+    "nox": "NOx",
+    "nh4": "Ammonium",
+    "po4": "Phosphate",
+} | {name: name.upper() for name in ("cod", "doc", "toc", "tss", "bod", "tn", "tp")}
+_ANALYTE_IN_TEXT = re.compile(rf"(?<![\w'-])({'|'.join(_ANALYTES)})(?![\w'-])")
+
+EVENTS = {
+    EventKind.CLEANING: "Cleaning",
+    EventKind.MAINTENANCE_START: "Maintenance began",
+    EventKind.MAINTENANCE_END: "Maintenance ended",
+    EventKind.PROBE_SWAP: "Probe swapped",
+    EventKind.NOTE: "Note",
+}
+_DECISIONS = {
+    DecisionKind.DRIFT: "Drift found",
+    DecisionKind.FOULING: "Fouling suspected",
+    DecisionKind.RETUNE_REQUESTED: "Re-tune started",
+    DecisionKind.RETUNED: "Re-tuned",
+    DecisionKind.CHALLENGER_REJECTED: "Re-tune was no better",
+    DecisionKind.LAB_QUERIED: "Lab result queried",
+}
+# The readers' messages name the command line's options.
+FIELDS = {
+    "tz": "Time zone",
+    "date_order": "Date order",
+    "time_of_day": "Time of day",
+    "decimal": "Decimal mark",
+    "site": "Station's name in the sheet",
+    "sheet": "Worksheet",
+    "encoding": "Encoding",
+    "column": "Columns",
+}
+_OPTION = re.compile(rf"--({'|'.join(FIELDS).replace('_', '-')})\b")
+
+
+def analyte_name(analyte: str) -> str:
+    return _ANALYTES.get(analyte, analyte)
+
+
+def decision_name(kind: DecisionKind) -> str:
+    return _DECISIONS.get(kind) or kind.replace("_", " ").capitalize()
+
+
+def sentence(text: str) -> str:
+    """The station's own words, with analytes as the pages name them."""
+    text = _ANALYTE_IN_TEXT.sub(lambda found: _ANALYTES[found[0]], text)
+    first = text.partition(" ")[0]
+    return text[0].upper() + text[1:] if first.isascii() and first.isalpha() else text
+
+
+def in_form_terms(message: str) -> str:
+    return _OPTION.sub(lambda option: f"“{FIELDS[option[1].replace('-', '_')]}”", message)
+
+
+def minute(moment: int) -> str:
+    return times.to_datetime(moment).strftime("%Y-%m-%d %H:%M")
+
+
+def age(moment: int | None) -> str:
+    if moment is None:
+        return "never"
+    past = times.now() - moment
+    for name, unit, least in (("d", times.DAY, 2), ("h", times.HOUR, 2), ("min", times.MINUTE, 1)):
+        if past >= least * unit:
+            return f"{past // unit:,} {name} ago"
+    return "just now"
+
+
+def signed(value: float | None) -> str:
+    return ("+" if value is not None and value > 0 else "") + format_number(value).replace("-", "−", 1)
+
+
+def lab_value(result: LabResult) -> str:
+    return f"{result.censored}{result.value:g}"
