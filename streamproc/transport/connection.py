@@ -9,14 +9,14 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from paho.mqtt.client import Client, ConnectFlags, DisconnectFlags, MQTTMessage, MQTTv5, MQTTv311
+from paho.mqtt.client import Client, ConnectFlags, DisconnectFlags, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from streamproc.transport.broker import Broker
-from streamproc.transport.buffered import BufferedClient
+from streamproc.transport.lean_client import LeanClient
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Connection:
         self._client = client = _client_for(broker, session, window)
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
         client.on_disconnect, client.on_publish = self._on_disconnect, self._on_publish
-        client.on_message = self._on_message
+        client.deliver = self._deliver
 
     def poll(self, timeout: float, limit: int = 10_000, wake: int | None = None) -> list[Message]:
         """Send what is queued, wait for the broker or for the descriptor `wake`, and read what has come."""
@@ -167,15 +167,14 @@ class Connection:
         self.unconfirmed -= 1
         self.refused += code.is_failure
 
-    def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
-        payload = bytes(message.payload)
+    def _deliver(self, topic: str, payload: bytes, retained: bool, packet: int) -> None:
         self._inbox_bytes += len(payload)
-        self._inbox.append(Message(message.topic, payload, message.retain, message.mid, self.links))
+        self._inbox.append(Message(topic, payload, retained, packet, self.links))
 
 
-def _client_for(broker: Broker, session: str, window: int) -> BufferedClient:
+def _client_for(broker: Broker, session: str, window: int) -> LeanClient:
     version5 = broker.protocol == "5"
-    client = BufferedClient(
+    client = LeanClient(
         CallbackAPIVersion.VERSION2,
         client_id=session,
         clean_session=None if version5 else not session,
@@ -192,7 +191,7 @@ def _client_for(broker: Broker, session: str, window: int) -> BufferedClient:
     if context := broker.tls_context():
         client.tls_set_context(context)
     if version5:
-        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        properties = Properties(PacketTypes.CONNECT)
         properties.ReceiveMaximum = window
         properties.SessionExpiryInterval = _NEVER_EXPIRES if session else 0
         client.connect_async(*broker.address, _KEEPALIVE_S, clean_start=not session, properties=properties)

@@ -1,12 +1,20 @@
-"""Buffering under paho, which otherwise makes four system calls to read a message and one to acknowledge it."""
+"""paho's client, less its cost per message.
+
+As shipped it makes four system calls to read a message and one to acknowledge it, and builds three objects and
+their lookup tables for each. That is half of the service's work. Two private methods are replaced here, which is
+why paho's version is capped.
+"""
 
 import contextlib
 import io
 import socket
 import ssl
+from collections.abc import Callable
 from typing import cast
 
-from paho.mqtt.client import Client
+from paho.mqtt.client import Client, MQTTv5
+from paho.mqtt.enums import MQTTErrorCode
+from paho.mqtt.properties import VariableByteIntegers
 
 _CHUNK = 1 << 18  # also more than a TLS record, so no decrypted bytes hide from poll()
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
@@ -57,12 +65,26 @@ class BufferedSocket:
         self._raw.setblocking(flag)
 
 
-class BufferedClient(Client):
-    """paho wraps its socket at this same point for WebSockets."""
+class LeanClient(Client):
+    """Hands each message to `deliver(topic, payload, retained, packet id)`, for its owner to acknowledge."""
 
-    def _create_socket(self) -> BufferedSocket:  # type: ignore[override]
-        return BufferedSocket(cast(socket.socket, super()._create_socket()))
+    deliver: Callable[[str, bytes, bool, int], None]
 
     @property
     def stream(self) -> BufferedSocket | None:
         return cast(BufferedSocket | None, self.socket())
+
+    def _create_socket(self) -> BufferedSocket:  # type: ignore[override]
+        return BufferedSocket(cast(socket.socket, super()._create_socket()))
+
+    def _handle_publish(self) -> MQTTErrorCode:
+        # Subscriptions are at QoS 1, so QoS 2 never comes. The layout is in section 3.3 of the MQTT standard.
+        flags, packet = self._in_packet["command"], self._in_packet["packet"]
+        at = 2 + int.from_bytes(packet[:2])
+        topic, number = packet[2:at].decode(errors="replace"), 0
+        if flags & 0b0110:
+            number, at = int.from_bytes(packet[at : at + 2]), at + 2
+        if self._protocol == MQTTv5:  # the properties, which are passed over: a length, then that many bytes
+            at += 1 if packet[at : at + 1] == b"\0" else sum(VariableByteIntegers.decode(packet[at : at + 4]))
+        self.deliver(topic, bytes(packet[at:]), bool(flags & 1), number)
+        return MQTTErrorCode.MQTT_ERR_SUCCESS
