@@ -32,7 +32,7 @@ class FitPool:
     def __init__(self, workers: int, timeout_s: float, deliver: Deliver) -> None:
         self._waiting: queue.PriorityQueue[tuple[int, int, Any]] = queue.PriorityQueue()
         self._order = itertools.count()
-        self._timeout_s, self._deliver = timeout_s, deliver
+        self.timeout_s, self._deliver = timeout_s, deliver
         self._closed = False
         self._workers = [_Worker() for _ in range(workers)]
         self.threads = [
@@ -67,7 +67,7 @@ class FitPool:
                 continue
             if job is not None:
                 station, request = job
-                outcome = worker.fit(request, self._timeout_s)
+                outcome = worker.fit(request, self.timeout_s)
                 if not self._closed:
                     self._deliver(station, request, outcome)
             self._waiting.task_done()

@@ -2,8 +2,13 @@
 
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
+from streamproc.service.config import load_config
+from streamproc.service.service import Service
 from streamproc.service.store.database import Store
 from streamproc.service.store.ledger import StoreLedger
 from tests.support.servers import free_port, wait_for
@@ -19,6 +24,26 @@ def write_config(folder, broker=None, influxdb=None, extra="", mqtt="", top=""):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"{text}\n{extra}\n")
     return path
+
+
+@contextmanager
+def running(config_path):
+    """The service in a thread of this process, which starts sooner than a process of its own."""
+    service, stop, ready = Service(load_config(config_path)), threading.Event(), threading.Event()
+
+    def serve():
+        with service:
+            service.run(stop, ready.set)
+
+    with ThreadPoolExecutor() as threads:
+        serving = threads.submit(serve)
+        try:
+            wait_for(lambda: ready.is_set() or serving.done())
+            if not serving.done():
+                yield service
+        finally:
+            stop.set()
+            serving.result()
 
 
 class ServiceProcess:
