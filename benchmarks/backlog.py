@@ -1,0 +1,157 @@
+"""A backlog on real Mosquitto, and how fast a consumer drains it into real InfluxDB."""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVR
+
+from benchmarks.peers.mqtt_scripts import WINDOW, features
+from streamproc import calibrate, save_models
+from streamproc.domain.spectra import Spectra
+from streamproc.formats import wire
+from streamproc.simulation.river import simulate_station
+from streamproc.transport.broker import Broker
+from streamproc.transport.connection import Connection
+from streamproc.transport.publisher import Publisher
+from tests.support.servers import InfluxDB, Mosquitto, wait_for
+from tests.support.service import write_config
+
+ANALYTES = ["cod", "no3_n", "tss"]
+
+
+@dataclass(frozen=True)
+class Load:
+    stations: int = 100
+    frames: int = 60_000  # in all
+    channels: int = 221
+    protocol: str = "3.1.1"
+    batch: int = 1  # over 1: frames to a compact message
+
+    @property
+    def names(self) -> list[str]:
+        return [f"s{number}" for number in range(self.stations)]
+
+    @property
+    def spectra(self) -> Spectra:
+        each = self.frames // self.stations
+        river = _river(self.channels, days=each // 1440 + 1, interval="1min", seed=2)
+        return river.spectra.take(slice(each))
+
+
+@dataclass(frozen=True)
+class Drained:
+    frames_per_s: float
+    cpu_us: float  # the consumer's, per frame
+    peak_mb: float
+
+
+def _river(channels: int, **site):
+    return simulate_station(analytes=ANALYTES, channels=channels, step_nm=550 / (channels - 1), **site)
+
+
+@cache
+def default_models(channels: int):
+    """`auto`, from a 60-day campaign."""
+    river = _river(channels, days=60, campaign_days=60, seed=1)
+    return calibrate(river.spectra, river.labs)
+
+
+def station_sections(folder: Path, load: Load) -> str:
+    """Each station gets models of its own, so that none shares a compiled scorer."""
+    for number, name in enumerate(load.names):
+        own = [
+            replace(model, interval=replace(model.interval, scale=model.interval.scale * (1 + number * 1e-6)))
+            for model in default_models(load.channels)
+        ]
+        save_models(folder / f"{name}.model", own)
+    return "".join(f'[stations.{name}]\nmodel = "{name}.model"\n' for name in load.names)
+
+
+@contextmanager
+def backlog(load: Load) -> Iterator[tuple[Path, Mosquitto, InfluxDB]]:
+    """Fresh servers, with the load queued for the session `bench`. Stations take turns, as they do live."""
+    with tempfile.TemporaryDirectory() as name:
+        folder, settings = Path(name), f"max_queued_messages 0\nmax_inflight_messages {WINDOW}"
+        with Mosquitto(folder / "mosquitto", settings) as broker, InfluxDB(folder / "influxdb") as influxdb:
+            influxdb.query("CREATE DATABASE water")
+            session = Connection(Broker(broker.url, load.protocol), [wire.topic("+", "spectrum")], "bench")
+            wait_for(lambda: session.poll(0.05) or session.ready)
+            session.close()
+            spectra = load.spectra
+            with Publisher(Broker(broker.url)) as publisher:
+                for start in range(0, len(spectra), load.batch):
+                    payload = wire.encode_frames(
+                        spectra.take(slice(start, start + load.batch)), load.batch > 1
+                    )
+                    for station in load.names:
+                        publisher.publish(wire.topic(station, "spectrum"), payload)
+            yield folder, broker, influxdb
+
+
+def drain_with_service(load: Load, wrapper: tuple[str, ...] = ()) -> Drained:
+    with backlog(load) as (folder, broker, influxdb):
+        mqtt = f'client_id = "bench"\nprotocol = "{load.protocol}"\nwindow = {WINDOW}'
+        config = write_config(folder, broker, influxdb, station_sections(folder, load), mqtt)
+        return _time(
+            [*wrapper, sys.executable, "-m", "streamproc", "run", "--config", config], load, broker, influxdb
+        )
+
+
+def drain_with_peer(name: str, load: Load) -> Drained:
+    with backlog(load) as (folder, broker, influxdb):
+        pipelines = {
+            model.analyte: make_pipeline(StandardScaler(), PCA(7), SVR(C=30)).fit(
+                features(model.samples.spectra.absorbance), model.samples.values
+            )
+            for model in default_models(load.channels)
+        }
+        (folder / "pipelines").write_bytes(pickle.dumps(dict.fromkeys(load.names, pipelines)))
+        arguments = [name, broker.port, load.protocol, influxdb.url, load.frames, folder / "pipelines"]
+        command = [sys.executable, "-m", "benchmarks.peers.mqtt_scripts", *map(str, arguments)]
+        return _time(command, load, broker, None if name == "ceiling" else influxdb)
+
+
+def _time(command: list, load: Load, broker: Mosquitto, influxdb: InfluxDB | None) -> Drained:
+    """From the moment the broker sees the consumer connect, until InfluxDB has the last frame's readings."""
+    newest = int(load.spectra.times[-1]) * 1000
+    last = f"SELECT value FROM reading WHERE station = '{load.names[-1]}' AND time = {newest}"
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as consumer:
+        try:
+            while (broker.folder / "server.log").read_text().count(" as bench ") < 2:
+                assert consumer.poll() is None
+                time.sleep(0.003)
+            started, cpu_s = time.perf_counter(), _cpu_s(consumer.pid)
+            if influxdb:
+                wait_for(lambda: len(influxdb.query(last)) == len(ANALYTES), timeout=600)
+            else:
+                consumer.stdout.readline()
+            seconds, cpu_s, peak = (
+                time.perf_counter() - started,
+                _cpu_s(consumer.pid) - cpu_s,
+                peak_mb(consumer.pid),
+            )
+        finally:
+            consumer.terminate()
+    assert influxdb is None or influxdb.count(field="value") == load.frames * len(ANALYTES)
+    return Drained(load.frames / seconds, 1e6 * cpu_s / load.frames, peak)
+
+
+def _cpu_s(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / 100
+
+
+def peak_mb(pid: int) -> float:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next((int(line.split()[1]) / 1024 for line in lines if line.startswith("VmHWM")), float("nan"))
