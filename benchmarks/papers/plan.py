@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.papers.catchment import NO_EFFECT, STRONGEST_SEWAGE, simulate_creeks
 from streamproc.planning.plan import make_plan
+from streamproc.planning.ranking import first_source
 from streamproc.planning.settings import PlanSettings
 from streamproc.planning.verdict import Support
 
@@ -19,11 +20,8 @@ DESIGNS = {
     "13, no effect": (13, NO_EFFECT),
     "40, no effect": (40, NO_EFFECT),
 }
+SEWAGE = "population_equivalent"
 GENERATIONS = 60  # of the published 1,000, to bound the run; only the two rows on the front depend on it
-
-
-def _whole(plan):
-    return plan.fits[-1]
 
 
 def _quadratic_r(plan):
@@ -31,7 +29,12 @@ def _quadratic_r(plan):
 
 
 def _sewage_first(plan):
-    return plan.sources[0].name == "population_equivalent" and plan.sources[0].cut
+    return plan.sources[0].name == SEWAGE
+
+
+def _sewage_first_as_published(plan):
+    fit = plan.for_front
+    return first_source(fit.sites, fit.model, fit.sites.inputs) == SEWAGE
 
 
 def _front_falls(plan):
@@ -40,20 +43,21 @@ def _front_falls(plan):
 
 # A figure, its published value, and ours from one plan: a number (median shown) or a yes (share shown).
 FIGURES = [
-    ("variance in component 1", "0.73", lambda plan: _whole(plan).model.explained[0]),
-    ("components for 90%", "3", lambda plan: _whole(plan).model.components),
-    ("R, permanganate index, fitted", "0.83", lambda plan: _whole(plan).skills[0].fitted_r),
-    ("R, permanganate index, held out", "", lambda plan: _whole(plan).skills[0].r),
-    ("R, oxygen, fitted", "0.81", lambda plan: _whole(plan).skills[1].fitted_r),
-    ("R, oxygen, held out", "", lambda plan: _whole(plan).skills[1].r),
-    ("RMSE, permanganate index, fitted", "5.11", lambda plan: _whole(plan).skills[0].fitted_rmse),
-    ("RMSE, permanganate index, held out", "", lambda plan: _whole(plan).skills[0].rmse),
-    ("RMSE, oxygen, fitted", "1.65", lambda plan: _whole(plan).skills[1].fitted_rmse),
-    ("RMSE, oxygen, held out", "", lambda plan: _whole(plan).skills[1].rmse),
-    ("fitted R over 0.8 for the index", "yes", lambda plan: _whole(plan).skills[0].fitted_r > 0.8),
+    ("variance in component 1", "0.73", lambda plan: plan.whole.model.explained[0]),
+    ("components for 90%", "3", lambda plan: plan.whole.model.components),
+    ("R, permanganate index, fitted", "0.83", lambda plan: plan.whole.skills[0].fitted_r),
+    ("R, permanganate index, held out", "", lambda plan: plan.whole.skills[0].r),
+    ("R, oxygen, fitted", "0.81", lambda plan: plan.whole.skills[1].fitted_r),
+    ("R, oxygen, held out", "", lambda plan: plan.whole.skills[1].r),
+    ("RMSE, permanganate index, fitted", "5.11", lambda plan: plan.whole.skills[0].fitted_rmse),
+    ("RMSE, permanganate index, held out", "", lambda plan: plan.whole.skills[0].rmse),
+    ("RMSE, oxygen, fitted", "1.65", lambda plan: plan.whole.skills[1].fitted_rmse),
+    ("RMSE, oxygen, held out", "", lambda plan: plan.whole.skills[1].rmse),
+    ("fitted R over 0.8 for the index", "yes", lambda plan: plan.whole.skills[0].fitted_r > 0.8),
     ("R of the front's quadratic", "0.99", _quadratic_r),
     ("oxygen falls along the front", "yes", _front_falls),
-    ("sewage ranks first", "yes", _sewage_first),
+    ("sewage first, on 90% of the variance", "yes", _sewage_first_as_published),
+    ("sewage first, on every component", "", _sewage_first),
     ("verdict: cannot carry a conclusion", "", lambda plan: plan.verdict.support is Support.NONE),
     ("verdict: a lead", "", lambda plan: plan.verdict.support is Support.WEAK),
     ("verdict: supported", "", lambda plan: plan.verdict.support is Support.FIRM),
@@ -89,7 +93,7 @@ def _summary(values):
 
 def main():
     for name, *cells in compare(*map(int, sys.argv[1:2])):
-        print(f"{name:36}", *(f"{cell:>14}" for cell in cells))
+        print(f"{name:38}", *(f"{cell:>14}" for cell in cells))
 
 
 if __name__ == "__main__":

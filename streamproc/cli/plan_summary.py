@@ -29,19 +29,21 @@ def print_plan(plan: Plan, to_stderr: bool = False) -> None:
     _print_table(
         console,
         "Cross-validated skill (R²: 1 is perfect, 0 is the mean)",
-        ["output", "model on", "R²", "90% range", "R", "RMSE"],
+        ["output", "model on", "used for", "R²", "90% range", "R", "RMSE"],
         (
             [
                 skill.output,
-                fit.name,
+                fit.basis,
+                use,
                 f"{skill.r_squared:z.2f}",
                 "{:z.2f} to {:z.2f}".format(*skill.r_squared_range),
                 f"{skill.r:z.2f}",
                 format_number(skill.rmse),
             ]
-            for fit in plan.fits
+            for fit, use in plan.fits.items()
             for skill in fit.skills
         ),
+        words=3,
     )
     console.print(f"\n{plan.verdict.headline}", style=f"bold {_COLOURS[plan.verdict.support]}")
     for reason in plan.verdict.reasons:

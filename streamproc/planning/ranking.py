@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -23,42 +24,38 @@ class Source:
     target: float
     changes: Floats  # of each output, in its own unit
     gain: float  # the outputs' mean improvement, each as a share of its observed range
-    first_share: float  # of the refits in which this source ranks first
+    first_share: float = 0.0  # of the refits in which this source ranks first
 
 
 def rank_sources(
     sites: Sites, model: Surrogate, starts: Floats, settings: PlanSettings, advance: Callable[[], None]
 ) -> tuple[Source, ...]:
     """Sources by falling gain, averaged over `starts`: the inputs of every site, or of one."""
-    controllable = sites.inputs[:, : len(sites.roles.controllable)]
-    ends = np.column_stack([controllable.min(axis=0), controllable.max(axis=0)])
-    weights = -sites.roles.signs / np.ptp(sites.outputs, axis=0) / len(sites.roles.outputs)
-
-    # With components dropped, correlated sources are one to the model, and rank alike in every refit.
-    every_component = replace(settings, variance=1.0)
     random, groups = np.random.default_rng(settings.seed), sites.groups
-    firsts = np.zeros(len(ends))
+    count, firsts = groups.max() + 1, []
     for _ in range(REFITS):
-        chosen = random.permutation(groups.max() + 1)[: round(REFIT_SHARE * (groups.max() + 1))]
-        refitted = fit_surrogate(sites.take(np.flatnonzero(np.isin(groups, chosen))), every_component)
-        firsts[(_changes(refitted, starts, ends) @ weights).max(axis=1).argmax()] += 1
+        chosen = random.permutation(count)[: round(REFIT_SHARE * count)]
+        refitted = fit_surrogate(sites.take(np.flatnonzero(np.isin(groups, chosen))), settings)
+        firsts.append(first_source(sites, refitted, starts))
         advance()
-
-    changes = _changes(model, starts, ends)
-    gains = changes @ weights
-    sources = [
-        Source(name, bool(end == 0), ends[row, end], changes[row, end], gains[row, end], firsts[row] / REFITS)
-        for row, (name, end) in enumerate(zip(sites.roles.controllable, gains.argmax(axis=1), strict=True))
-    ]
-    return tuple(sorted(sources, key=lambda source: -source.gain))
+    sources = _best_moves(sites, model, starts)
+    return tuple(replace(source, first_share=firsts.count(source.name) / REFITS) for source in sources)
 
 
-def _changes(model: Surrogate, starts: Floats, ends: Floats) -> Floats:
-    """The mean change of the outputs, by source, end of its range and output."""
+def first_source(sites: Sites, model: Surrogate, starts: Floats) -> str:
+    return _best_moves(sites, model, starts)[0].name
+
+
+def _best_moves(sites: Sites, model: Surrogate, starts: Floats) -> list[Source]:
+    weights = -sites.roles.signs / np.ptp(sites.outputs, axis=0) / len(sites.roles.outputs)
     before = model.predict(starts).mean(axis=0)
-    changes = np.empty((*ends.shape, before.size))
-    for column, end in np.ndindex(ends.shape):
+
+    def move(column: int, cut: bool) -> Source:
         moved = starts.copy()
-        moved[:, column] = ends[column, end]
-        changes[column, end] = model.predict(moved).mean(axis=0) - before
-    return changes
+        moved[:, column] = target = float((np.min if cut else np.max)(sites.inputs[:, column]))
+        changes = model.predict(moved).mean(axis=0) - before
+        return Source(sites.roles.controllable[column], cut, target, changes, float(changes @ weights))
+
+    gain, columns = attrgetter("gain"), range(len(sites.roles.controllable))
+    best = [max(move(column, cut=True), move(column, cut=False), key=gain) for column in columns]
+    return sorted(best, key=gain, reverse=True)

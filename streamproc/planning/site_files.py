@@ -52,7 +52,7 @@ def _read(table: Table, roles: Roles, names: str | None, options: ReadOptions) -
     columns = [_claim(header, name) for name in roles.columns]
     choice = RowChoice(header, options)
     choice.insist()
-    rows = [row for row in table.all_rows(top.line) if row.cells != top.cells]
+    rows = table.all_rows(top.line)
     rows = list(
         compress(rows, choice.chosen(lambda column: [row.cell(column) for row in rows], len(rows), notes))
     )

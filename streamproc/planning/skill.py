@@ -32,17 +32,32 @@ class Skill:
         return self.r_squared_range[0] > 0
 
 
-def cross_validate(
-    sites: Sites, model: Surrogate, settings: PlanSettings, advance: Callable[[], None]
-) -> tuple[Skill, ...]:
-    """Each output's skill. `model` is the one fitted to all the sites."""
+@dataclass(frozen=True, eq=False, slots=True)
+class Fit:
+    """The models of the outputs on one choice of inputs, with each one's skill."""
+
+    sites: Sites
+    model: Surrogate
+    skills: tuple[Skill, ...]
+
+    @property
+    def basis(self) -> str:
+        inputs, kept = len(self.sites.roles.inputs), self.model.components
+        return f"{inputs} input{'s' * (inputs > 1)}" + f" as {kept} component{'s' * (kept > 1)}" * (
+            kept < inputs
+        )
+
+
+def fit_and_validate(sites: Sites, settings: PlanSettings, advance: Callable[[], None]) -> Fit:
+    """`advance` is called after each fold."""
+    model = fit_surrogate(sites, settings)
     held_out, folds = np.empty_like(sites.outputs), fold_labels(sites, settings)
     for fold in np.unique(folds):
         rest = sites.take(np.flatnonzero(folds != fold))
         held_out[folds == fold] = fit_surrogate(rest, settings).predict(sites.inputs[folds == fold])
         advance()
     groups = sites.groups
-    return tuple(
+    skills = tuple(
         Skill(
             output=name,
             held_out=unseen,
@@ -57,6 +72,7 @@ def cross_validate(
             sites.roles.outputs, sites.outputs.T, held_out.T, model.predict(sites.inputs).T, strict=True
         )
     )
+    return Fit(sites, model, skills)
 
 
 def _rmse(observed: Floats, predicted: Floats) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from streamproc.planning.front import Front
 from streamproc.planning.ranking import Source
 from streamproc.planning.sites import Sites
-from streamproc.planning.skill import Skill
+from streamproc.planning.skill import Fit, Skill
 
 SITES_PER_INPUT = 10  # the usual rule of thumb for a regression
 STABLE_SHARE = 0.8
@@ -29,23 +29,14 @@ class Verdict:
     reasons: tuple[str, ...]
 
 
-def judge(
-    sites: Sites, used: Sites, skills: tuple[Skill, ...], sources: tuple[Source, ...], front: Front
-) -> Verdict:
-    """`used` is `sites` with only the inputs that the plan's models see."""
-    count, first = np.unique(sites.groups).size, sources[0]
-    failures, doubts = _failures(skills, first), _doubts(sites, first)
-    if count < (needed := SITES_PER_INPUT * len(used.roles.inputs)):
-        inputs = len(used.roles.inputs)
+def judge(sites: Sites, fit: Fit, sources: tuple[Source, ...], remarks: list[str]) -> Verdict:
+    """`fit` gave the ranking, and may see fewer inputs than `sites` has. `remarks` change no verdict."""
+    count, inputs, first = np.unique(sites.groups).size, len(fit.sites.roles.inputs), sources[0]
+    failures, doubts = _failures(fit.skills, first), _doubts(sites, first)
+    if count < (needed := SITES_PER_INPUT * inputs):
         doubts.insert(
             0, f"{count} sites are few for {inputs} input{'s' * (inputs > 1)}: aim for {needed} or more."
         )
-    remarks = []
-    if (front.unlike_any_site | front.beyond_observed).mean() > 0.5:
-        remarks.append(
-            "Most of the front lies beyond what was observed: trust its direction, not its values."
-        )
-
     if failures:
         headline = f"These {count} sites cannot carry a conclusion. Do not act on the ranking or the front."
         return Verdict(Support.NONE, headline, (*failures, *doubts))
@@ -57,6 +48,22 @@ def judge(
         headline = f"A lead, not a finding: {action}. These {count} sites cannot settle it."
         return Verdict(Support.WEAK, headline, (evidence, *doubts, *remarks))
     return Verdict(Support.FIRM, f"The table supports a conclusion: {action}.", (evidence, *remarks))
+
+
+def front_remarks(front: Front, for_front: Fit, for_ranking: Fit, agrees: bool) -> list[str]:
+    """`agrees` says whether the front's models put the same source first as the ranking's."""
+    remarks = []
+    if for_front is not for_ranking and not (agrees and all(skill.shown for skill in for_front.skills)):
+        loss = "lose their skill" if agrees else "put another source first"
+        remarks.append(
+            f"Do not rely on the front: its models take {for_front.basis}, and then {loss}. "
+            "--variance 1 keeps every component."
+        )
+    if (front.unlike_any_site | front.beyond_observed).mean() > 0.5:
+        remarks.append(
+            "Most of the front lies beyond what was observed: trust its direction, not its values."
+        )
+    return remarks
 
 
 def _failures(skills: tuple[Skill, ...], first: Source) -> list[str]:

@@ -106,4 +106,6 @@ def convergence(model: Model) -> Chart | None:
     if model.convergence is None or model.convergence.size < 2:
         return None
     steps = np.arange(1, model.convergence.size + 1)
-    return Chart("step of the search", "best validation error").line(steps, model.convergence, shape="hv")
+    return Chart("step of the search", "the search's validation error").line(
+        steps, model.convergence, shape="hv"
+    )

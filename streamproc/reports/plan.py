@@ -7,7 +7,8 @@ from scipy.optimize import isotonic_regression
 
 from streamproc.domain.arrays import Floats
 from streamproc.domain.numbers import format_number
-from streamproc.planning.plan import Fit, Plan
+from streamproc.planning.plan import Plan
+from streamproc.planning.skill import Fit
 from streamproc.planning.verdict import Support
 from streamproc.reports.agreement import agreement
 from streamproc.reports.charts import BLUE, GREY, INK, ORANGE, RED, Chart
@@ -19,7 +20,7 @@ MAX_CAPTIONS = 15
 
 
 def write_plan_report(path: Path | str, plan: Plan) -> None:
-    roles, used, whole = plan.sites.roles, plan.fits[0], plan.fits[-1]
+    roles, used, whole = plan.sites.roles, plan.for_ranking, plan.whole
     write_page(
         path,
         "plan.html",

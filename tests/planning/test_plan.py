@@ -68,6 +68,16 @@ def test_fixed_inputs_are_held_at_the_named_sites_values():
         assert plan.sources[0].changes[0] == pytest.approx(x[:, 0].min() - x[row, 0], abs=0.06)
 
 
+def test_correlated_sources_are_ranked_on_every_component_and_the_front_is_doubted():
+    x = uniform(80, 2)
+    x[:, 1] = 0.7 * x[:, 0] + 0.3 * x[:, 1]
+    roles = Roles(("farms", "sewage"), to_lower=("index",))
+    plans = [make_plan(table(x, [x[:, column]], roles), settings=QUICK) for column in (0, 1)]
+    assert [plan.for_front.model.components for plan in plans] == [1, 1]
+    assert [plan.sources[0].name for plan in plans] == ["farms", "sewage"]
+    assert sum("put another source first" in "".join(plan.verdict.reasons) for plan in plans) == 1
+
+
 def test_an_input_that_helps_is_raised():
     x = uniform(40, 2)
     sites = table(x, [0.2 * x[:, 0] - x[:, 1]], Roles(("sewage", "wetland"), to_lower=("index",)))
@@ -102,7 +112,7 @@ def test_a_sites_own_value_has_no_say_in_its_held_out_prediction():
     changed = sites.outputs.copy()
     changed[5] *= 7
     before, after = (
-        make_plan(s, settings=QUICK).fits[0].skills for s in (sites, replace(sites, outputs=changed))
+        make_plan(s, settings=QUICK).for_front.skills for s in (sites, replace(sites, outputs=changed))
     )
     assert [skill.held_out[5] for skill in before] == [skill.held_out[5] for skill in after]
     assert not np.array_equal(before[0].held_out, after[0].held_out)
@@ -111,7 +121,7 @@ def test_a_sites_own_value_has_no_say_in_its_held_out_prediction():
 def test_repeated_rows_do_not_pass_noise_off_as_skill():
     sites = simulate_creeks(13, 0, NO_EFFECT).take(np.tile(np.arange(13), 4))
     plan = make_plan(replace(sites, names=tuple(map(str, range(52)))), settings=QUICK)
-    assert not any(skill.shown for skill in plan.fits[0].skills)
+    assert not any(skill.shown for skill in plan.for_front.skills)
     assert "13 sites" in plan.verdict.headline
 
 

@@ -28,7 +28,7 @@ def samples():
 @pytest.fixture(scope="module")
 def blundered(samples):
     values = samples.values.copy()
-    values[BLUNDER] += 2 * values.std()
+    values[BLUNDER] *= 2
     return tune(replace(samples, values=values), "pls")
 
 

@@ -18,7 +18,7 @@ def test_the_page_gives_the_skill_first_and_then_draws_the_plan(page, tmp_path):
     open_report(page, tmp_path / "plan.html")
     assert "synthetic" in page.title()
     assert page.locator("h3").first.inner_text() == "Cross-validated skill"
-    assert f"{plan.fits[0].skills[0].r_squared:.2f}" in page.locator("table").first.inner_text()
+    assert f"{plan.for_ranking.skills[0].r_squared:.2f}" in page.locator("table").first.inner_text()
     assert plan.verdict.headline in page.inner_text("main")
     assert str(plan.front.quadratics[0]) in page.inner_text("main")
     front = traces(page, "dissolved_oxygen against cod_mn")
