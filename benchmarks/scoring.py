@@ -59,12 +59,13 @@ def footprint(models, grid):
     held = tracemalloc.get_traced_memory()[0] / len(scorers)
     tracemalloc.stop()
     build = seconds(lambda: streamproc.Scorer(models, grid))
-    return f"A scorer of {len(models)} auto models at {len(grid)} channels: {held / 1e3:.0f} kB, built in {build * 1e3:.2f} ms"
+    return f"Their auto scorer at {len(grid)} channels: {held / 1e3:.0f} kB, built in {build * 1e3:.2f} ms"
 
 
 def main():
     print(
-        f"{'3 models of':15}{'channels':>9}{'frames':>8}  {'through':20}{'ours, µs':>10}{'peer, µs':>11}{'ratio':>9}{'target':>8}"
+        f"{'3 models of':15}{'channels':>9}{'frames':>8}  {'through':20}{'ours, µs':>10}"
+        f"{'peer, µs':>11}{'ratio':>9}{'target':>8}"
     )
     footprints = []
     for probe in ({}, {"channels": 2048, "step_nm": 0.27}):

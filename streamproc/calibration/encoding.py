@@ -1,6 +1,8 @@
 """Dataclasses of arrays as JSON text and one run of raw little-endian numbers that the text points into."""
 
+import hashlib
 import math
+import re
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
@@ -31,12 +33,19 @@ def encode(content: Any, apart: Absorbance | None = None) -> tuple[bytes, bytes]
             return value.item()
         array = value.wavelengths if isinstance(value, Grid) else value
         dtype = array.dtype.newbyteorder("<")
-        pointer = _Pointer(dtype.str, array.shape, len(arrays))
+        pointer = {"dtype": dtype.str, "shape": array.shape, "offset": len(arrays)}
         arrays.extend(array.astype(dtype, copy=False).tobytes())
         return pointer
 
     text = msgspec.json.encode(content, enc_hook=point_to, order="deterministic")
     return text, bytes(arrays)
+
+
+def digest(content: Any) -> str:
+    """A hash that survives a round trip, and later fields as long as they default to None."""
+    text, arrays = encode(content)
+    text = re.sub(rb'"\w+":null,?|\.0\b', b"", text).replace(b",}", b"}")
+    return hashlib.sha256(text + arrays).hexdigest()
 
 
 def decode(text: bytes, arrays: bytes, kind: type[T], apart: Absorbance | None = None) -> T:

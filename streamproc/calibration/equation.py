@@ -23,8 +23,8 @@ _LARGEST = 1e30  # no sum of products of such numbers with float32 absorbance ov
 def check_numbers(name: str, numbers: Floats | float, *shape: int) -> None:
     if np.shape(numbers) != shape:
         raise InputError(f"the model's {name} have the shape {np.shape(numbers)}, not {shape}")
-    if not np.all(np.abs(numbers) < _LARGEST):
-        raise InputError(f"the model's {name} are not all finite")
+    if (shape and np.asarray(numbers).dtype != np.float64) or not np.all(np.abs(numbers) < _LARGEST):
+        raise InputError(f"the model's {name} are not all finite float64 numbers")
 
 
 @dataclass(frozen=True, eq=False)

@@ -234,5 +234,5 @@ def _expected(predicted: Floats, spread: float, limits: Floats, below: Mask) -> 
     side = np.where(below, 1.0, -1.0)
     room = np.maximum(side * (limits - predicted) / spread, -1e4)
     mills = np.exp(-(room**2) / 2 - log_ndtr(room)) / np.sqrt(2 * np.pi)
-    expected = limits - side * spread * (room + mills)
-    return np.where(below, np.maximum(expected, np.minimum(limits, 0.0)), expected)
+    expected: Floats = limits - side * spread * (room + mills)
+    return np.asarray(np.where(below, np.maximum(expected, np.minimum(limits, 0.0)), expected))

@@ -1,6 +1,5 @@
 """A model: the equation for one analyte, how far to trust it, and where it came from."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamproc.calibration.encoding import encode
+from streamproc.calibration.encoding import digest
 from streamproc.calibration.equation import Equation, Member, check_numbers
 from streamproc.calibration.samples import Samples
 from streamproc.calibration.validation import Validation
@@ -72,8 +71,7 @@ class Model:
     def id(self) -> str:
         """The recipe's name and a hash of all that decides a reading."""
         scoring = (self.analyte, self.unit, self.equation, self.interval, self.validity, self.fit_for_use)
-        text, arrays = encode((*scoring, self.absorbance_unit))
-        return f"{self.recipe}-{hashlib.sha256(text + arrays).hexdigest()[:12]}"
+        return f"{self.recipe}-{digest((*scoring, self.absorbance_unit))[:12]}"
 
     @property
     def grid(self) -> Grid:

@@ -1,6 +1,6 @@
 """Compiling a model for one probe grid into the flat arrays that the scoring kernel reads."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -45,7 +45,7 @@ def pack(model: Model, grid: Grid) -> Packed:
     left, right, shares, covered = interpolation_taps(grid.wavelengths, model.grid.wavelengths)
     in_one_run = not shares.any() and np.all(np.diff(left) == 1)
     resampled = 0 if in_one_run else channels
-    header = [covered.all(), channels, left[0], resampled, len(rows), len(validity.axes)]
+    header: list[Any] = [covered.all(), channels, left[0], resampled, len(rows), len(validity.axes)]
     header += [len(validity.size.scatter), len(axes), len(members), equation.combine == "median", len(parts)]
     reasons = [reason | (0 if model.fit_for_use else Reason.NO_SKILL) for reason in _REASONS]
     layout = _join([header, reasons, fields, np.column_stack([left, right])[:resampled]]).astype(np.int64)

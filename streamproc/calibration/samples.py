@@ -26,6 +26,11 @@ class Samples:
     censored: NDArray[np.int8]  # BELOW, MEASURED or ABOVE
 
     def __post_init__(self) -> None:
+        # Only these types read back from a model file.
+        object.__setattr__(self, "values", np.asarray(self.values, np.float64))
+        object.__setattr__(self, "censored", np.asarray(self.censored, np.int8))
+        absorbance = np.asarray(self.spectra.absorbance, np.float32)
+        object.__setattr__(self, "spectra", replace(self.spectra, absorbance=absorbance))
         spectra, rows = self.spectra, self.values.shape
         names = (spectra.times, spectra.samples, spectra.status)
         if (
@@ -40,7 +45,7 @@ class Samples:
     @classmethod
     def measured(cls, analyte: str, unit: str, spectra: Spectra, values: Floats) -> "Samples":
         """Samples of which none is censored."""
-        return cls(analyte, unit, spectra, np.asarray(values, dtype=float), np.zeros(len(values), np.int8))
+        return cls(analyte, unit, spectra, values, np.zeros(len(values), np.int8))
 
     @classmethod
     def empty(cls, analyte: str, unit: str, grid: Grid) -> "Samples":

@@ -37,8 +37,8 @@ class Scorer:
         self.analytes = tuple(model.analyte for model in models)
         self.ids = tuple(model.id for model in models)
         packed = [pack(model, grid) for model in models]
-        scratch = max((model.scratch for model in packed), default=0)
-        self._layout = np.concatenate([[scratch], *(model.layout for model in packed)], dtype=np.int64)
+        self._scratch = max((model.scratch for model in packed), default=0)
+        self._layout = np.concatenate([np.empty(0, np.int64), *(model.layout for model in packed)])
         self._numbers = np.concatenate([np.empty(0), *(model.numbers for model in packed)])
         self._row_shape = (len(grid),)
         self._kernel = compiled()
@@ -55,7 +55,7 @@ class Scorer:
                 raise InputError(f"expected a time for each of {len(frames)} spectra, not {moments.shape}")
         numbers = np.empty((4, len(self.ids), len(frames)))
         reasons = np.empty((len(self.ids), len(frames)), np.uint32)
-        self._kernel(frames, moments, self._layout, self._numbers, numbers, reasons)
+        self._kernel(frames, moments, self._layout, self._numbers, np.empty(self._scratch), numbers, reasons)
         return Scores(numbers, reasons)
 
 

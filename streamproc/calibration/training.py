@@ -84,7 +84,7 @@ def prepare(samples: Samples, band: Band) -> tuple[Training, Mask]:
             f"the spectra of {samples.analyte} ({wavelengths[0]:g} to {wavelengths[-1]:g} nm) miss "
             f"the band of {band[0]:g} to {band[1]:g} nm: use another recipe, or --set band=LOW,HIGH"
         )
-    kept = finite[:, channels].all(axis=1)
+    kept = np.asarray(finite[:, channels].all(axis=1))
     absorbance = np.ascontiguousarray(samples.spectra.absorbance[kept][:, channels], dtype=float)
     times = None if samples.spectra.times is None else samples.spectra.times[kept]
     return Training(Grid(wavelengths[channels]), absorbance, samples.values[kept], times), kept

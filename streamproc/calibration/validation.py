@@ -58,7 +58,7 @@ def split_blocks(absorbance: Floats, times: Times | None, count: int = BLOCKS) -
         seen: dict[bytes, int] = {}
         return np.array([seen.setdefault(row.tobytes(), len(seen)) for row in absorbance]) % count
     distinct, ranks = np.unique(times, return_inverse=True)
-    return ranks * min(count, len(distinct)) // len(distinct)
+    return np.asarray(ranks * min(count, len(distinct)) // len(distinct))
 
 
 def judge(held_out: Floats, values: Floats, unit: str) -> Validation:

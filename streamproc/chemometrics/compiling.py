@@ -16,12 +16,16 @@ def inlined(function: Callable[..., Any]) -> Any:
     return numba.njit(inline="always", **_OPTIONS)(function)
 
 
-def compile_kernel(function: Callable[..., Any], signature: Any) -> Any:
-    """A serial kernel for one signature, from the cache if possible."""
+def compile_kernel(function: Callable[..., Any], signature: Any, allocates: bool = True) -> Any:
+    """A serial kernel for one signature, from the cache if possible.
+
+    One that allocates nothing is spared the counting of references, a quarter of the time to score a frame.
+    """
+    options = _OPTIONS | {"_nrt": allocates}
     try:
-        kernel = numba.njit(cache=True, **_OPTIONS)(function)
+        kernel = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable
-        return numba.njit(signature, **_OPTIONS)(function)
+        return numba.njit(signature, **options)(function)
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return kernel
     try:
@@ -30,9 +34,9 @@ def compile_kernel(function: Callable[..., Any], signature: Any) -> Any:
         try:
             for stale in Path(kernel.stats.cache_path).glob(f"*.{function.__name__}-*.nb[ic]"):
                 stale.unlink(missing_ok=True)
-            kernel = numba.njit(signature, cache=True, **_OPTIONS)(function)
+            kernel = numba.njit(signature, cache=True, **options)(function)
         except OSError:  # a full disk must not stop scoring
-            kernel = numba.njit(signature, **_OPTIONS)(function)
+            kernel = numba.njit(signature, **options)(function)
     kernel.disable_compile()
     return kernel
 

@@ -196,10 +196,11 @@ def _evaluate(
     return mean
 
 
-def score_frames(absorbance: Any, times: Any, layout: Any, numbers: Any, out: Any, reasons: Any) -> None:
+def score_frames(
+    absorbance: Any, times: Any, layout: Any, numbers: Any, scratch: Any, out: Any, reasons: Any
+) -> None:
     """Fill `out` (value, half-width, T² and Q, by model and frame) and `reasons`. `times` may be empty."""
-    scratch = np.empty(layout[0])
-    i, n = 1, 0  # cursors in `layout` and `numbers`
+    i, n = 0, 0  # cursors in `layout` and `numbers`
     for model in range(len(reasons)):
         covered, channels, first, resampled, height = layout[i : i + 5]
         components, scatter, restrained, voters, by_median, extent = layout[i + 5 : i + MODEL_FIELDS]
@@ -262,4 +263,5 @@ def score_frames(absorbance: Any, times: Any, layout: Any, numbers: Any, out: An
 @cache
 def compiled() -> Any:
     inputs = (reads(numba.float32, 2), reads(numba.int64, 1), reads(numba.int64, 1), reads(numba.float64, 1))
-    return compile_kernel(score_frames, (*inputs, numba.float64[:, :, ::1], numba.uint32[:, ::1]))
+    outputs = (numba.float64[::1], numba.float64[:, :, ::1], numba.uint32[:, ::1])
+    return compile_kernel(score_frames, inputs + outputs, allocates=False)

@@ -2,6 +2,7 @@ import io
 import json
 import zipfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamproc.calibration.fitting import refit, tune
+from streamproc.calibration.model import Interval
 from streamproc.calibration.model_file import (
     MAX_BYTES,
     join_model,
@@ -78,6 +80,11 @@ def test_a_split_model_keeps_its_spectra_apart():
     assert np.array_equal(joined.samples.spectra.absorbance, absorbance)
     with pytest.raises(InputError, match="one spectrum for each"):
         join_model(body, absorbance[1:])
+
+
+def test_an_id_survives_a_round_trip_of_whole_numbers():
+    model = replace(random_model(3), interval=Interval(2, 1, 0))
+    assert join_model(*split_model(model)).id == model.id
 
 
 def test_a_newer_version_is_refused_by_name():
