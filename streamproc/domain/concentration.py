@@ -9,7 +9,7 @@ _LITRES = {"l": 1.0, "liter": 1.0, "litre": 1.0, "dm3": 1.0, "ml": 1e-3, "m3": 1
 _SHORT = {"ppm": "mg/l", "ppb": "ug/l", "毫克/升": "mg/l", "微克/升": "ug/l"}
 _BASIS = r"(?:n-?)?no[23](?:-?n)?|nh[34](?:-?n)?|po4(?:-?p)?|o2|[ncpo]"
 _UNIT = re.compile(
-    rf"(?<![a-z0-9])(?P<prefix>micro|milli|mc|[mun]?)(?P<amount>g|grams?|mol|moles?)[ _.-]?(?P<basis>{_BASIS})?"
+    rf"(?<![a-z0-9])(?P<prefix>micro|milli|mc|[mun]?) ?(?P<amount>g|grams?|mol|moles?)[ _.-]?(?P<basis>{_BASIS})?"
     r"(?:\s?/\s?|[ _]per[ _]|[ _.·*]?)(?P<volume>liter|litre|dm3|ml|m3|l)(?:\^?-1|_1)?(?![a-z0-9])"
 )
 _ALIAS = re.compile(rf"(?<![a-z0-9])(?:{'|'.join(_SHORT)})(?![a-z0-9])")
@@ -36,5 +36,5 @@ def find_concentration(text: str) -> tuple[Concentration | None, str]:
     if not (match := _UNIT.search(text)):
         return None, text
     factor = _PREFIXES[match["prefix"]] / _LITRES[match["volume"]]
-    unit = Concentration(factor, match["amount"].startswith("mol"), match["basis"] or "", match[0])
+    unit = Concentration(factor, match["amount"].startswith("mol"), match["basis"] or "", match[0].strip())
     return unit, f"{text[: match.start()]} {text[match.end() :]}".strip()

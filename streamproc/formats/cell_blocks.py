@@ -13,7 +13,7 @@ from streamproc.formats.numerals import is_missing, to_number
 from streamproc.formats.tables import Block, Row, Table, TextTable
 
 _SEPARATOR = "\x1f"
-_CELLS_AT_ONCE = 24_000  # so that the working arrays stay in the processor's cache
+_CELLS_AT_ONCE = 32_000  # so that the working arrays stay in the processor's cache
 _NAN = int.from_bytes(b"nan", "little")
 _WIDEST = 32
 
@@ -43,6 +43,11 @@ class CellBlock:
         return self._texts(starts, np.where(column < self.widths, self.edges[cells + 1], starts))
 
     def _texts(self, starts: Indices, ends: Indices) -> list[str]:
+        if len(starts) > 50 and (width := int(ends[0] - starts[0])) > 0 and np.all(ends - starts == width):
+            # Times and status words are of one width, so they can be decoded together.
+            letters = sliding_window_view(np.frombuffer(self.data, np.uint8), width + 1)[starts]
+            letters[:, -1] = ord("\n")
+            return list(map(str.strip, letters.tobytes().decode().split("\n")[:-1]))
         data = self.data
         return [data[a:b].decode().strip() for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
 
@@ -90,10 +95,12 @@ class CellBlock:
         lengths = ends - starts
         nan = (lengths == 3) & (last_bytes(self.data, ends) >> np.uint64(40) | np.uint64(0x202020) == _NAN)
         waiting = (lengths > 0) & ~nan
+        short = np.flatnonzero(waiting & (lengths <= 9))
         for decimals in (2, 3, 1, 0, 4, 5, 6):
-            if (short := np.flatnonzero(waiting & (lengths <= 9))).size:
+            if short.size:
                 some, fitted = parse_fixed_point(self.data, starts[short], ends[short], mark or ".", decimals)
                 values[short[fitted]], waiting[short[fitted]] = some[fitted], False
+                short = short[~fitted]
         if (long := np.flatnonzero(waiting & (lengths > 8) & (lengths <= _WIDEST))).size:
             try:
                 values[long], waiting[long] = self._long_numbers(starts[long], ends[long], mark), False
@@ -108,7 +115,7 @@ class CellBlock:
 
     def _long_numbers(self, starts: Indices, ends: Indices, mark: str | None) -> Floats:
         width = int((ends - starts).max())
-        letters = sliding_window_view(np.frombuffer(self.data + bytes(width), np.uint8), width)[starts]
+        letters = sliding_window_view(np.frombuffer(self.data, np.uint8), width)[starts]
         letters[np.arange(width) >= (ends - starts)[:, None]] = 0
         if np.any(letters == ord("_")) or (mark == "," and np.any(letters == ord("."))):
             raise ValueError("float() would misread these")
@@ -148,7 +155,8 @@ def block_of_rows(rows: Iterable[Row]) -> CellBlock:
 
 
 def _locate(text: bytes, delimiter: str) -> CellBlock:
-    data = b"".join([bytes(PADDING - 1), b"\n", text, b"\n" if text and not text.endswith(b"\n") else b""])
+    ending = b"\n" if text and not text.endswith(b"\n") else b""
+    data = b"".join([bytes(PADDING - 1), b"\n", text, ending, bytes(_WIDEST)])
     letters = np.frombuffer(data, np.uint8)
     marks = letters == ord("\n")
     line_ends = np.flatnonzero(marks)

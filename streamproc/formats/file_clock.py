@@ -26,26 +26,36 @@ class FileClock:
         """`whole_column` gives every line's time afresh; `zone` is one that the header states."""
         self._options, self._place, self._whole_column, self._zone = options, place, whole_column, zone
         self._days: dict[tuple[str, str], tuple[int, int | None]] = {}
+        self._midnights: dict[tuple[str, str], int] = {}  # in UTC, of days on which the clocks do not change
         self.logged = False  # by an instrument: a row per time, and midnight may be a bare date
         self.growing = False
 
     def read(self, texts: Sequence[str], lines: Sequence[int]) -> list[int | None]:
         """None for a text that is no time, or is only a date."""
         times: list[int | None] = []
-        days = self._days
+        midnights = self._midnights
         for text, line in zip(texts, lines, strict=True):
-            if (parts := split_time(text)) is None or not (clock := read_clock(parts[1] or self._no_clock())):
-                times.append(None)
+            # Most rows share their day and their zone with one before them.
+            cut = text.find(":") - 2
+            if (clock := read_clock(text[cut:])) and (start := midnights.get((text[:cut], clock[1]))):
+                times.append(start + clock[0])
                 continue
-            day, (since, zone) = parts[0], clock
             try:
-                midnight, offset = days.get((day, zone)) or self._learn_day(day, zone)
-                if offset is None:
-                    offset = self._offset_near_change(midnight + since, self._zone_of(zone), line)
+                times.append(self._read_anew(text, line))
             except InputError as error:
                 raise InputError(f"{self._place(line)}: {quote(text)}: {error}".removeprefix(": ")) from None
-            times.append(midnight + since - offset)
         return times
+
+    def _read_anew(self, text: str, line: int) -> int | None:
+        if (parts := split_time(text)) is None or not (clock := read_clock(parts[1] or self._no_clock())):
+            return None
+        day, (since, zone) = parts[0], clock
+        midnight, offset = self._days.get((day, zone)) or self._learn_day(day, zone)
+        if offset is None:
+            offset = self._offset_near_change(midnight + since, self._zone_of(zone), line)
+        else:
+            self._midnights[day, zone] = midnight - offset
+        return midnight + since - offset
 
     def _no_clock(self) -> str:
         return self._options.time_of_day or ("00:00" if self.logged else "")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamproc.domain.arrays import Floats, Indices, Mask
 
-PADDING = 8  # bytes that must come before the first cell
+PADDING = 8  # bytes that must come before the first cell and after the last
 
 _EACH_BYTE = 0x0101010101010101
 _ALL = np.uint64(2**64 - 1)
@@ -59,5 +59,14 @@ def parse_fixed_point(
 
 def last_bytes(data: bytes, ends: Indices) -> NDArray[np.uint64]:
     """The eight bytes before each end, the last of them highest."""
-    words: NDArray[np.uint64] = np.ndarray((len(data) - 7,), "<u8", data, strides=(1,))
-    return words[ends - 8]
+    # From the two aligned words that hold them, which is quicker than one unaligned read.
+    words = np.frombuffer(data, "<u8", len(data) // 8)
+    index, shift = ends >> 3, (ends << 3).view(np.uint64)
+    shift &= np.uint64(63)
+    high = words.take(index)
+    index -= 1
+    low: NDArray[np.uint64] = words.take(index)
+    low >>= shift
+    high <<= np.subtract(np.uint64(64), shift, out=shift)
+    low |= high
+    return low

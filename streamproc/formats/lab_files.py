@@ -11,7 +11,7 @@ from streamproc.domain.labs import LabResult
 from streamproc.formats.lab_sheets import Entry, read_sheet
 from streamproc.formats.notes import Notes, quote, reported
 from streamproc.formats.reading_options import ALL_SITES, DEFAULTS, ReadOptions
-from streamproc.formats.row_choice import listed, several_sites
+from streamproc.formats.row_choice import listed, several_sites, site_key
 from streamproc.formats.sources import Paths, Source, list_sources
 from streamproc.formats.tables import each_table
 
@@ -40,9 +40,7 @@ def read_lab_upload(name: str, data: bytes, options: ReadOptions = DEFAULTS) -> 
 
 def one_station(entries: Sequence[Entry], options: ReadOptions, notes: Notes) -> list[LabResult]:
     # Bench samples pair by name, so where they were taken does not matter.
-    sites = {
-        entry.site.casefold(): entry for entry in entries if entry.site and entry.result.time is not None
-    }
+    sites = {site_key(entry.site): entry for entry in entries if entry.site and entry.result.time is not None}
     if len(sites) > 1 and options.site != ALL_SITES:
         names = dict.fromkeys(entry.table.source.name for entry in sites.values())
         raise several_sites(" with ".join(list(names)[:3]), [entry.site for entry in sites.values()])
@@ -52,7 +50,7 @@ def one_station(entries: Sequence[Entry], options: ReadOptions, notes: Notes) ->
 def by_site(entries: Sequence[Entry], notes: Notes) -> BySite:
     groups: dict[str, list[Entry]] = {}
     for entry in entries:
-        groups.setdefault(entry.site.casefold(), []).append(entry)
+        groups.setdefault(site_key(entry.site), []).append(entry)
     return {group[0].site: _settle(group, notes) for group in groups.values()}
 
 
@@ -75,7 +73,7 @@ def choose_site(entries: list[Entry], options: ReadOptions, notes: Notes) -> lis
     named = {entry.table.source.name for entry in entries if entry.site}
     chosen, others = [], []
     for entry in entries:
-        wanted = entry.site.casefold() == options.site.casefold() or entry.table.source.name not in named
+        wanted = site_key(entry.site) == site_key(options.site) or entry.table.source.name not in named
         (chosen if wanted else others).append(entry)
     sites = listed(entry.site for entry in others)
     if not chosen:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from streamproc.domain.analytes import is_known
 from streamproc.domain.concentration import find_concentration, fold
@@ -25,6 +26,7 @@ _NO_ANALYTE = re.compile(
     r"|northing|经度|纬度|(?:sample)?depth\w*|dilution\w*|volume|vol|notes?|comments?|remarks?|备注|method|valve"
     r"|(?:sample|line)no"
 )
+_GROUPS = ("", "results", "parameters", "analytes", "监测项目", "检测项目", "监测结果", "检测结果")
 _COMPANION = re.compile(
     r"(.*?)[ _.-]*(?:(flag|qual|qualifier|remark|rmk|sign|censored)|(lod|loq|mdl|rl|dl|limit)|(units?)"
     r"|sd|stdev|std|se|error|uncertainty|qc|cv)"
@@ -46,7 +48,7 @@ def split_header(text: str) -> tuple[str, str]:
         unit, text = bracket[1], text[: bracket.start()]
     text = re.sub(r"\(\W*\)|\[\W*\]", " ", text)
     plain = _DECORATION.sub(" ", text)
-    return (plain if is_known(plain) or text.startswith("lab_") else text).strip(" _,;:/-"), unit
+    return (plain if is_known(plain) or text.startswith(("lab_", "lab ")) else text).strip(" _,;:/-"), unit
 
 
 def is_bookkeeping(header: str) -> bool:
@@ -68,38 +70,45 @@ def find_header_row(head: Sequence[Row], options: ReadOptions) -> tuple[list[str
     if not any(scores):
         return None
     at = scores.index(max(scores))
-    cells, line = list(head[at].cells), head[at].line
-    if at and head[at - 1].line == line - 1 and scores[at - 1] and not any(map(names_time, cells)):
-        cells = [
-            cell or head[at - 1].cell(column) for column, cell in enumerate(cells)
-        ]  # under merged headers
+    if (
+        at
+        and head[at - 1].line == head[at].line - 1
+        and scores[at - 1]
+        and _continues(head[at], head[at - 1].cells)
+    ):
+        at -= 1
+    cells, line = head[at].cells, head[at].line
     for row in head[at + 1 : at + 3]:
-        if any(is_number(cell) or split_time(cell) for cell in row.cells):
+        if not _continues(row, cells):
             break
-        names = sum(is_known(split_header(cell)[0]) for cell in row.cells)
-        if (
-            not any(
-                find_concentration(cell[:200])[0] or _OTHER_UNIT.search(fold(cell[:200]))
-                for cell in row.cells
-            )
-            and not names
-        ):
-            break
-        if Header(cells, options, "").find("analyte") is not None and names:
-            break  # a first result, which happens to be "not detected"
-        cells += [""] * (len(row.cells) - len(cells))
-        cells = [_merge(cell, row.cell(column)) for column, cell in enumerate(cells)]
-        line = row.line
+        merged, group = [], ""
+        for upper, lower in zip_longest(cells, row.cells, fillvalue=""):
+            group = upper or group  # a merged cell has its text in its first column only
+            merged.append(_merge(upper or (group if lower else ""), lower))
+        cells, line = merged, row.line
     return cells, line
+
+
+def _continues(row: Row, above: list[str]) -> bool:
+    """Whether a row is more of the header above it: analytes under a merged cell, or units."""
+    if any(is_number(cell) or split_time(cell) for cell in row.cells):
+        return False
+    if any(names_time(cell) and cell != upper for cell, upper in zip_longest(row.cells, above, fillvalue="")):
+        return False
+    parts = [split_header(cell) for cell in row.cells if cell]
+    if any(is_known(name) for name, _ in parts):
+        return Header(above).find("value") is None or Header(above).find("analyte") is None
+    return any(unit for _, unit in parts)
 
 
 def _merge(upper: str, lower: str) -> str:
     if not lower or lower in (upper, "-", "/"):
         return upper
-    if is_known(split_header(lower)[0]) or not upper:
-        unit = split_header(upper)[1]
-        return f"{lower} ({unit})" if unit and not split_header(lower)[1] else lower
-    return f"{upper} ({lower.strip('()[]')})"
+    name, unit = split_header(lower)
+    if upper and not (is_known(name) or bare(split_header(upper)[0]) in _GROUPS):
+        return f"{upper} ({lower.strip('()[]')})"
+    shared = split_header(upper)[1]
+    return f"{lower} ({shared})" if shared and not unit else lower
 
 
 def _score(cells: list[str], options: ReadOptions) -> int:
@@ -129,4 +138,5 @@ def is_on_its_side(head: Sequence[Row]) -> bool:
             return False
         if Header(row.cells).find("value") is not None:
             return False
-    return any(names_time(row.cells[0]) or Header(row.cells[:1]).find("sample") == 0 for row in above)
+    corners = [Header(row.cells[:1]) for row in above]
+    return any(names_time(one.cells[0]) or 0 in (one.find("sample"), one.find("analyte")) for one in corners)

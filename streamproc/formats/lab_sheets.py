@@ -17,7 +17,7 @@ from streamproc.formats.notes import Notes, OtherKind, quote
 from streamproc.formats.numerals import is_missing
 from streamproc.formats.own_estimates import refuse_estimates
 from streamproc.formats.reading_options import ReadOptions
-from streamproc.formats.row_choice import RowChoice
+from streamproc.formats.row_choice import RowChoice, is_summary
 from streamproc.formats.row_times import RowTimes, column_of
 from streamproc.formats.spreadsheet_text import unprotect
 from streamproc.formats.tables import Row, Table
@@ -69,8 +69,8 @@ class _Sheet:
         header = self._header = Header(cells, options, table.name)
         self._at = {meaning: header.claim(meaning) for meaning in _ABOUT_ROWS}
         choice = RowChoice(header, options)
-        channels, _ = find_channels(tuple(cells))
-        if with_spectra := len(channels) > _MOST_WAVELENGTH_ANALYTES:
+        channels, words = find_channels(tuple(cells))
+        if with_spectra := len(channels) > (_MOST_WAVELENGTH_ANALYTES if words.strip() else 0):
             header.claimed.update(channels)
             if not any(may_be_analyte(header, column) for column in header.free()):
                 raise OtherKind(f"{table.name} holds spectra, and no lab results")
@@ -142,8 +142,8 @@ class _Sheet:
     def _objection(self, row: Row, time: int | None, sample: str) -> str:
         if self._times.timed and time is None:
             return "no date with a time of day (--time-of-day gives one to bare dates)"
-        if not self._times.timed and not sample:
-            return "no sample name"
+        if not self._times.timed and (not sample or is_summary(sample)):
+            return "no sample's name"
         if (kind := row.cell(self._at["sample_type"])) and any(word in kind.lower() for word in _CONTROLS):
             return "a quality-control sample"
         if row.cell(self._at["medium"]).lower() not in ("", "water"):
@@ -205,7 +205,7 @@ class _Sheet:
         change = f" ({unit} × {factor:.6g})" if factor != 1 else ""
         self._notes.understand(f"{quote(name)} is {analyte}{f' in {kept}' * bool(kept)}{change}")
         if kept and not unit:
-            self._notes.caution(f"{analyte} has no unit, so {kept} is assumed")
+            self._notes.caution(f"{analyte} has no unit, so {kept} is assumed (--column can give one)")
         if analyte in ("no3", "no2") and "no" not in bare(f"{name} {unit}") and "ion" not in name.lower():
             advice = f"if it is as N, give --column '{analyte}_n={spelled}'"
             self._notes.caution(f"{quote(spelled)} is taken as the ion ({analyte}); {advice}")

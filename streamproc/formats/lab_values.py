@@ -9,7 +9,7 @@ from streamproc.formats.numerals import to_number
 Censored = Literal["", "<", ">"]
 
 _BELOW = re.compile(
-    r"(?:<|≤|lt\b|less than).*|u|uj|l|n\.? ?d\.?|n\.?n\.?|b\.?d\.?l?\.?|b?lo[dq]|bql|brl|not? ?-?detect.*|non-? ?detect.*"
+    r"(?:<|≤|lt\b|less than).*|u|uj|n\.? ?d\.?|n\.?n\.?|b\.?d\.?l?\.?|b?lo[dq]|bql|brl|not? ?-?detect.*|non-? ?detect.*"
     r"|.*below.*|detected not quantified|未检出|未檢出|低于.*"
 )
 _ABOVE = re.compile(r"(?:>|≥|gt\b|greater than).*|.*above.*|高于.*")
@@ -37,7 +37,7 @@ def read_value(text: str, mark: str | None) -> LabValue | None:
     """
     if (number := to_number(text, mark)) is not None:
         return LabValue(None if number in _PLACEHOLDERS else number)
-    text = fold(text[:100])
+    text = fold(re.sub(r"^([\d.,]+) ?[(（]?L[)）]?$", r"<\1", text[:100]))  # as Chinese laboratories write it
     if not (found := _NUMBER.search(text)):
         return LabValue(None, censored) if (censored := read_qualifier(text)) else None
     before, after = text[: found.start()].strip(" ("), text[found.end() :].strip(" ()")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 
 import numpy as np
 
@@ -48,6 +49,7 @@ _KEY = re.compile(
 _OCEAN_OPTICS = re.compile(r"spectrasuite data file|ooibase32|>>>+ ?begin")
 
 
+@lru_cache(maxsize=256)
 def named_quantity(label: str) -> Quantity | None:
     label = fold(label[:200]).replace("_", " ")
     return next((quantity for quantity, words in _WORDS if re.search(words, label)), None)

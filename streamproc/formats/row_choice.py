@@ -1,12 +1,16 @@
 """Choosing a table's rows by the value in a column: a multiplexer's valve, or one station of several."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
+from streamproc.domain.concentration import fold
 from streamproc.domain.errors import InputError
 from streamproc.formats.headers import Column, Header
 from streamproc.formats.notes import Notes, quote
 from streamproc.formats.numerals import to_number
 from streamproc.formats.reading_options import ReadOptions
+
+_SUMMARIES = {"total", "sum", "mean", "average", "avg", "median", "sd", "stdev", "合计", "平均", "平均值"}
 
 
 class RowChoice:
@@ -51,7 +55,18 @@ class RowChoice:
 
 def _comparable(text: str) -> str | float:
     number = to_number(text, ".")
-    return text.casefold() if number is None else number
+    return site_key(text) if number is None else number
+
+
+@lru_cache(maxsize=1024)
+def site_key(name: str) -> str:
+    """Spellings of one station differ in case, width, spaces and a last full stop."""
+    return fold(name).replace(" ", "").rstrip(".")
+
+
+def is_summary(name: str) -> bool:
+    """Whether a row's name marks it as the sum or the mean of the rows above."""
+    return name.lower().rstrip(":.") in _SUMMARIES
 
 
 def listed(names: Iterable[str]) -> str:

@@ -175,7 +175,7 @@ def _join(day: str, clock: str) -> str:
 
 
 def _with_zone(text: str, zone: str) -> str:
-    stamp = split_time(text)
+    stamp, zone = split_time(text), zone.rstrip(".")
     clock = read_clock(stamp[1]) if stamp else None
     if not (stamp and clock) or clock[1] or not zone:
         return text

@@ -15,6 +15,7 @@ from streamproc.formats.reading_options import DEFAULTS, ReadOptions
 from streamproc.formats.row_layout import find_wavelength_row
 from streamproc.formats.sources import Paths, Source, list_sources
 from streamproc.formats.spectra_columns import SEARCHED_ROWS, find_wavelength_column, read_columns
+from streamproc.formats.spectra_long import read_long
 from streamproc.formats.spectra_rows import SpectraRows
 from streamproc.formats.tables import Table, TextTable, each_table
 from streamproc.formats.time_order import Feed, merge
@@ -70,6 +71,8 @@ def open_spectra(table: Table, options: ReadOptions, notes: Notes) -> SpectraRow
         return read_jcamp(table, options, notes)
     if (top := find_wavelength_row(head)) is not None:
         return SpectraRows(table, head, top, options)
+    if traces := read_long(table, head, options, notes):
+        return traces
     start = find_wavelength_column(list(islice(table.rows(), SEARCHED_ROWS)))
     if start and (traces := read_columns(table, *start, options, notes)):
         return traces

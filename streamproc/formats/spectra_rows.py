@@ -21,7 +21,7 @@ from streamproc.formats.quantities import (
     quantity_above,
 )
 from streamproc.formats.reading_options import ALL_SITES, ReadOptions
-from streamproc.formats.row_choice import RowChoice, several_sites
+from streamproc.formats.row_choice import RowChoice, is_summary, several_sites, site_key
 from streamproc.formats.row_layout import RowLayout
 from streamproc.formats.row_times import RowTimes, column_of
 from streamproc.formats.spreadsheet_text import unprotect
@@ -76,10 +76,15 @@ class SpectraRows:
                 notes.leave_out("column", "not part of a spectrum", self.header.label(column))
 
     def start(self) -> int | None:
-        """The earliest time in the first rows."""
+        """The earliest time in the first rows or, if those are out of order, in all."""
         rows = self._layout.filled if self.times.timed else []
-        times = self.times.read(column_of(rows), [row.line for row in rows])
-        return min((time for time in times if time is not None), default=None)
+        times = [
+            time for time in self.times.read(column_of(rows), [row.line for row in rows]) if time is not None
+        ]
+        if times != sorted(times):
+            parts = (self.times.read(column, lines) for lines, column in self._whole())
+            return min((time for part in parts for time in part if time is not None), default=None)
+        return min(times, default=None)
 
     def batches(self, notes: Notes) -> Iterator[Spectra]:
         for block in cell_blocks(self.table, self._header_line):
@@ -119,7 +124,7 @@ class SpectraRows:
             block = block.take(np.array(self._choice.chosen(block.texts, len(block), notes), dtype=bool))
         if self._site is not None and self.times.timed and self._options.site is None:
             self._sites |= set(block.texts(self._site)) - {"", self.header.cells[self._site]}
-            if len(self._sites) > 1:
+            if len(set(map(site_key, self._sites))) > 1:
                 raise several_sites(self.table.name, sorted(self._sites))
         return block
 
@@ -131,7 +136,8 @@ class SpectraRows:
         # Rows that need a closer look: few, in a file that is any good.
         odd = wordy.any(axis=1) | (np.abs(values[:, -1] - wavelengths[-1]) < 1e-6)
         if not times:
-            odd |= np.isnan(values).all(axis=1)
+            names = self._texts(block, self.times.sample) or ("",) * len(block)
+            odd |= (unlike := np.isnan(values).all(axis=1) | np.array(list(map(is_summary, names))))
         elif None in times:
             odd |= np.array([time is None for time in times])
         for index in np.flatnonzero(odd).tolist():
@@ -146,7 +152,7 @@ class SpectraRows:
             if times and times[index] is None:
                 text = quote(self.times.texts(column_of([row]))[0])
                 notes.leave_out("row", "no date and time", f"{place}: {text}")
-            elif not times and np.isnan(values[index]).all():
+            elif not times and unlike[index]:
                 notes.leave_out("row", "not a spectrum", place)
             else:
                 keep[index] = True

@@ -120,7 +120,7 @@ class TextTable(Table):
             raise OtherKind(f"{source.name} is a binary file: unpack it, or export it as text or a workbook")
         # Blocks are cut at line feeds, which these two kinds of file do not have as single bytes.
         if wide:
-            text = decode(source.whole(), source.name, encoding)
+            text = decode(source.whole(), source.name, encoding, wide=True)
             source, encoding = replace(source, content=text.encode()), "utf-8"
             start = source.start(_FIRST_BLOCK)
         if start.count(b"\r") > 3 * start.count(b"\n"):
@@ -191,6 +191,8 @@ def _until_quote_closes(lines: Iterable[bytes]) -> Iterator[bytes]:
 def _delimiter(lines: list[str]) -> str:
     """The mark that sets numbers apart in most lines. Commas and spaces come last: cells hold them too."""
     lines = [_QUOTED_WORDS.sub("x", line) for line in lines[:20] + lines[20:][-20:]]
+    if 2 * sum(bool(_BETWEEN["\t"].search(line)) for line in lines if "\t" in line) > len(lines):
+        return "\t"
     scores = [
         (mark, sum(1 for line in lines if mark in line.strip(" ") and pattern.search(line)))
         for mark, pattern in (*list(_BETWEEN.items())[:3], (" ", _SPACED_NUMBERS), (",", _BETWEEN[","]))

@@ -27,6 +27,8 @@ class Trace:
 
 def onto_grid(wavelengths: Floats, values: Floats, place: str, notes: Notes) -> tuple[Grid, Floats]:
     """Put the rows of `values` in order of wavelength."""
+    if not np.all((wavelengths > 0) & (wavelengths < 1e7)):
+        raise InputError(f"{place}: wavelengths must be positive numbers in nm")
     distinct, first = np.unique(np.round(wavelengths, 5), return_index=True)
     steps = np.diff(wavelengths)
     if repeats := len(wavelengths) - len(distinct):

@@ -15,6 +15,7 @@ WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 MAX_UNPACKED_BYTES = 400_000_000
 
 _CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]{0,200}?\br=["']([A-Za-z]+)(\d{1,12})["'][^<>]{0,200}(?<!/)>""")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, OverflowError, ValueError)
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -42,7 +43,9 @@ def read_sheets(source: Source, wanted: str | None, max_cells: int) -> dict[str,
                 sheets[name] = _as_text(
                     sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges or []
                 )
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OverflowError) as error:
+    except InputError:
+        raise
+    except (CalamineError, *_DAMAGE) as error:
         raise InputError(
             f"{source.name} is a damaged or protected workbook ({error}): save it again"
         ) from None

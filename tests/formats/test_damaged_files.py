@@ -1,0 +1,108 @@
+import random
+import warnings
+import zipfile
+from contextlib import suppress
+
+import numpy as np
+import openpyxl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamproc.domain.errors import InputError
+from streamproc.formats import sources, tables, workbooks
+from streamproc.formats.cell_blocks import block_of_rows
+from streamproc.formats.inspection import inspect_files
+from streamproc.formats.lab_files import read_labs
+from streamproc.formats.numerals import to_number
+from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.spectra_files import read_spectra
+from streamproc.formats.tables import Row
+
+SOUND = [
+    "1_5_0x01_s\nDate/Time\tStatus\t200.0\t202.5\t205.0\n"
+    + "2024.10.27  01:30:00\tOk\t1.25\t-2.50\tnan\n" * 3,
+    "a,,b,,\nWavelength (nm),Abs,Wavelength (nm),%T,\n"
+    + "".join(f"{n},0.5,{n},10,\n" for n in range(300, 307)),
+    "sample,wavelength,abs\n" + "".join(f"{name},{n},1\n" for name in "ab" for n in range(300, 305)),
+    "##TITLE=x\n##XUNITS=NM\n##YUNITS=ABSORBANCE\n##FIRSTX=200\n##LASTX=205\n##NPOINTS=6\n##XYDATA=(X++(Y..Y))\n200A0J%V\n",
+    'Site,Date,Time,Zone,COD (µg/L),flag\nA,8/14/2019,9:53,EDT,"<1,5",\nA,14 Aug 2019,10:00,UTC,3,<\n',
+    "time;analyte;value;unit\n2024-05-21T10:00Z;cod;2,5;mg/L\n43691.5;硝酸盐氮;ND;µM\n",
+    "x\nDate/Time\tStatus\tCODeq [mg/l]40.00-0.00_1\t[CODeq_0]\n2020.02.07  09:26:00\tOk\t1.5\t0\n",
+    "time,analyte,value,lower,upper,flag,reason,model\n2024-05-21T10:00:00Z,cod,3.5,2,4,1,,m\n",
+]
+SCRAPS = [
+    *(bytes([byte]) for byte in b'\0\n\r\t",;.:-e<9 \xff'),
+    b"1e999",
+    b"9" * 40,
+    "²٣".encode(),
+    b"\n\n",
+    b"",
+]
+
+
+def damage(data, chance):
+    for _ in range(chance.randint(1, 4)):
+        at = chance.randrange(len(data) + 1)
+        scrap = chance.choice([*SCRAPS, data[chance.randrange(len(data) + 1) :][:30]])
+        data = data[:at] + scrap + data[at + chance.choice([0, 0, 1, 1, 5, 40, 1000]) :]
+    return data
+
+
+@pytest.mark.parametrize("seed", range(len(SOUND) + 1))
+def test_a_damaged_file_is_read_or_refused_and_never_crashes(write, workbook, seed):
+    chance, options = random.Random(seed), ReadOptions(tz="Europe/Paris")
+    rows = [["time", "cod"], ["2024-05-21T10:00Z", 3]]
+    sound = SOUND[seed].encode() if seed < len(SOUND) else workbook(Data=rows).read_bytes()
+    assert inspect_files(write(sound), options)["count"]
+    for _ in range(120):
+        path = write(damage(sound, chance))
+        for read in (inspect_files, read_labs):
+            with suppress(InputError), warnings.catch_warnings(action="error", category=RuntimeWarning):
+                read(path, options)
+
+
+DECIMALS = st.builds("{:.{}f}".format, st.floats(-99_999, 99_999), st.integers(0, 8))
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(
+        DECIMALS | st.floats(allow_infinity=False).map(repr) | st.text("0159.-+e x:/", max_size=10),
+        min_size=1,
+    ),
+    st.sampled_from(".,"),
+)
+def test_bulk_parsing_agrees_with_parsing_each_cell(cells, mark):
+    cells = [cell.replace(".", mark) for cell in cells]
+    values, _ = block_of_rows([Row(1, cells)]).numbers(np.arange(len(cells)), mark)
+    expected = np.array([to_number(cell.strip(), mark) for cell in cells], dtype=float)
+    np.testing.assert_array_equal(values[0], expected)
+
+
+def test_a_workbook_with_a_far_cell_is_refused_before_it_is_laid_out(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = 1
+    book.save(tmp_path / "far.xlsx")
+    with pytest.raises(InputError, match="cells, which is the limit"):
+        read_labs(tmp_path / "far.xlsx")
+
+
+def test_a_workbook_that_unpacks_too_large_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(workbooks, "MAX_UNPACKED_BYTES", 10_000)
+    with zipfile.ZipFile(tmp_path / "big.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/workbook.xml", " " * 20_000)
+    with pytest.raises(InputError, match="unpacks to 20,000 bytes"):
+        read_labs(tmp_path / "big.xlsx")
+
+
+def test_only_spectra_in_rows_may_be_over_the_size_limit(write, monkeypatch):
+    monkeypatch.setattr(sources, "MAX_WHOLE_BYTES", 50)
+    with pytest.raises(InputError, match="the limit for such a file"):
+        read_labs(write(SOUND[5]))
+    assert len(read_spectra(write(SOUND[0]), ReadOptions(tz="UTC"))[0]) == 1
+
+
+def test_an_endless_line_is_refused(write):
+    with pytest.raises(InputError, match="a line of over"):
+        read_spectra(write("1," * tables.MAX_LINE_BYTES))

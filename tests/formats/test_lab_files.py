@@ -1,0 +1,148 @@
+import subprocess
+import sys
+from datetime import date, time
+
+import pytest
+
+from streamproc.domain.errors import InputError
+from streamproc.domain.times import format_time
+from streamproc.formats.lab_files import read_lab_upload, read_labs, read_labs_by_site
+from streamproc.formats.notes import Notes
+from streamproc.formats.reading_options import ReadOptions
+
+UTC = ReadOptions(tz="UTC")
+FIRST, SECOND = "2024-05-21T10:00:00Z", "2024-05-28T09:30:00Z"
+EXPECTED = [
+    (FIRST, "cod", "", 23.1),
+    (FIRST, "no3_n", "", 0.35),
+    (SECOND, "cod", "<", 4),
+    (SECOND, "no3_n", "", 1.2),
+]
+CHINESE = "水质监测报告\n采样时间,化学需氧量（mg/L）,硝酸盐氮（μg/L）\n2024年5月21日 10时00分,23.1,350\n2024/5/28 9:30,4L,1200\n"
+FRENCH = "Date;Heure;DCO (mg/L);N-NO3 (µg/L)\n21/05/2024;10h00;23,1;350\n28/05/2024;9h30;< 4;1 200\n"
+
+
+def plain(results):
+    return sorted((format_time(r.time), r.analyte, r.censored, r.value) for r in results)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (
+            f"time,analyte,value,unit\n{FIRST},cod,23.1,mg/L\n{FIRST},Nitrate,350,µg N/L\n"
+            f"{SECOND},COD,<4,mg/l\n{SECOND},NO3-N,1.2,mg/L\n",
+            "cp1252",
+        ),
+        (
+            "Client,Us\nReport date,2024-06-01\n\nDate analysed,Sampled,Parameter,Result,Units,Qualifier,RL\n"
+            f"2024-06-01,{FIRST},COD,23.1,mg/L,,4\n2024-06-01,{FIRST},Nitrate as N,0.35,mg/L,J,0.1\n"
+            f"2024-06-01,{SECOND},COD,ND,mg/L,,4\n2024-06-01,{SECOND},Nitrate as N,1.2,mg/L,,0.1\nEnd of report\n",
+            "utf-8",
+        ),
+        (f"time,COD,COD flag,NO3-N\n,mg/L,,ug/L\n{FIRST},23.1,,350\n{SECOND},4,<,1200\n", "utf-8-sig"),
+        (f"Sampled,{FIRST},{SECOND}\nCOD (mg/L),23.1,<4\nNO3-N (mg/L),0.35,1.2\n", "utf-8"),
+        (f"Parameter,Unit,{FIRST},{SECOND}\nCOD,mg/L,23.1,<4\nNO3-N,µg/L,350,1200\n", "utf-8"),
+        ("year,month,day,hour,minute,cod,no3_n\n2024,5,21,10,0,23.1,.35\n2024,5,28,9,30,<4,1.2\n", "utf-8"),
+        *[(CHINESE, encoding) for encoding in ("gbk", "utf-8", "utf-8-sig", "utf-16")],
+        *[(FRENCH, encoding) for encoding in ("cp1252", "utf-8", "utf-16")],
+    ],
+)
+def test_sheets_as_delivered_give_the_same_results(write, text, encoding):
+    assert plain(read_labs(write(text, encoding=encoding), UTC)) == EXPECTED
+
+
+def test_a_workbook_with_merged_headers_gives_the_same_results(workbook):
+    rows = [
+        ["Report"],
+        ["采样日期", "采样时间", "监测项目 (mg/L)", None],
+        [None, None, "化学需氧量", "硝酸盐氮"],
+        [date(2024, 5, 21), time(10), 23.1, 0.35],
+        [date(2024, 5, 28), time(9, 30), "<4", 1.2],
+    ]
+    assert plain(read_labs(workbook(merged=["A2:A3", "B2:B3", "C2:D2"], Data=rows), UTC)) == EXPECTED
+
+
+def test_options_map_other_columns_and_find_times_in_names(write):
+    path = write("Flasche,A,B\nUP_240521_1000,23.1,350\nUP_240528_0930,<4,1200\n")
+    columns = ("sample=Flasche", "cod=A", "no3_n (ug/L)=B")
+    assert (
+        plain(read_labs(path, ReadOptions(tz="UTC", column=columns, sample_time="%y%m%d_%H%M"))) == EXPECTED
+    )
+
+
+def test_several_stations_are_refused_chosen_or_grouped(write, workbook):
+    rows = [["time", "cod"], [FIRST, 1]], [["time", "cod"], [FIRST, 2]]
+    for path in (
+        write(f"time,station,cod\n{FIRST},Up,1\n{FIRST},Down,2\n"),
+        workbook(Up=rows[0], Down=rows[1]),
+    ):
+        with pytest.raises(InputError, match="several stations"):
+            read_labs(path)
+        assert [result.value for result in read_labs(path, ReadOptions(site="down"))] == [2]
+        assert {site: group[0].value for site, group in read_labs_by_site(path).items()} == {
+            "Up": 1,
+            "Down": 2,
+        }
+        with pytest.raises(InputError, match="no station 'Mid'"):
+            read_labs(path, ReadOptions(site="Mid"))
+
+
+def test_replicates_stay_apart_and_reading_twice_changes_nothing(write):
+    text = f"time,cod\n{FIRST},20\n{FIRST},22\n{FIRST},20\n"
+    once = read_labs(write(text))
+    assert [result.value for result in once] == [20, 22]
+    assert len({result.key for result in once}) == 2
+    assert read_labs([write(text), write(text, "copy.csv")]) == once
+
+
+def test_one_result_in_two_units_counts_once(write):
+    (result,) = read_labs(write(f"time,uMol/L N-NO3,mg/L N-NO3\n{FIRST},25,0.35\n"))
+    assert result.value == 0.35
+
+
+def test_an_upload_tells_what_was_left_out():
+    rows = [f"{FIRST},ND,x", f"{SECOND},-9999,", "2024-02-30 10:00,3,", "2024-06-01T10:00Z,lost,"]
+    text = "\n".join(["time,COD (µg/L),Note", *rows, "2024-06-02T10:00Z,5000,"])
+    by_site, notes = read_lab_upload("sheet.csv", text.encode())
+    assert [result.value for result in by_site[""]] == [5]
+    assert [omission.count for omission in notes.left_out] == [1] * 5
+    assert any("0.001" in line for line in notes.understood)
+
+
+def test_blanks_and_other_fractions_do_not_pass_as_the_analyte(write):
+    rows = [
+        ("Routine", "Organic carbon", "Dissolved"),
+        ("Field Blank", "COD", ""),
+        ("Routine", "COD", "Filtered"),
+    ]
+    text = "".join(f"{FIRST},{','.join(row)},3\n" for row in rows)
+    results = read_labs(write("time,sample type,analyte,fraction,value\n" + text), notes=Notes())
+    assert [result.analyte for result in results] == ["doc", "cod_dissolved"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f'time,cod\n{FIRST},"1,234"\n', "line 2.*--decimal"),
+        (f"time,analyte,value,unit\n{FIRST},cod,23,1,mg/L\n", "line 2.*more cells"),
+        ("date,cod\n2024-05-21,3\n", "--time-of-day"),
+        (f'time,cod,note\n{FIRST},3,"open\n{SECOND},4,\n', "never closed"),
+        (f"time,analyte,value,lower,upper,flag,reason,model\n{FIRST},cod,3,2,4,1,,m\n", "readings"),
+        ("Date/Time\tStatus\tCODeq [mg/l]300.00-0.00_1\t[CODeq_0]\n", "own estimates"),
+        (f"time,{','.join(map(str, range(200, 220)))}\n{FIRST}{',1' * 20}\n", "holds spectra"),
+        ("a,b\n1,2\n", "--column"),
+    ],
+)
+def test_a_doubtful_sheet_is_refused_with_its_cause(write, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read_labs(write(text), UTC)
+
+
+def test_reading_a_sheet_imports_nothing_heavy(write):
+    script = (
+        "import sys; from streamproc.formats import lab_files, typed; lab_files.read_labs(sys.argv[1]);"
+        "assert 'numpy' not in sys.modules; from streamproc.formats import inspection, growing_files;"
+        "assert not {'numba', 'scipy', 'sklearn', 'pandas'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, write(f"time,cod\n{FIRST},3\n")], check=True)
