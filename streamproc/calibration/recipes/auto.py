@@ -1,4 +1,4 @@
-"""`auto`: robust LSSVMs on several bands and derivatives, found by a swarm and averaged by their evidence.
+"""`auto`: robust LSSVMs on several bands and derivatives, found by swarms and averaged by their evidence.
 
 docs/auto.md gives the method and the reasons for it.
 """
@@ -9,75 +9,90 @@ from typing import Any
 
 import numpy as np
 
-from streamproc.calibration.recipe import Choice, Count, Fit, Recipe, Search, Settings
+from streamproc.calibration.recipe import Choice, Count, Fit, Preprocessed, Recipe, Search, Settings
 from streamproc.calibration.recipes.auto_candidates import (
+    DERIVATIVES,
     DIMENSIONS,
     Candidate,
     candidate_at,
-    curved_positions,
-    standing_positions,
+    standing_candidates,
+    starting_positions,
 )
-from streamproc.calibration.recipes.auto_ensemble import Ensemble
+from streamproc.calibration.recipes.auto_ensemble import average
 from streamproc.calibration.recipes.auto_evidence import Evidence
 from streamproc.calibration.training import Training
-from streamproc.chemometrics.swarm import Swarm, minimise
+from streamproc.chemometrics.swarm import Optimum, Swarm, minimise
 from streamproc.domain.arrays import Floats, Indices
 
 _MOST_SEARCHED = 256  # samples; a solve costs their cube
 _MOST_SOLVED = 500
-_KEPT = 8  # of the swarm's best
+_KEPT = 3  # of each swarm's best
 _PILOTS = 4  # candidates that decide which lab results are outliers
+_OPTIMISM = 6.0  # log evidence that a swarm gains by chance alone, from nine free settings
 _TEMPERATURE = 4.0  # evidence is trusted a quarter as much as it claims, since no candidate is the truth
+_LEAST_ODDS = 0.02
 _MOST_MEMBERS = 12
 _MOST_CURVED = 3
 
 
 class AutoSettings(Settings, frozen=True, kw_only=True):
-    particles: Count = 20
+    particles: Count = 10  # in each swarm
     iterations: Count = 12
 
 
 def search(data: Training, settings: AutoSettings, how: Search) -> Choice:
+    """A swarm for each derivative. A single one would settle on whichever looked best first."""
     evidence = Evidence(data.take(_parts(data, _MOST_SEARCHED)[0]))
-
-    def candidates(positions: Floats) -> list[Candidate]:
-        return [candidate_at(position, data.wavelengths) for position in positions]
-
-    def ranked(positions: Floats) -> Floats:
-        return positions[np.argsort([evidence.surprise(each)[0] for each in candidates(positions)])]
-
-    leaders = [(math.inf, math.inf)]
-
-    def cost(positions: Floats) -> Floats:
-        results = [evidence.surprise(each) for each in candidates(positions)]
-        leaders.append(min(leaders[-1], *results))
-        return np.array([surprise for surprise, _ in results])
-
-    standing = standing_positions()
-    evidence.reweigh(candidates(standing[:_PILOTS]))
-    start = np.vstack([ranked(standing)[:_PILOTS], curved_positions()])
-    evidence.reweigh(candidates(ranked(start)[:2]))
+    standing = standing_candidates(data.wavelengths)
+    evidence.reweigh(standing[:_PILOTS])
+    evidence.reweigh(sorted(standing, key=evidence.surprise)[:_PILOTS])
     iterations = math.ceil(settings.iterations / 2) if how.in_fold else settings.iterations
-    swarm = Swarm(settings.particles, iterations, 1.5, 1.5, 0.7, 0.5, velocity_cap=0.3)
-    best = minimise(cost, np.zeros(DIMENSIONS), np.ones(DIMENSIONS), swarm, how.seed, how.progress, start)
-    chosen = {"candidates": [asdict(each) for each in candidates(best.positions[:_KEPT])]}
-    return Choice(chosen, np.array([error for _, error in leaders[1:]]))
+    swarm = Swarm(settings.particles, iterations, 1.5, 1.5, 0.7, 0.4, velocity_cap=0.3)
+
+    def fly(derivative: int) -> Optimum:
+        def cost(positions: Floats) -> Floats:
+            return np.array(
+                [evidence.surprise(candidate_at(at, derivative, data.wavelengths)) for at in positions]
+            )
+
+        def report(share: float) -> None:
+            how.progress((derivative + share) / DERIVATIVES)
+
+        box = np.zeros(DIMENSIONS), np.ones(DIMENSIONS)
+        return minimise(cost, *box, swarm, how.seed * DERIVATIVES + derivative, report, starting_positions())
+
+    optima = [fly(derivative) for derivative in range(DERIVATIVES)]
+    found = [
+        candidate_at(position, derivative, data.wavelengths)
+        for derivative, optimum in enumerate(optima)
+        for position in optimum.positions[:_KEPT]
+    ]
+    chosen = {"candidates": [asdict(each) for each in sorted(found, key=evidence.surprise)]}
+    return Choice(chosen, evidence.typical_error(np.min([each.convergence for each in optima], axis=0)))
 
 
 def fit(data: Training, _: AutoSettings, chosen: dict[str, Any]) -> Fit:
     found = [Candidate(**fields) for fields in chosen["candidates"]]
-    candidates = found + [candidate_at(position, data.wavelengths) for position in standing_positions()]
-    ensemble, weights = Ensemble(data), np.empty(len(data))
-    members: list[tuple[Candidate, float]] = []
-    parts = _parts(data, _MOST_SOLVED)
-    for rows in parts:
-        evidence = Evidence(data.take(rows))
-        evidence.reweigh(found[:_PILOTS])
-        weights[rows] = evidence.weights
-        members = members or _members(evidence, candidates)
-        for candidate, share in members:
-            ensemble.add(evidence, candidate, share / len(parts))
-    return Fit(ensemble.equation(), weights)
+    handicaps = dict.fromkeys(found, _OPTIMISM) | dict.fromkeys(standing_candidates(data.wavelengths), 0.0)
+    rows = _parts(data, _MOST_SOLVED)
+    parts = [Evidence(data.take(part)) for part in rows]
+    parts[0].reweigh(found[:_PILOTS])
+    # The search may be years old, so today's best candidates judge the outliers afresh.
+    likeliest = list(_shares(parts[0], handicaps))
+    weights = np.empty(len(data))
+    for part, evidence in zip(rows, parts, strict=True):
+        evidence.reweigh(likeliest[:_PILOTS])
+        weights[part] = evidence.weights
+    shares = _shares(parts[0], {candidate: handicaps[candidate] for candidate in likeliest})
+    return Fit(average(data, parts, shares), weights)
+
+
+def preprocess(data: Training, _: AutoSettings, chosen: dict[str, Any]) -> Preprocessed:
+    best = Candidate(**chosen["candidates"][0])
+    evidence = Evidence(data)
+    step = ("smoothed", "first derivative", "second derivative")[best.derivative]
+    description = f"{step}, centred and scaled, as in the search's best candidate"
+    return Preprocessed(evidence.wavelengths(best), evidence.features(best), description)
 
 
 def _parts(data: Training, most: int) -> list[Indices]:
@@ -89,14 +104,15 @@ def _parts(data: Training, most: int) -> list[Indices]:
     return [order[first::count] for first in range(count)]
 
 
-def _members(evidence: Evidence, candidates: list[Candidate]) -> list[tuple[Candidate, float]]:
-    """The likeliest candidates, each with its share of the average."""
-    surprises = np.array([evidence.surprise(candidate)[0] for candidate in candidates])
-    odds = np.exp((surprises.min() - surprises) / _TEMPERATURE)
-    ranked = [int(at) for at in np.argsort(surprises) if odds[at] > 0.02]
-    curved = [at for at in ranked if candidates[at].curved]
-    kept = [at for at in ranked if at not in curved[_MOST_CURVED:]][:_MOST_MEMBERS]
-    return [(candidates[at], float(odds[at] / odds[kept].sum())) for at in kept]
+def _shares(evidence: Evidence, handicaps: dict[Candidate, float]) -> dict[Candidate, float]:
+    """The likeliest candidates, best first, each with its share of the average."""
+    surprises = {each: evidence.surprise(each) + handicap for each, handicap in handicaps.items()}
+    ranked = sorted(surprises, key=surprises.__getitem__)
+    odds = {each: math.exp((surprises[ranked[0]] - surprises[each]) / _TEMPERATURE) for each in ranked}
+    surplus = [each for each in ranked if each.curved][_MOST_CURVED:]
+    kept = [each for each in ranked if odds[each] > _LEAST_ODDS and each not in surplus][:_MOST_MEMBERS]
+    total = sum(odds[each] for each in kept)
+    return {each: odds[each] / total for each in kept}
 
 
-RECIPE = Recipe(AutoSettings, search, fit)
+RECIPE = Recipe(AutoSettings, search, fit, preprocess)

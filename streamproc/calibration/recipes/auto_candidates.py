@@ -6,7 +6,8 @@ import numpy as np
 
 from streamproc.domain.arrays import Floats
 
-DIMENSIONS = 10
+DIMENSIONS = 9
+DERIVATIVES = 3  # none, first and second
 _STANDING = 32
 
 
@@ -26,15 +27,15 @@ class Candidate:
     width: float
 
 
-def candidate_at(position: Floats, wavelengths: Floats) -> Candidate:
-    start, length, derivative, smooth, scaling, linear, drift, episode, curved, width = position.tolist()
+def candidate_at(position: Floats, derivative: int, wavelengths: Floats) -> Candidate:
+    start, length, smooth, scaling, linear, drift, episode, curved, width = position.tolist()
     first, last = float(wavelengths[0]), float(wavelengths[-1])
     # Most bands start near the first channel, since dissolved matter absorbs at the short end.
     low = first + 0.8 * start**5 * (last - first)
     return Candidate(
         low=low,
         high=low + (last - low) * 0.08 ** ((1 - length) ** 1.3),
-        derivative=min(int(2.6 * derivative), 2),
+        derivative=derivative,
         smooth=smooth > 0.5,
         scaling=scaling,
         linear=10 ** (0.5 + 6 * linear),
@@ -45,19 +46,24 @@ def candidate_at(position: Floats, wavelengths: Floats) -> Candidate:
     )
 
 
-def standing_positions() -> Floats:
+def standing_candidates(wavelengths: Floats) -> list[Candidate]:
     """An even spread of linear candidates, which compete in every fit whatever the search found.
 
     They let a model that was tuned on a few samples outgrow that choice without another search.
     """
-    primes = np.array([2, 3, 5, 7, 11, 13, 17, 19, 23, 29])
+    primes = [2, 3, 7, 11, 13, 17, 19, 23, 29, 5]
     spread = np.outer(np.arange(1, _STANDING + 1), np.sqrt(primes)) % 1  # Richtmyer's sequence
-    lower = np.array([0, 0, 0, 0, 0, 0.15, 0, 0.2, 0, 0])
-    upper = np.array([0.6, 1, 1, 1, 1, 0.65, 1, 0.8, 0.5, 1])
-    positions: Floats = lower + spread * (upper - lower)
-    return positions
+    lower = np.array([0.0, 0, 0, 0, 0.15, 0, 0.2, 0.0, 0, 0.0])
+    upper = np.array([0.6, 1, 1, 1, 0.65, 1, 0.8, 0.5, 1, 2.6])  # the last, rounded down, is the derivative
+    return [candidate_at(at[:-1], int(at[-1]), wavelengths) for at in lower + spread * (upper - lower)]
 
 
-def curved_positions() -> Floats:
-    """Where to start looking for curvature: the whole band, with each derivative."""
-    return np.array([[0, 1, derivative, 1, 0.5, 0.4, 0.4, 0.5, 0.8, 0.6] for derivative in (0, 0.5, 1)])
+def starting_positions() -> Floats:
+    """The whole band, without curvature and with it, and then its short end."""
+    return np.array(
+        [
+            [0, 1.0, 1, 0.5, 0.4, 0.4, 0.5, 0.3, 0.6],
+            [0, 1.0, 1, 0.5, 0.4, 0.4, 0.5, 0.8, 0.6],
+            [0, 0.4, 0, 0.5, 0.4, 0.4, 0.5, 0.3, 0.6],
+        ]
+    )

@@ -15,59 +15,64 @@ from streamproc.domain.arrays import Floats
 _MOST_FEATURES = 16  # of a Gaussian term; each costs a row to score
 _MOST_CENTRES = 256
 _IGNORED_VARIANCE = 1e-5
-_FREE_COMPONENTS = 7  # of the spectra, along which a frame may go any distance
+_FREE_COMPONENTS = 11  # of the spectra, along which a frame may go any distance
 _STORM_COMPONENTS = 3  # nitrate, organic matter and scatter
-_RESTRAINT = 4.0  # times the calibration's own distance from the free components
+_RESTRAINT = 3.0  # times the calibration's own distance from the free components
 
 
-class Ensemble:
-    """All linear terms add up to one row and all drift terms to one offset. Gaussian terms stay apart."""
+def average(data: Training, parts: list[Evidence], shares: dict[Candidate, float]) -> Equation:
+    """The mean over `parts` of the data, and by `shares` over candidates, of an LSSVM for each pair.
 
-    def __init__(self, data: Training) -> None:
-        self._data = data
-        self._coefficients = np.zeros(len(data.wavelengths))
-        self._intercept = 0.0
-        self._drifts: dict[Evidence, Floats] = {}
-        self._kernels: dict[Candidate, Kernel] = {}
+    All linear terms add up to one row and all drift terms to one offset. Gaussian terms stay apart.
+    """
+    coefficients, intercept, drifts = np.zeros(len(data.wavelengths)), 0.0, np.zeros(len(data))
+    kernels = []
+    for candidate, share in shares.items():
+        projection = _leading_rows(parts[0], candidate) if candidate.curved else None
+        alphas, centres = [], []
+        for part in parts:
+            scores = None if projection is None else (part.data.absorbance - parts[0].mean) @ projection.T
+            solution = solve(part.kernel(candidate, scores), part.data.values, 1.0, 1 / part.noise)
+            alphas.append(share / len(parts) * solution.alpha)
+            centres += [] if scores is None else [scores]
+            row = candidate.linear * alphas[-1] @ part.features(candidate) @ part.rows(candidate)
+            coefficients += row
+            intercept += share / len(parts) * solution.bias - float(row @ part.mean)
+        alpha = np.concatenate(alphas)
+        drifts += candidate.drift * alpha
+        if projection is not None and len(projection):
+            scale = candidate.width**-0.5
+            terms = _thinned(scale * np.vstack(centres), candidate.curved * alpha)
+            kernels.append(Kernel(scale * projection, -scale * projection @ parts[0].mean, *terms))
 
-    def add(self, evidence: Evidence, candidate: Candidate, share: float) -> None:
-        features, rows = evidence.features(candidate), evidence.rows(candidate)
-        kernel = self._kernel(evidence, candidate) if candidate.curved else None
-        centres = None
-        if kernel:
-            centres = evidence.data.absorbance @ kernel.projection.T + kernel.shift
-        scores = None if centres is None else centres * candidate.width**0.5
-        solution = solve(evidence.kernel(candidate, scores), evidence.data.values, 1.0, 1 / evidence.noise)
-        alpha = share * solution.alpha
-        coefficients = candidate.linear * alpha @ features @ rows
-        self._coefficients += coefficients
-        self._intercept += share * solution.bias - coefficients @ evidence.mean
-        self._drifts[evidence] = self._drifts.get(evidence, 0.0) + candidate.drift * alpha
-        if kernel and centres is not None:
-            weights = candidate.curved * alpha
-            if candidate in self._kernels:
-                centres, weights = np.vstack([kernel.centres, centres]), np.append(kernel.weights, weights)
-            self._kernels[candidate] = replace(kernel, centres=centres, weights=weights)
+    times = [part.data.times for part in parts if part.data.times is not None]
+    offset = Offset.fading(np.concatenate(times), drifts, DRIFT_TIME) if times else None
+    members = [Member(coefficients, intercept, offset=offset)]
+    members += [Member(np.zeros_like(coefficients), 0.0, kernel) for kernel in kernels]
+    equation = Equation(data.grid, tuple(members), combine="sum").trimmed()
+    read = np.isin(data.wavelengths, equation.grid.wavelengths)
+    return replace(equation, restraint=_restraint(data.absorbance[:, read]))
 
-    def equation(self) -> Equation:
-        offset = None
-        if self._data.times is not None:
-            times = np.concatenate([evidence.data.times for evidence in self._drifts])
-            offset = Offset.fading(times, np.concatenate(list(self._drifts.values())), DRIFT_TIME)
-        members = [Member(self._coefficients, float(self._intercept), offset=offset)]
-        members += [Member(0 * self._coefficients, 0.0, _thinned(each)) for each in self._kernels.values()]
-        equation = Equation(self._data.grid, tuple(members), combine="sum").trimmed()
-        read = np.isin(self._data.wavelengths, equation.grid.wavelengths)
-        return replace(equation, restraint=_restraint(self._data.absorbance[:, read]))
 
-    def _kernel(self, evidence: Evidence, candidate: Candidate) -> Kernel:
-        """The candidate's Gaussian term so far, on the leading components of its features."""
-        if candidate in self._kernels:
-            return self._kernels[candidate]
-        axes, variances = principal_axes(evidence.features(candidate))
-        count = min(np.count_nonzero(np.cumsum(variances[::-1]) > _IGNORED_VARIANCE), _MOST_FEATURES)
-        projection = axes[:count] @ evidence.rows(candidate) / candidate.width**0.5
-        return Kernel(projection, -projection @ evidence.mean, np.zeros((1, count)), np.zeros(1))
+def _leading_rows(evidence: Evidence, candidate: Candidate) -> Floats:
+    """The matrix that gives the principal scores of a candidate's features from a centred spectrum."""
+    axes, variances = principal_axes(evidence.features(candidate))
+    needed = int(np.count_nonzero(np.cumsum(variances[::-1]) > _IGNORED_VARIANCE))
+    return axes[: min(needed, _MOST_FEATURES)] @ evidence.rows(candidate)
+
+
+def _thinned(centres: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Nearly the same sum of Gaussians from fewer centres, each as far as can be from those before it."""
+    if len(centres) <= _MOST_CENTRES:
+        return centres, weights
+    kept, nearest = [0], np.full(len(centres), np.inf)
+    while len(kept) < _MOST_CENTRES:
+        nearest = np.minimum(nearest, ((centres - centres[kept[-1]]) ** 2).sum(axis=1))
+        kept.append(int(nearest.argmax()))
+    chunks = np.array_split(centres, len(centres) // _MOST_CENTRES)
+    wanted = np.concatenate([np.exp(-squared_distances(chunk, centres)) @ weights for chunk in chunks])
+    basis = np.exp(-squared_distances(centres, centres[kept]))
+    return centres[kept], np.linalg.lstsq(basis, wanted, rcond=1e-10)[0]
 
 
 def _restraint(band: Floats) -> Restraint | None:
@@ -78,17 +83,3 @@ def _restraint(band: Floats) -> Restraint | None:
         return None
     growth = np.where(np.arange(count) < _STORM_COMPONENTS, 1 / (_STORM_COMPONENTS * variances[:count]), 0.0)
     return Restraint(mean, axes[:count], growth, _RESTRAINT * float(np.sqrt(variances[count:].sum())))
-
-
-def _thinned(kernel: Kernel) -> Kernel:
-    """Nearly the same function from fewer centres, each as far as can be from those before it."""
-    centres = kernel.centres
-    if len(centres) <= _MOST_CENTRES:
-        return kernel
-    kept, nearest = [0], np.full(len(centres), np.inf)
-    while len(kept) < _MOST_CENTRES:
-        nearest = np.minimum(nearest, ((centres - centres[kept[-1]]) ** 2).sum(axis=1))
-        kept.append(int(nearest.argmax()))
-    wanted = np.exp(-squared_distances(centres, centres)) @ kernel.weights
-    weights = np.linalg.lstsq(np.exp(-squared_distances(centres, centres[kept])), wanted, rcond=1e-10)[0]
-    return replace(kernel, centres=centres[kept], weights=weights)

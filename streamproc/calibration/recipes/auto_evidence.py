@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -12,17 +13,19 @@ from streamproc.calibration.recipes.auto_candidates import Candidate
 from streamproc.calibration.training import Training
 from streamproc.chemometrics.lssvm import solve
 from streamproc.chemometrics.preprocessing import savitzky_golay, window_channels
-from streamproc.domain.arrays import Floats
+from streamproc.domain.arrays import Floats, Times
 from streamproc.domain.grid import Grid
 from streamproc.domain.times import DAY
 
 DRIFT_TIME = 60 * DAY
 _EPISODE_TIME = DAY
+_MEMORY = 200 * DAY  # over which a sample's say in the choice of candidates fades
 _WINDOWS = (1 / 50, 1 / 16)  # fine and smooth, as shares of the span of wavelengths
 _BIAS = 1e4  # a constant kernel term this large leaves the bias free
 _CURVATURE_COST = 4.0  # in log evidence: curvature extrapolates worse and costs more to score
 _OUTLIER = 2.5  # robust standard deviations, beyond which a lab result loses weight
-_REWEIGHTINGS = 4
+_STEP_DRIFT = 5.0  # assumed at least, when judging outliers: a lasting step is not a run of blunders
+_REWEIGHTINGS = 3
 
 
 class _Filtered(NamedTuple):
@@ -39,6 +42,11 @@ def _filter(grid: Grid, derivative: int, smooth: bool) -> tuple[Floats, Floats]:
     window = window_channels(wavelengths, float(np.ptp(wavelengths)) * _WINDOWS[smooth])
     kept = slice(None, None, max(round(window / 5), 1))
     return wavelengths[kept], savitzky_golay(wavelengths, window, deriv=derivative).factors[0][kept].toarray()
+
+
+def _fading(distances: Floats | Times, scale: float) -> Floats:
+    # The cap keeps clear of subnormal numbers, on which arithmetic is very slow.
+    return np.exp(-np.minimum(distances / scale, 40.0))
 
 
 class Evidence:
@@ -58,14 +66,18 @@ class Evidence:
         self._say = np.ones(len(data))
         if data.times is not None:
             apart = np.abs(data.times[:, None] - data.times)
-            # The cap keeps clear of subnormal numbers, on which arithmetic is very slow.
-            self._time_terms = np.exp(-np.minimum([apart / DRIFT_TIME, apart / _EPISODE_TIME], 40.0))
-            self._say = 1 / self._time_terms[1].sum(axis=1)  # a storm sampled hourly counts about once
+            self._time_terms = _fading(apart, DRIFT_TIME), _fading(apart, _EPISODE_TIME)
+            # A storm that was sampled hourly counts about once.
+            self._say = _fading(data.times.max() - data.times, _MEMORY) / self._time_terms[1].sum(axis=1)
 
     @property
     def weights(self) -> Floats:
         """1 for each sample that is believed in full, and less for an outlier."""
         return self._usual_noise / self.noise
+
+    def wavelengths(self, candidate: Candidate) -> Floats:
+        filtered, band, _ = self._select(candidate)
+        return filtered.wavelengths[band]
 
     def features(self, candidate: Candidate) -> Floats:
         """A row for each sample, with a total variance of one."""
@@ -88,12 +100,11 @@ class Evidence:
         if candidate.curved:
             products = products if curved_on is None else curved_on @ curved_on.T
             squares = products.diagonal()
-            distances = (squares[:, None] + squares - 2 * products) / candidate.width
-            kernel += candidate.curved * np.exp(-np.minimum(distances, 40.0))
+            kernel += candidate.curved * _fading(squares[:, None] + squares - 2 * products, candidate.width)
         return kernel
 
-    def surprise(self, candidate: Candidate) -> tuple[float, float]:
-        """The negative log evidence, and the mean absolute error behind it.
+    def surprise(self, candidate: Candidate) -> float:
+        """The negative log evidence.
 
         The Cholesky factor predicts each sample from those before it. Those errors are scored by a Laplace
         density, which an odd lab result sways less than a normal one.
@@ -103,16 +114,22 @@ class Evidence:
         kernel.flat[:: len(kernel) + 1] += self.noise
         factor, failed = lapack.dpotrf(kernel.T, lower=1, overwrite_a=1, clean=0)
         if failed:
-            return math.inf, math.inf
+            return math.inf
         errors = np.abs(lapack.dtrtrs(factor, self._targets, lower=1)[0][1:])
         spreads, say = factor.diagonal()[1:], self._say[1:]
         total = say.sum()
         surprise = total * math.log(errors @ say / total + 1e-300) + np.log(spreads) @ say
-        return surprise + _CURVATURE_COST * bool(candidate.curved), errors * spreads @ say / total
+        return float(surprise) + _CURVATURE_COST * bool(candidate.curved)
+
+    def typical_error(self, surprises: Floats) -> Floats:
+        """Surprises as sizes of error, in the analyte's unit."""
+        errors: Floats = np.exp(np.minimum(surprises / self._say[1:].sum(), 60.0))
+        return errors
 
     def reweigh(self, candidates: Sequence[Candidate]) -> None:
         """Give a sample that the others contradict just enough noise to stop being an outlier."""
-        kernel = np.mean([self.kernel(candidate) for candidate in candidates], axis=0)
+        tolerant = [replace(each, drift=max(each.drift, _STEP_DRIFT)) for each in candidates]
+        kernel = np.mean([self.kernel(each) for each in tolerant], axis=0)
         self.noise = self._usual_noise
         for _ in range(_REWEIGHTINGS):
             solution = solve(kernel, self.data.values, 1.0, 1 / self.noise)
