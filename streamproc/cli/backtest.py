@@ -32,6 +32,7 @@ def command(
     truth: Annotated[Paths, typer.Option(metavar="PATH", help="Reference values to judge by.")] = None,
     compare: Annotated[Paths, typer.Option(metavar="PATH", help="Another series to judge.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="HTML", help="Draw it all in one file.")] = None,
+    events: Annotated[Paths, typer.Option(metavar="PATH", help="Cleanings and other visits.")] = None,
     analyte: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this. May repeat.")] = None,
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="Start from this model.")] = None,
     provisional: Annotated[bool, typer.Option("--provisional", help="--model is another site's.")] = False,
@@ -48,6 +49,7 @@ def command(
     from streamproc.calibration.recipe import find_recipe
     from streamproc.cli.progress import progress_bar
     from streamproc.domain.analytes import standardise
+    from streamproc.formats.event_files import read_events
     from streamproc.formats.lab_files import read_labs
     from streamproc.formats.spectra_files import read_spectra
     from streamproc.formats.table_writers import write_readings
@@ -55,7 +57,7 @@ def command(
     from streamproc.station.evaluation import evaluate
     from streamproc.station.settings import StationSettings
 
-    inputs = [*spectra, *labs, *(truth or ()), *(compare or ()), *([model] if model else ())]
+    inputs = [*spectra, *labs, *(truth or ()), *(compare or ()), *(events or ()), *([model] if model else ())]
     refuse_overwriting(out, *inputs)
     refuse_overwriting(report, *inputs)
     if report is not None and report.resolve() == out.resolve():
@@ -74,7 +76,9 @@ def command(
     if missing := sorted(wanted - known):
         raise InputError(f"there are no lab results of {missing[0]}, only of {', '.join(sorted(known))}")
     references = read_labs(truth, options) if truth else []
-    others = _other_series(compare, options) if compare else {}
+    units = {one.analyte: one.unit for one in results} | {one.analyte: one.unit for one in models}
+    others = _other_series(compare or [], {name: units[name] for name in sorted(wanted)}, options)
+    visits = read_events(events, options) if events else []
     recorded = read_spectra(spectra, options)
     with progress_bar() as progress:
         run = backtest(
@@ -82,6 +86,7 @@ def command(
             [result for result in results if result.analyte in wanted],
             warmup=durations[0],
             lab_delay=durations[1],
+            events=visits,
             models=[one for one in models if one.analyte in wanted],
             provisional=provisional,
             settings=settings,
@@ -104,13 +109,25 @@ def command(
         write_backtest_report(report, run, evaluation)
 
 
-def _other_series(paths: list[Path], options: ReadOptions) -> "dict[str, list[Series]]":
+def _other_series(
+    paths: list[Path], units: dict[str, str], options: ReadOptions
+) -> "dict[str, list[Series]]":
     from streamproc.formats.series_files import read_series
     from streamproc.station.series import Series
+    from streamproc.station.training import same_unit
 
     found: dict[str, list[Series]] = {}
     for path in paths:
-        for analyte, series in read_series([path], options).items():
+        offered = read_series([path], options)
+        if not offered.keys() & units.keys():
+            raise InputError(
+                f"{path} has values of {', '.join(offered)}, and none of {', '.join(units)}: "
+                "name its column with --column"
+            )
+        for analyte in sorted(offered.keys() & units.keys()):
+            series = offered[analyte]
+            if series.unit and not same_unit(series.unit, units[analyte]):
+                raise InputError(f"{path} gives {analyte} in {series.unit}, and the lab in {units[analyte]}")
             found.setdefault(analyte, []).append(Series(path.name, series.times, series.values))
     return found
 

@@ -66,6 +66,8 @@ def run_fit(request: FitRequest) -> FitResult:
         )
         contest = run_contest(model, rival, samples, starts)
         margin = request.margin * min(model.interval.scale, rival.interval.scale)
+        if request.kind is FitKind.RETUNE:  # a change needs proof, and going back does not
+            margin = max(margin, contest.doubt)
         rival_won = contest.rival_error + margin < contest.error
         fitted = refit(rival if rival_won else model, samples)
         evidence = contest.describe(samples.unit, rival_won, review=request.rival is not None)

@@ -19,6 +19,7 @@ class Contest:
     count: int
     error: float  # mean absolute; infinite for a model that cannot read these spectra
     rival_error: float
+    doubt: float  # the standard error of their difference
 
     def describe(self, unit: str, rival_won: bool, review: bool) -> str:
         ours, theirs = (
@@ -32,6 +33,8 @@ class Contest:
                 f"for the settings it replaced: {outcome}"
             )
         outcome = "the challenger takes over" if rival_won else "the current model stays, refitted"
+        if not rival_won and self.rival_error < self.error:
+            outcome = f"so small a gain could be chance, and {outcome}"
         return (
             f"on the last {self.count} results, each predicted from earlier samples only, the PSO challenger's "
             f"mean error was {theirs} against the current model's {ours}: {outcome}"
@@ -55,7 +58,9 @@ def run_contest(model: Model, rival: Model, samples: Samples, starts: list[int])
     if not readable.any():
         raise InputError("neither model can read the recent samples")
     error, rival_error = errors[:, readable].mean(axis=1)
-    return Contest(int(readable.sum()), float(error), float(rival_error))
+    gaps = np.diff(errors[:, np.isfinite(errors).all(axis=0)], axis=0)[0]
+    doubt = gaps.std(ddof=1) / np.sqrt(len(gaps)) if len(gaps) > 1 else 0.0
+    return Contest(int(readable.sum()), float(error), float(rival_error), float(doubt))
 
 
 def _forward_errors(model: Model, samples: Samples, starts: list[int]) -> list[float]:

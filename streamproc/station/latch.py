@@ -19,7 +19,7 @@ class Latch(Struct, array_like=True):
 
     def follow(self, raising: Mask, clearing: Mask, on_after: int, off_after: int) -> list[tuple[int, bool]]:
         """Where in these frames it turns, and which way."""
-        turns = []
+        turns: list[tuple[int, bool]] = []
         done = 0
         while True:
             contrary, needed = (clearing, off_after) if self.active else (raising, on_after)

@@ -14,6 +14,7 @@ _GATE_SAMPLES = 5  # the fewest that a challenger is judged on
 # Results to wait for while drift lasts, by the challengers that have lost. The first ones often lose because
 # all that is known of the new water is held back to judge them.
 _PATIENCE = (1, 3, 3, 6, 12, 20)
+_TRIES_WITHOUT_RESIDUALS = 3  # when only the spectra, not the lab, say that something has changed
 # After so many results, a re-tuned model goes if it is worse than its predecessor by this margin.
 _REVIEWS = ((2, 0.6), (5, 0.15))
 _GATE_MARGIN = 0.01  # a tie is no reason to change
@@ -134,8 +135,9 @@ class Policy:
         book.decide(kind, analyte, result.evidence, model.id if model.id != current.model else "")
 
     def _after_search(self, track: Track, replaced: str) -> None:
-        track.since_search, track.unfamiliar = 0, False
+        track.since_search = 0
         track.rejections = 0 if replaced else track.rejections + 1
+        track.unfamiliar &= 0 < track.rejections < _TRIES_WITHOUT_RESIDUALS
         if replaced:
             track.replaced, track.reviews = replaced, 0
             track.watched_from = self._book.state.now + 1
@@ -170,10 +172,11 @@ def _reason_to_retune(track: Track, standing: Standing, record: LabRecord) -> st
     waited = track.since_search
     if track.replaced:
         return ""  # the last re-tune is still on probation
-    if track.drifting and waited >= _PATIENCE[min(track.rejections, len(_PATIENCE) - 1)]:
+    rested = waited >= _PATIENCE[min(track.rejections, len(_PATIENCE) - 1)]
+    if track.drifting and rested:
         return "drift, and no sign of fouling to explain it"
-    if track.unfamiliar and waited >= _GATE_SAMPLES:
-        return "the spectra have left the calibration, and new results cover them"
+    if track.unfamiliar and rested:
+        return "the spectra have left the calibration"
     if waited >= standing.searched_on:
         return f"{waited} results have come since the last search, which saw {standing.searched_on}"
     return ""

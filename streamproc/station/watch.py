@@ -176,4 +176,4 @@ class FrameWatch:
             book.raise_alarm(AlarmKind.DRIFT, "", text)
             self._ask_for_sample("the water has changed")
             for track in book.state.tracks.values():
-                track.unfamiliar = True
+                track.unfamiliar, track.rejections = True, 0

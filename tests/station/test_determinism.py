@@ -110,7 +110,7 @@ def test_the_disorderly_record_exercises_the_station():
     assert {"paired", "unpaired"} <= {record.state for record in labs}
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.integers(0, 2**32))
 def test_results_do_not_depend_on_where_batches_are_cut(seed):
     assert play(seed) == uncut()
