@@ -71,7 +71,8 @@ def choose_site(entries: list[Entry], options: ReadOptions, notes: Notes) -> lis
     if options.site == ALL_SITES:
         return [entry._replace(site="") for entry in entries]
     named = {entry.table.source.name for entry in entries if entry.site}
-    chosen, others = [], []
+    chosen: list[Entry] = []
+    others: list[Entry] = []
     for entry in entries:
         wanted = site_key(entry.site) == site_key(options.site) or entry.table.source.name not in named
         (chosen if wanted else others).append(entry)

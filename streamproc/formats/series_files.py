@@ -116,7 +116,7 @@ class _Log:
             )
             keep = np.array([time is not None for time in times], dtype=bool)
             keep &= (block.lines != block.open_line) | (block.widths >= len(self._top.cells))
-            for row in map(block.row, np.flatnonzero(~keep)):
+            for row in map(block.row, np.flatnonzero(~keep).tolist()):
                 if any(row.cells):
                     self._notes.leave_out(
                         "row", "torn, or without a date and time", self.table.place(row.line)

@@ -12,6 +12,7 @@ from streamproc.formats.jcamp_dx import read_jcamp
 from streamproc.formats.notes import Notes, OtherKind, quote, reported
 from streamproc.formats.own_estimates import refuse_estimates
 from streamproc.formats.reading_options import DEFAULTS, ReadOptions
+from streamproc.formats.row_choice import listed
 from streamproc.formats.row_layout import find_wavelength_row
 from streamproc.formats.sources import Paths, Source, list_sources
 from streamproc.formats.spectra_columns import SEARCHED_ROWS, find_wavelength_column, read_columns
@@ -47,11 +48,15 @@ def stream_spectra(
     """
     with reported(notes) as notes:
         sources = list_sources(paths)
-        found = False
+        serials = set()
         for batch in merged_spectra(sources, options, notes):
-            found = True
+            serials.add(batch.serial)
             yield batch
-        if not found:
+        if len(probes := sorted(serials - {""})) > 1:
+            notes.caution(
+                f"the spectra come from several probes ({listed(probes)}), and are taken as one station's"
+            )
+        if not serials:
             where = sources[0].name if len(sources) == 1 else f"any of the {len(sources)} files"
             raise InputError("; ".join([f"there are no spectra in {where}", *notes.lines()[:4]]))
 

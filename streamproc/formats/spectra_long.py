@@ -1,6 +1,7 @@
 """Tables with a row per value: a time or a sample, a wavelength, and the value."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -9,8 +10,9 @@ from streamproc.formats.cell_blocks import block_of_rows
 from streamproc.formats.headers import Header, names_wavelength
 from streamproc.formats.notes import Notes
 from streamproc.formats.quantities import choose_conversion, named_quantity
-from streamproc.formats.reading_options import ReadOptions
-from streamproc.formats.row_times import names_time
+from streamproc.formats.reading_options import ALL_SITES, ReadOptions
+from streamproc.formats.row_choice import RowChoice, several_sites
+from streamproc.formats.row_times import column_of, names_time
 from streamproc.formats.tables import Row, Table
 from streamproc.formats.traces import Trace, onto_grid
 
@@ -27,10 +29,20 @@ def read_long(table: Table, head: Sequence[Row], options: ReadOptions, notes: No
         return []
     header = Header(top.cells, options, table.name)
     header.claimed.update(axes)
-    keys = [at for at in header.free() if names_time(top.cells[at])][:2] or [header.claim("sample")]
-    header.claimed.update(key for key in keys if key is not None)
+    keys = [at for at in header.free() if names_time(top.cells[at])][:2]
+    if not keys and (sample := header.find("sample")) is not None:
+        keys = [sample]
+    header.claimed.update(keys)
     value = next((at for at in header.free() if named_quantity(top.cells[at])), header.find("value"))
-    if keys == [None] or value is None or not (rows := table.all_rows(top.line)):
+    if not keys or value is None or not (rows := table.all_rows(top.line)):
+        return []
+    site = header.claim("site")
+    choice = RowChoice(header, options, None if options.site == ALL_SITES else site)
+    choice.insist()
+    rows = list(compress(rows, choice.chosen(column_of(rows), len(rows), notes)))
+    if options.site is None and len(sites := {row.cell(site) for row in rows} - {""}) > 1:
+        raise several_sites(table.name, sorted(sites))
+    if not rows:
         return []
     for column in set(header.free()) - {value}:
         notes.leave_out("column", "not part of a spectrum", header.label(column))

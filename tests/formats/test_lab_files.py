@@ -18,7 +18,10 @@ EXPECTED = [
     (SECOND, "cod", "<", 4),
     (SECOND, "no3_n", "", 1.2),
 ]
-CHINESE = "水质监测报告\n采样时间,化学需氧量（mg/L）,硝酸盐氮（μg/L）\n2024年5月21日 10时00分,23.1,350\n2024/5/28 9:30,4L,1200\n"
+CHINESE = (
+    "水质监测报告\n采样时间,化学需氧量（mg/L）,硝酸盐氮（μg/L）\n"
+    "2024年5月21日 10时00分,23.1,350\n2024/5/28 9:30,4L,1200\n"
+)
 FRENCH = "Date;Heure;DCO (mg/L);N-NO3 (µg/L)\n21/05/2024;10h00;23,1;350\n28/05/2024;9h30;< 4;1 200\n"
 
 
@@ -146,3 +149,10 @@ def test_reading_a_sheet_imports_nothing_heavy(write):
         "assert not {'numba', 'scipy', 'sklearn', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, write(f"time,cod\n{FIRST},3\n")], check=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("Laë Däfâ", "utf-8"), ("météo", "cp1252"), ("浉河上游", "gbk")]
+)
+def test_a_stations_name_survives_its_encoding(write, name, encoding):
+    assert list(read_labs_by_site(write(f"time,site,cod\n{FIRST},{name},3\n", encoding=encoding))) == [name]
