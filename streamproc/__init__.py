@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from streamproc.domain.readings import Readings
     from streamproc.domain.spectra import Spectra
     from streamproc.library import as_table, calibrate, load_labs, load_spectra, make_spectra, score
+    from streamproc.station.backtest import backtest
+    from streamproc.station.evaluation import evaluate
+    from streamproc.station.settings import StationSettings
 
 _EXPORTS = {
     "calibration.model": ("Model", "linear_model"),
@@ -30,11 +33,38 @@ _EXPORTS = {
     "domain.readings": ("Readings",),
     "domain.spectra": ("Spectra",),
     "library": ("as_table", "calibrate", "load_labs", "load_spectra", "make_spectra", "score"),
+    "station.backtest": ("backtest",),
+    "station.evaluation": ("evaluate",),
+    "station.settings": ("StationSettings",),
 }
 __all__ = [
-    "LSSVM", "PSOLSSVM", "Flag", "Grid", "InputError", "LabResult", "Model", "PSOSearch", "Readings",
-    "Reason", "Resample", "SavitzkyGolay", "Scorer", "Spectra", "TurbidityCorrection", "as_table", "calibrate",
-    "linear_model", "load_labs", "load_models", "load_spectra", "make_spectra", "save_models", "score",
+    "LSSVM",
+    "PSOLSSVM",
+    "Flag",
+    "Grid",
+    "InputError",
+    "LabResult",
+    "Model",
+    "PSOSearch",
+    "Readings",
+    "Reason",
+    "Resample",
+    "SavitzkyGolay",
+    "Scorer",
+    "Spectra",
+    "StationSettings",
+    "TurbidityCorrection",
+    "as_table",
+    "backtest",
+    "calibrate",
+    "evaluate",
+    "linear_model",
+    "load_labs",
+    "load_models",
+    "load_spectra",
+    "make_spectra",
+    "save_models",
+    "score",
 ]  # fmt: skip
 
 

@@ -26,8 +26,9 @@ class Tuned(NamedTuple):
 
 
 def usual_distance(features: Floats) -> float:
-    """The mean squared distance between two samples."""
-    return 2 * float(features.var(axis=0).sum()) or 1.0
+    """The mean squared distance between two samples, or 1 if they differ by rounding alone."""
+    distance = 2 * float(features.var(axis=0).sum())
+    return distance if distance > 1e-20 * float((features**2).max()) else 1.0
 
 
 def tune_gaussian(

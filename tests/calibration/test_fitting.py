@@ -149,6 +149,18 @@ def test_a_torn_spectrum_is_left_out_and_a_dead_channel_is_not_read():
     assert "left out" in model.notes[0]
 
 
+def test_an_overflow_code_is_a_missing_channel():
+    samples = mixtures()
+    samples.spectra.absorbance[4, 30] = 9.9e37
+    assert error_on_new_water(tune(samples, "pls")) < 0.2
+
+
+def test_svr_survives_a_fold_whose_spectra_are_all_alike():
+    samples = mixtures(10)
+    samples.spectra.absorbance[1:] = samples.spectra.absorbance[1]
+    assert not tune(samples, "svr", settings={"penalty": 3, "epsilon": 0.1}).fit_for_use
+
+
 def test_a_band_past_the_grid_uses_the_overlap_and_says_so():
     model = tune(mixtures(), "pls", settings={"band": (190, 300)})
     assert model.notes == ("the spectra cover only 200 to 300 nm of the band of 190 to 300 nm",)

@@ -35,11 +35,17 @@ def slow_score(model, grid, spectrum, time):
     """The kernel's twin: the value, half-width, T² and Q of one spectrum, as docs/model-file.md has them."""
     x = np.interp(model.grid.wavelengths, grid.wavelengths, spectrum)
     equation, validity, interval = model.equation, model.validity, model.interval
-    votes = []
+    votes, seen = [], x
+    if restraint := equation.restraint:
+        t = restraint.axes @ (x - restraint.mean)
+        r = x - restraint.mean - t @ restraint.axes
+        allowed = restraint.limit * math.sqrt(max(1, restraint.growth @ t**2))
+        if np.linalg.norm(r) > allowed:
+            seen = x - r + r * allowed / np.linalg.norm(r)
     for member in equation.members:
-        vote = member.coefficients @ x + member.intercept
+        vote = member.coefficients @ seen + member.intercept
         if kernel := member.kernel:
-            f = kernel.projection @ x + kernel.shift
+            f = kernel.projection @ seen + kernel.shift
             for centre, weight in zip(kernel.centres, kernel.weights, strict=True):
                 gaussian = math.exp(-np.sum((f - centre) ** 2))
                 vote += weight * ((1 + f @ centre) ** kernel.degree if kernel.degree else gaussian)

@@ -1,8 +1,10 @@
 """Small Beer-Lambert calibrations, and random models of every shape that the format allows."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from streamproc.calibration.equation import Equation, Kernel, Member, Offset
+from streamproc.calibration.equation import Equation, Kernel, Member, Offset, Restraint
 from streamproc.calibration.model import Interval, Model
 from streamproc.calibration.samples import Samples
 from streamproc.calibration.validity import learn_validity
@@ -51,4 +53,7 @@ def random_model(seed, analyte="cod"):
     members = tuple(member() for _ in range(random.integers(1, 7)))
     equation = Equation(grid, members, ["mean", "median", "sum"][seed % 3], 1.5, -2.0)
     validity, _, _ = learn_validity(grid.wavelengths, band, samples.values, np.arange(12) % 4)
+    if seed % 4 == 3 and len(validity.axes) > 1:
+        restraint = Restraint(validity.mean, validity.axes[:2], 1 / validity.variances[:2], 2.0)
+        equation = replace(equation, restraint=restraint)
     return Model(analyte, "mg/L", "random", equation, Interval(0.7, 0.5, 2.0), samples, validity)
