@@ -67,7 +67,7 @@ def find_front(
         return np.hstack([points, np.tile(held, (len(points), 1))])
 
     def costs(points: Floats) -> Floats:
-        return model.predict(complete(points)) * signs / ranges
+        return np.asarray(model.predict(complete(points)) * signs / ranges)
 
     points = non_dominated(
         Search(costs, controllable.min(axis=0), controllable.max(axis=0)), settings, advance

@@ -40,13 +40,14 @@ class Surrogate:
         sums = [
             np.exp(-distances / w) @ alpha for w, alpha in zip(self.squared_widths, self.alphas, strict=True)
         ]
-        return np.column_stack(sums) + self.biases
+        return np.asarray(np.column_stack(sums) + self.biases)
 
 
 def fold_labels(sites: Sites, settings: PlanSettings) -> Indices:
     """A fold for each row, at random. A site's rows share one, or each would give the others away."""
     groups = sites.groups
-    return np.random.default_rng(settings.seed).permutation(groups.max() + 1)[groups] % settings.folds
+    shuffled = np.random.default_rng(settings.seed).permutation(groups.max() + 1)
+    return np.asarray(shuffled[groups] % settings.folds)
 
 
 def search_grid(settings: PlanSettings) -> tuple[Floats, Floats]:

@@ -23,6 +23,6 @@ def agreement(
     if rows.size > MAX_POINTS:
         worst = rows[np.argsort(np.abs(reference - estimate)[rows])[-MAX_POINTS // 100 :]]
         rows = np.union1d(worst, rows[np.linspace(0, rows.size - 1, MAX_POINTS - worst.size).astype(int)])
-    notes = None if names is None else [names[row] for row in rows]
+    notes = None if names is None else [names[row] for row in rows.tolist()]
     size = 8 if rows.size < 100 else 6 if rows.size < 600 else 4
     return chart.points(reference[rows], estimate[rows], "", BLUE, notes=notes, size=size, opacity=0.8)

@@ -33,7 +33,7 @@ class Section:
     mae: float | None
     bias: float | None
     coverage: float | None
-    valued: float | None
+    valued: float
     labs: list[LabRecord]
     troubled_labs: list[LabRecord]
     rows: list[Row]
@@ -64,14 +64,14 @@ def _section(backtest: Backtest, analyte: str, evaluated: AnalyteEvaluation | No
     labs = [r for r in backtest.labs if r.result.analyte == analyte and r.state is not LabState.WITHDRAWN]
     decisions = [decision for decision in backtest.decisions if decision.analyte in (analyte, "")]
     drift = [status for status in backtest.drift if status.analyte == analyte]
-    flags = _flags(backtest, analyte)
+    flags, valued = _flags(backtest, analyte), float(np.isfinite(series.value).mean())
+    mae, bias, coverage, count = _against_labs([r for r in labs if r.time >= backtest.warmup_end])
     if evaluated:
         ours = evaluated.rows[0]
         mae, bias, coverage, count = ours.mae, ours.bias, ours.coverage, ours.count
         tone, headline, sentences = _against_baselines(evaluated)
     else:
-        mae, bias, coverage, count = _against_labs([r for r in labs if r.time >= backtest.warmup_end])
-        tone, headline, sentences = _without_truth(mae, unit, count, np.isfinite(series.value).any())
+        tone, headline, sentences = _without_truth(mae, unit, count, valued > 0)
     if coverage is not None:
         sentences.append(_coverage_in_words(coverage, count))
     unfit = sum(share for _, words, _, share in flags if explain(Reason.NO_SKILL)[1] in words)
@@ -88,7 +88,7 @@ def _section(backtest: Backtest, analyte: str, evaluated: AnalyteEvaluation | No
         mae=mae,
         bias=bias,
         coverage=coverage,
-        valued=float(np.isfinite(series.value).mean()),
+        valued=valued,
         labs=labs,
         troubled_labs=[record for record in labs if record.state is not LabState.PAIRED],
         rows=evaluated.rows if evaluated else [],

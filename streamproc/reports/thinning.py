@@ -33,7 +33,7 @@ def extremes(times: Times, values: Floats, buckets: int = BUCKETS) -> Indices:
     for extreme in (np.minimum, np.maximum):
         hits = np.flatnonzero(values == np.repeat(extreme.reduceat(values, starts), counts))
         kept.append(hits[np.searchsorted(hits, starts)])
-    return rows[np.unique(np.concatenate(kept))]
+    return np.asarray(rows[np.unique(np.concatenate(kept))])
 
 
 def thin(

@@ -2,6 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 from benchmarks.papers.catchment import NO_EFFECT, simulate_creeks
 from streamproc.domain.errors import InputError
@@ -130,6 +132,20 @@ def test_a_seed_repeats_exactly_and_another_does_not():
     first, again, other = (make_plan(sites, settings=replace(QUICK, seed=seed)).front for seed in (4, 4, 5))
     assert np.array_equal(first.inputs, again.inputs)
     assert not np.array_equal(first.inputs, other.inputs)
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 999), st.integers(6, 12), st.integers(1, 8), st.integers(1, 3), st.integers(-9, 9))
+def test_any_small_table_gives_an_undominated_front_inside_its_ranges(seed, rows, inputs, outputs, magnitude):
+    # Coarse values, so that ties, repeated rows and columns that are constant within a fold all occur.
+    cells = np.random.default_rng(seed).poisson(2, (rows, inputs + outputs)) * 10.0**magnitude
+    roles = Roles(tuple("abcdefgh"[:inputs]), to_raise=tuple("xyz"[:outputs]))
+    sites = table(cells[:, :inputs], cells.T[inputs:], roles)
+    assume(np.ptp(cells, axis=0).all() and np.unique(sites.groups).size >= 6)
+    front = make_plan(sites, settings=PlanSettings(folds=2, grid_steps=2, population=8, generations=3)).front
+    assert np.all((sites.inputs.min(axis=0) <= front.inputs) & (front.inputs <= sites.inputs.max(axis=0)))
+    assert np.isfinite(front.outputs).all()
+    assert not (front.outputs[:, None] > front.outputs + 1e-9 * 10.0**magnitude).all(axis=2).any()
 
 
 def test_a_table_too_small_or_constant_is_refused_by_name():
