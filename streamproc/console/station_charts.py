@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from streamproc.console.wording import EVENTS, decision_name, lab_value, signed
+from streamproc.console.wording import EVENTS, decision_name, lab_value, sentence, signed
+from streamproc.domain.arrays import Floats
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.flags import Flag, explain
 from streamproc.domain.numbers import format_number
 from streamproc.domain.records import Decision, DecisionKind, LabRecord, LabState
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.times import HOUR
-from streamproc.reports.charts import GREY, Chart, tint
+from streamproc.reports.charts import GREY, Chart, label, tint
 from streamproc.reports.thinning import thin
 from streamproc.service.store.outlines import Course, Dots
 from streamproc.station.settings import Limit
@@ -20,14 +21,8 @@ from streamproc.station.settings import Limit
 Figure = dict[str, Any]
 Period = tuple[int, int]
 
-_BLUE, _ORANGE, _GREEN, _PURPLE, _RED, _YELLOW = (
-    "#2488d2",
-    "#ee8a12",
-    "#12a37c",
-    "#a66bd4",
-    "#e0503a",
-    "#d4ae1f",
-)
+_BLUE, _GREEN, _PURPLE = "#2488d2", "#12a37c", "#a66bd4"
+_YELLOW, _ORANGE, _RED = "#d4ae1f", "#ee8a12", "#e0503a"
 _MARGIN = {"l": 8, "r": 10, "t": 10, "b": 8}
 _BUCKETS = 700  # two readings in each: about a point for each pixel
 _FLAG_TICKS = 300
@@ -38,13 +33,20 @@ _MODEL_CHANGES = (
     DecisionKind.RETUNED,
     DecisionKind.ROLLED_BACK,
 )
+# Maintenance has no mark: it shows as failed readings, and would cover the cleaning in its midst.
+_MARKS: tuple[tuple[str, str, str, tuple[str, ...]], ...] = (
+    ("Note or probe swap", GREY, "triangle-down", (EventKind.NOTE, EventKind.PROBE_SWAP)),
+    ("Cleaning", _GREEN, "triangle-down", (EventKind.CLEANING,)),
+    ("Drift found", _RED, "triangle-up", (DecisionKind.DRIFT,)),
+    ("New model", _PURPLE, "diamond", _MODEL_CHANGES),
+)
 # A second y axis, from 0 to 1, carries the marks along the chart's top and bottom.
 _EDGE = {"yaxis": "y2", "cliponaxis": False, "hoverinfo": "x+text"}
 
 
 def _over_time(unit: str, period: Period) -> Chart:
     chart = Chart("", unit, time=True).span(*period)
-    chart.layout["margin"] = _MARGIN
+    chart.layout["margin"], chart.x_axis["automargin"] = _MARGIN, True
     return chart
 
 
@@ -77,14 +79,14 @@ def trend(
     return chart.figure()
 
 
-def _scale(chart: Chart, values: Any, lower: Any, upper: Any, limits: Sequence[Limit]) -> None:
+def _scale(chart: Chart, values: Floats, lower: Floats, upper: Floats, limits: Sequence[Limit]) -> None:
     """Show every value and the next limit up, but let no far limit or wild interval flatten the line."""
     values = values[np.isfinite(values)]
     if not values.size:
         return
     low, high = float(values.min()), float(values.max())
     reach = max(high - low, 0.2 * abs(high)) or 1.0
-    bottom = max(np.min(lower, initial=low, where=np.isfinite(lower)), low - 0.3 * reach)
+    bottom = max(np.min(lower, initial=low, where=np.isfinite(lower)), low - 0.3 * reach, min(low, 0))
     top = min(np.max(upper, initial=high, where=np.isfinite(upper)), high + 0.3 * reach)
     above = min((limit.above for limit in limits if limit.above > high), default=high)
     top = max(top, above) if above < high + 2 * reach else top
@@ -92,7 +94,10 @@ def _scale(chart: Chart, values: Any, lower: Any, upper: Any, limits: Sequence[L
     chart.y_axis["range"] = [float(bottom - margin), float(top + margin)]
     for limit in limits:
         if bottom - margin < limit.above < top + margin / 2:
-            chart.level(limit.above, f"{limit.name or 'limit'}: {limit.above:g}", _RED)
+            shape = chart.level(limit.above).layout["shapes"][-1]
+            shape["line"]["color"] = tint(_RED, 0.75)
+            text = label(f" {limit.name or 'limit'}: {limit.above:g}")
+            shape["label"] = {"text": text, "textposition": "start", "font": {"size": 11, "color": _RED}}
 
 
 def _add_labs(chart: Chart, labs: Sequence[LabRecord], heights: Sequence[float]) -> None:
@@ -133,23 +138,18 @@ def _add_flags(chart: Chart, dots: Dots, period: Period) -> None:
 
 
 def _add_marks(chart: Chart, marks: Sequence[Event | Decision]) -> None:
-    events = [(mark, f"{EVENTS[mark.kind]}. {mark.text[:300]}") for mark in marks if isinstance(mark, Event)]
-    decisions = [
-        (mark, f"{decision_name(mark.kind)}: {mark.evidence}") for mark in marks if isinstance(mark, Decision)
-    ]
-    groups: list[tuple[str, str, str, Sequence[tuple[Event | Decision, str]]]] = [
-        ("Cleaning", _GREEN, "triangle-down", [one for one in events if one[0].kind is EventKind.CLEANING]),
-        ("Visit", GREY, "triangle-down", [one for one in events if one[0].kind is not EventKind.CLEANING]),
-        ("Drift found", _RED, "triangle-up", [one for one in decisions if one[0].kind is DecisionKind.DRIFT]),
-        ("New model", _PURPLE, "diamond", [one for one in decisions if one[0].kind in _MODEL_CHANGES]),
-    ]
-    for name, colour, symbol, own in groups:
-        times, notes = [mark.time for mark, _ in own], [note for _, note in own]
-        chart.points(
-            times, np.full(len(own), 0.98), name, colour, notes=notes, symbol=symbol, size=11, **_EDGE
-        )
+    for name, colour, symbol, kinds in _MARKS:
+        own = [mark for mark in marks if mark.kind in kinds]
+        times, heights, notes = [mark.time for mark in own], np.full(len(own), 0.98), list(map(_note, own))
+        chart.points(times, heights, name, colour, notes=notes, symbol=symbol, size=11, **_EDGE)
         for time in times if len(times) <= _MOST_RULES else ():
             chart.mark(time, tint(colour, 0.7))
+
+
+def _note(mark: Event | Decision) -> str:
+    if isinstance(mark, Event):
+        return f"{EVENTS[mark.kind]}. {mark.text[:300]}"
+    return f"{decision_name(mark.kind)}. {sentence(mark.evidence)}"
 
 
 def residuals(labs: Sequence[LabRecord], unit: str, period: Period) -> Figure | None:

@@ -160,7 +160,7 @@ def _aspects(station: StationOverview) -> dict[Cause, Aspect]:
         river = "Nothing unusual", "no limits are set"
     calm = {
         Cause.RIVER: river,
-        Cause.PROBE: ("Sound", "no fault, and no call to clean it"),
+        Cause.PROBE: ("Working", "no fault, and no call to clean it"),
         Cause.MODEL: ("No drift", "nothing in the lab results speaks against it")
         if station.analytes
         else ("None yet", "it needs frames and lab results"),

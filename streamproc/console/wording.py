@@ -23,6 +23,7 @@ _ANALYTES = {
     "po4": "Phosphate",
 } | {name: name.upper() for name in ("cod", "doc", "toc", "tss", "bod", "tn", "tp")}
 _ANALYTE_IN_TEXT = re.compile(rf"(?<![\w'-])({'|'.join(_ANALYTES)})(?![\w'-])")
+_TIME_IN_TEXT = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d):[\d.]+Z")
 
 EVENTS = {
     EventKind.CLEANING: "Cleaning",
@@ -62,10 +63,10 @@ def decision_name(kind: DecisionKind) -> str:
 
 
 def sentence(text: str) -> str:
-    """The station's own words, with analytes as the pages name them."""
+    """The station's own words, with analytes and times as the pages spell them."""
     text = _ANALYTE_IN_TEXT.sub(lambda found: _ANALYTES[found[0]], text)
-    first = text.partition(" ")[0]
-    return text[0].upper() + text[1:] if first.isascii() and first.isalpha() else text
+    text = _TIME_IN_TEXT.sub(r"\1 \2", text)
+    return text[0].upper() + text[1:] if re.match(r"[a-z-]+([ :;,]|$)", text) else text
 
 
 def in_form_terms(message: str) -> str:

@@ -95,7 +95,7 @@ def judge(
     for reading in readings.values():
         reasons |= reading.reasons
     found = [
-        Finding(*meaning, alarm.text)
+        Finding(*meaning, _present_words(alarm, readings))
         for kind, meaning in _ALARMS.items()
         for alarm in alarms
         if alarm.kind is kind
@@ -109,6 +109,15 @@ def judge(
     ]
     found += _beginnings(frames, analytes)
     return sorted(found, key=lambda finding: -finding.urgency) or [ALL_WELL]
+
+
+def _present_words(alarm: Alarm, readings: Mapping[str, LatestReading]) -> str:
+    """A limit alarm's own text gives the value that raised it, which may be days old."""
+    reading = readings.get(alarm.analyte)
+    if alarm.kind is not AlarmKind.LIMIT_EXCEEDED or reading is None or not reading.limit_class:
+        return alarm.text
+    unsettled = "" if reading.limits_exceeded else " again, but only just"
+    return f"{alarm.analyte} is {reading.limit_class}{unsettled}"
 
 
 def _beginnings(frames: int, analytes: Sequence[AnalyteSummary]) -> Iterator[Finding]:

@@ -21,11 +21,12 @@ export async function drawCharts(show) {
     const timed = layout.xaxis.type === "date";
     Object.assign(layout, { paper_bgcolor: card, plot_bgcolor: card, height: chart.clientHeight });
     Object.assign(layout.hoverlabel, { bgcolor: card, bordercolor: rule, font: { color: ink } });
-    layout.font.color = soft;
-    layout.legend.uirevision = "kept";
+    Object.assign(layout.font, { color: soft, family: style.fontFamily });
+    Object.assign(layout.legend, { uirevision: "kept", font: { size: chart.clientWidth < 500 ? 10 : 12 } });
     for (const axis of [layout.xaxis, layout.yaxis]) {
       Object.assign(axis, { gridcolor: rule, linecolor: rule, fixedrange: !timed || axis === layout.yaxis });
       axis.title.font.color = soft;
+      if (!axis.title.text) delete axis.title; // it would still take its room
     }
     for (const trace of data) {
       if (trace.marker) trace.marker.line.color = card;
