@@ -15,7 +15,7 @@ from streamproc.domain.times import EARLIEST, HOUR, MINUTE, SECOND
 from streamproc.service.config import Config
 from streamproc.service.control import Vitals
 from streamproc.service.influx_lines import Field, line
-from streamproc.service.overview import StationOverview, service_alarms, station_overview
+from streamproc.service.overview import Cause, StationOverview, Urgency, service_alarms, station_overview
 from streamproc.service.store.database import StationRow, Store
 from streamproc.service.store.ledger import StoreLedger
 
@@ -100,7 +100,7 @@ class Present:
             fields["uptime"] = (now - vitals.started) / SECOND
             fields["store_bytes"] = store.path.stat().st_size
             fields["free_bytes"] = shutil.disk_usage(store.path.parent).free
-            yield line("service", {"instance": str(store.setting("session") or "")}, fields, now)
+            yield line("service", {}, fields, now)
 
     def _station_lines(self, store: Store, row: StationRow, now: int) -> Iterator[str]:
         sent, station = self._sent.setdefault(row.name, _Sent()), station_overview(store, self._config, row)
@@ -122,6 +122,7 @@ class Present:
 
 def _station_line(station: StationOverview, now: int) -> str:
     verdict, active = station.verdict, {alarm.kind for alarm in station.alarms}
+    pressing = {finding.cause for finding in (verdict, *station.also) if finding.urgency >= Urgency.WARNING}
     fields: dict[str, Field] = {
         "urgency": int(verdict.urgency),
         "cause": verdict.cause,
@@ -132,6 +133,7 @@ def _station_line(station: StationOverview, now: int) -> str:
         "frames": station.frames,
         "alarms": len(station.alarms),
         **{kind.value: kind in active for kind in _STATION_ALARMS},
+        **{cause.value: cause in pressing for cause in Cause if cause is not Cause.NONE},
     }
     return line("station", {"station": station.name}, fields, now)
 

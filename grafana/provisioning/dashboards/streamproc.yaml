@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: streamproc
+    folder: streamproc
+    type: file
+    options:
+      path: /etc/grafana/dashboards/streamproc

@@ -1,0 +1,1 @@
+"""The one source of the dashboards and alert rules. `python -m grafana.source` writes them."""
