@@ -27,12 +27,16 @@ class Bookmark:
 
 
 def read_new_rows(
-    path: Path, bookmark: Bookmark | None, options: ReadOptions = DEFAULTS, notes: Notes | None = None
+    path: Path,
+    bookmark: Bookmark | None,
+    options: ReadOptions = DEFAULTS,
+    notes: Notes | None = None,
+    finished: bool = False,
 ) -> tuple[list[Spectra], Bookmark]:
     """The frames in the next few megabytes past the bookmark, in the file's order, and the new bookmark.
 
-    Call again until the bookmark stays as it is. A row counts once its line has ended. A file that was
-    replaced is read from its start, and repeated times are passed on.
+    Call again until the bookmark stays as it is. A row counts once its line has ended, or the file
+    has `finished`. A file that was replaced is read from its start, and repeated times are passed on.
     """
     source, start = Source(str(path), path), Bookmark()
     if source.size < 8:
@@ -44,7 +48,7 @@ def read_new_rows(
         )
     if bookmark is None or bookmark.witness != _witness(table.source, bookmark.offset):
         bookmark = start
-    table.ended_lines_only = True
+    table.ended_lines_only = not finished
     head = table.head()
     refuse_estimates(table, head, "spectra")
     if (top := find_wavelength_row(head)) is None:

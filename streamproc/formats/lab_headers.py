@@ -113,7 +113,10 @@ def _merge(upper: str, lower: str) -> str:
 
 def _score(cells: list[str], options: ReadOptions) -> int:
     """How much a row reads as a lab sheet's header. A title such as "Date, 2024-05-01" scores nothing."""
-    if sum(map(bool, cells)) < 2 or any(split_time(cell) for cell in cells[:30] if not cell.isdecimal()):
+    unnamed_times = len(cells) == 2 and not cells[0]  # as pandas writes its index
+    if sum(map(bool, cells)) + unnamed_times < 2 or any(
+        split_time(cell) for cell in cells[:30] if not cell.isdecimal()
+    ):
         return 0
     header = Header(cells, options)
     keys = any(map(names_time, cells)) + len(header.told)

@@ -4,8 +4,10 @@ import io
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
-from typing import Any
+from typing import IO, Any
+from xml.parsers import expat
 
 from streamproc.domain.errors import InputError
 from streamproc.formats.notes import OtherKind, quote
@@ -15,7 +17,17 @@ WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 MAX_UNPACKED_BYTES = 400_000_000
 
 _CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]{0,200}?\br=["']([A-Za-z]+)(\d{1,12})["'][^<>]{0,200}(?<!/)>""")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, OverflowError, ValueError)
+_CHUNK = 1 << 22
+_DAMAGE = (
+    expat.ExpatError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    OverflowError,
+    ValueError,
+)
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -24,8 +36,9 @@ def read_sheets(source: Source, wanted: str | None, max_cells: int) -> dict[str,
 
     data = source.whole()
     try:
-        if data.startswith(b"PK"):
-            _check_archive(source.name, data, max_cells)
+        is_excel = not data.startswith(b"PK") or "xl/workbook.xml" in _checked_members(
+            source.name, data, max_cells
+        )
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         if wanted is None:
             names = [
@@ -36,13 +49,12 @@ def read_sheets(source: Source, wanted: str | None, max_cells: int) -> dict[str,
             raise InputError(f"{source.name} has no sheet {quote(wanted)}; it has {listed}")
         sheets, cells = {}, 0
         for name in names:
-            sheet = book.get_sheet_by_name(name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=is_excel)
             if sheet.end is not None:
                 cells += (sheet.end[0] + 1) * (sheet.end[1] + 1)
                 _check_cells(source.name, cells, max_cells)
-                sheets[name] = _as_text(
-                    sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges or []
-                )
+                merged = (sheet.merged_cell_ranges or []) if is_excel else []  # not known for .ods
+                sheets[name] = _as_text(sheet.to_python(skip_empty_area=False), merged)
     except InputError:
         raise
     except (CalamineError, *_DAMAGE) as error:
@@ -54,7 +66,7 @@ def read_sheets(source: Source, wanted: str | None, max_cells: int) -> dict[str,
     return sheets
 
 
-def _check_archive(name: str, data: bytes, max_cells: int) -> None:
+def _checked_members(name: str, data: bytes, max_cells: int) -> list[str]:
     """The library lays a sheet out as a full rectangle, so one far cell could take all memory."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if not {"xl/workbook.xml", "content.xml"} & set(archive.namelist()):
@@ -64,15 +76,48 @@ def _check_archive(name: str, data: bytes, max_cells: int) -> None:
         if (unpacked := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED_BYTES:
             raise InputError(f"{name} unpacks to {unpacked:,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
         for member in archive.infolist():
-            rows, columns, carried = 0, 0, b""
             with archive.open(member) as part:
-                while chunk := part.read(1 << 22):
-                    if found := _CELL.findall(carried + chunk):
-                        letters, numbers = zip(*found, strict=True)
-                        columns = max(columns, *map(_column_number, set(letters)))
-                        rows = max(rows, *map(int, set(numbers)))
-                        _check_cells(name, rows * columns, max_cells)
-                    carried = chunk[-512:]
+                for cells in (_OpenDocumentSpan().of if member.filename == "content.xml" else _excel_span)(
+                    part
+                ):
+                    _check_cells(name, cells, max_cells)
+        return archive.namelist()
+
+
+def _excel_span(part: IO[bytes]) -> Iterator[int]:
+    rows, columns, carried = 0, 0, b""
+    while chunk := part.read(_CHUNK):
+        if found := _CELL.findall(carried + chunk):
+            letters, numbers = zip(*found, strict=True)
+            columns = max(columns, *map(_column_number, set(letters)))
+            rows = max(rows, *map(int, set(numbers)))
+            yield rows * columns
+        carried = chunk[-512:]
+
+
+class _OpenDocumentSpan:
+    """Cells have no addresses in this format, but one tag can repeat a row or a cell any number of times."""
+
+    def __init__(self) -> None:
+        self._earlier_sheets = self._row = self._column = self._rows = self._columns = 0
+
+    def of(self, part: IO[bytes]) -> Iterator[int]:
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = self._enter
+        while chunk := part.read(_CHUNK):
+            parser.Parse(chunk)
+            yield self._earlier_sheets + self._rows * self._columns
+
+    def _enter(self, tag: str, attributes: dict[str, str]) -> None:
+        if tag == "table:table":
+            self._earlier_sheets += self._rows * self._columns
+            self._row = self._rows = self._columns = 0
+        elif tag == "table:table-row":
+            self._row, self._column = self._row + abs(int(attributes.get("table:number-rows-repeated", 1))), 0
+        elif tag.endswith("table-cell"):
+            self._column += abs(int(attributes.get("table:number-columns-repeated", 1)))
+            if any(name.startswith("office:") or name == "table:formula" for name in attributes):
+                self._rows, self._columns = self._row, max(self._columns, self._column)
 
 
 def _column_number(letters: bytes) -> int:

@@ -106,3 +106,29 @@ def test_only_spectra_in_rows_may_be_over_the_size_limit(write, monkeypatch):
 def test_an_endless_line_is_refused(write):
     with pytest.raises(InputError, match="a line of over"):
         read_spectra(write("1," * tables.MAX_LINE_BYTES))
+
+
+def open_document(path, *rows):
+    text = (
+        '<table:table-cell office:value-type="string" table:number-columns-repeated="{}"><text:p>{}</text:p>'
+    )
+    body = "".join(
+        f'<table:table-row table:number-rows-repeated="{times}">'
+        + "".join(text.format(times, cell) + "</table:table-cell>" for cell in cells)
+        + "</table:table-row>"
+        for times, cells in rows
+    )
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr(
+            "content.xml", f'<office:body><table:table table:name="S">{body}</table:table></office:body>'
+        )
+    return path
+
+
+def test_an_open_document_is_read_unless_its_repeats_pass_the_limit(tmp_path):
+    rows = [(1, ["time", "cod"]), (1, ["2024-05-21T10:00Z", "3"]), (1_000_000, [])]
+    assert [result.value for result in read_labs(open_document(tmp_path / "a.ods", *rows))] == [3]
+    with pytest.raises(InputError, match="cells, which is the limit"):
+        read_labs(open_document(tmp_path / "b.ods", (4000, ["x"])))
