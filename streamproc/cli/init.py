@@ -15,9 +15,14 @@ def command(
 ) -> None:
     """Write a commented streamproc.toml."""
     path = folder / CONFIG_FILE
+    write_template("streamproc.service", path)
+    print(f"Wrote {path}. Start the service with: streamproc run --config {path}")
+
+
+def write_template(package: str, path: Path) -> None:
+    """Copy the package's file of that name."""
     if path.exists():
         raise InputError(f"{path} is there already, and was left as it is")
-    folder.mkdir(parents=True, exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.touch(mode=0o600)  # passwords may be put in it
-    path.write_bytes((files("streamproc.service") / CONFIG_FILE.name).read_bytes())
-    print(f"Wrote {path}. Start the service with: streamproc run --config {path}")
+    path.write_bytes((files(package) / path.name).read_bytes())

@@ -67,6 +67,8 @@ class Receipt(Struct, omit_defaults=True):
     receipt: str
     outcome: Literal["stored", "quarantined"]
     reason: str = ""
+    # By reason, the places (from 0) of a batch's refused members since its previous receipt.
+    also_quarantined: dict[str, list[int]] = {}
 
 
 class _Steps(Struct):

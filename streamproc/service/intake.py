@@ -16,6 +16,8 @@ from streamproc.service.fleet import Fleet, Member
 from streamproc.service.store import quarantine
 from streamproc.transport.connection import Message
 
+_REASONS_TOLD = 20  # in one receipt, which must stay a small message
+
 
 class Echo(NamedTuple):
     """A receipt to publish after the commit."""
@@ -34,14 +36,15 @@ class Intake:
         self.first_refusal = ""
         self._fleet, self._now = fleet, now
         self._held: dict[str, tuple[Member, dict[int, Frame]]] = {}
+        self._untold: dict[str, list[int]] = {}  # this message's refusals that no receipt has named yet
 
     def take(self, messages: Iterable[Message]) -> None:
         for message in messages:
             if message.topic == wire.CHECK_TOPIC:
                 continue
             _, station, kind = _split(message.topic)
-            for item in wire.decode(kind, message.payload, self._now):
-                self._settle(station, message, item, self._take_item(station, item, message.retained))
+            for place, item in enumerate(wire.decode(kind, message.payload, self._now)):
+                self._settle(station, message, place, item, self._take_item(station, item, message.retained))
         for station in self._held:
             self._score(station)
         self._fleet.store.count({name: self.counts[name] for name in ("frames", "repeats")})
@@ -49,8 +52,8 @@ class Intake:
     def refuse(self, message: Message, reason: str) -> None:
         """Quarantine a whole message."""
         _, station, kind = _split(message.topic)
-        for item in wire.decode(kind, message.payload, self._now):
-            self._settle(station, message, item, reason)
+        for place, item in enumerate(wire.decode(kind, message.payload, self._now)):
+            self._settle(station, message, place, item, reason)
 
     def _take_item(self, station: str, item: Item, retained: bool) -> str:
         """The reason for quarantine, or "" for an item that is taken."""
@@ -96,14 +99,20 @@ class Intake:
             self.counts["frames"] += len(frames)
             frames.clear()
 
-    def _settle(self, station: str, message: Message, item: Item, refusal: str) -> None:
+    def _settle(self, station: str, message: Message, place: int, item: Item, refusal: str) -> None:
+        if not place and self._untold:
+            self._untold = {}
         if refusal:
             quarantine.hold(self._fleet.store, self._now, message.topic, refusal, bytes(item.payload))
             self.counts["refused"] += 1
             self.first_refusal = self.first_refusal or f"{message.topic[:100]!r}: {refusal}"
         if (asked := item.envelope.receipt) is not None:
-            receipt = Receipt(asked, "quarantined" if refusal else "stored", refusal)
+            receipt = Receipt(asked, "quarantined" if refusal else "stored", refusal, self._untold)
             self.echoes.append(Echo(station, receipt, item.envelope.await_fits))
+            self._untold = {}
+        elif refusal:
+            told = refusal in self._untold or len(self._untold) < _REASONS_TOLD
+            self._untold.setdefault(refusal if told else "other reasons", []).append(place)
 
 
 def _split(topic: str) -> list[str]:

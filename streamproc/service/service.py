@@ -13,8 +13,8 @@ import msgspec
 
 from streamproc.domain import times
 from streamproc.domain.errors import InputError
+from streamproc.formats.folder_lock import try_lock
 from streamproc.formats.wire import topic
-from streamproc.service import systemd
 from streamproc.service.announcer import Announcer
 from streamproc.service.commands import Command
 from streamproc.service.config import Config
@@ -30,13 +30,13 @@ from streamproc.service.retention import prune
 from streamproc.service.round_trip import round_trips
 from streamproc.service.store import quarantine
 from streamproc.service.store.database import Store
-from streamproc.service.store.lock import try_lock
 from streamproc.service.store.outlines import Outliner
 from streamproc.service.subscription import session_id, subscribe
 from streamproc.service.warm_up import warm_up
 from streamproc.service.watch import Watch
 from streamproc.service.webhook import Webhook
 from streamproc.station.fits import FitRequest, FitResult
+from streamproc.transport import systemd
 from streamproc.transport.connection import Message
 
 if TYPE_CHECKING:

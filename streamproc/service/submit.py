@@ -2,10 +2,10 @@
 
 import time
 
+from streamproc.formats.folder_lock import try_lock
 from streamproc.service.commands import Command
 from streamproc.service.config import Config
 from streamproc.service.control import ServiceFailure, ask
-from streamproc.service.store.lock import try_lock
 
 _PATIENCE_S = 120.0  # for a service that is starting, or another command
 

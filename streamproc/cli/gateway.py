@@ -1,0 +1,84 @@
+"""`streamproc gateway`"""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamproc.cli.init import write_template
+from streamproc.cli.long_running import JsonLogs, start_logging, stop_on_signal
+from streamproc.cli.station_options import AsJson
+from streamproc.domain.times import format_time
+
+command = typer.Typer()
+
+_CONFIG_FILE = Path("gateway.toml")
+_ConfigPath = Annotated[Path, typer.Option("--config", "-c", help="The gateway's configuration file.")]
+_AnyConfigPath = Annotated[
+    Path | None, typer.Option("--config", "-c", help="The gateway's configuration file.")
+]
+
+
+@command.callback(invoke_without_command=True)
+def run(context: typer.Context, config_path: _ConfigPath = _CONFIG_FILE, log_json: JsonLogs = False) -> None:
+    """Send a probe's frames, from its files or over Modbus, and keep each until the service has stored it."""
+    context.obj = config_path
+    if context.invoked_subcommand:
+        return
+    start_logging(log_json)
+    stop = stop_on_signal()
+    from streamproc.gateway.config import load_gateway_config
+    from streamproc.gateway.gateway import run_gateway
+
+    config = load_gateway_config(config_path)
+    sending = f"sending as {config.station} to {config.mqtt.broker}"
+    run_gateway(config, stop, lambda source: print(f"ready: reading {source}, {sending}", flush=True))
+
+
+@command.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")] = Path()) -> None:
+    """Write a commented gateway.toml."""
+    path = folder / _CONFIG_FILE
+    write_template("streamproc.gateway", path)
+    print(
+        f"Wrote {path}. Name the station, the broker and the probe in it, then: streamproc gateway -c {path}"
+    )
+
+
+@command.command()
+def status(context: typer.Context, as_json: AsJson = False, config_path: _AnyConfigPath = None) -> None:
+    """Count the frames that are stored, waiting and refused, and name the files that cannot be read."""
+    from streamproc.gateway.config import load_gateway_config
+    from streamproc.gateway.upkeep import spool_status
+
+    found = spool_status(load_gateway_config(config_path or context.obj).spool_dir)
+    oldest = None if found.oldest_waiting is None else format_time(found.oldest_waiting)
+    if as_json:
+        print(json.dumps(asdict(found) | {"oldest_waiting": oldest}))
+        return
+    print(f"stored by the service: {found.stored:,}")
+    print(f"waiting: {found.waiting:,}" + (f", the oldest from {oldest}" if oldest else ""))
+    print(f"refused by the service: {sum(found.refused.values()):,}")
+    for reason, count in found.refused.items():
+        print(f"  {count:,}: {reason!r}")
+    for problem in found.unread_files:
+        print(f"not read: {problem}")
+
+
+@command.command()
+def refused(
+    context: typer.Context,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the tables.")],
+    config_path: _AnyConfigPath = None,
+) -> None:
+    """Move the frames that the service refused out of the spool, into tables in which to mend their times."""
+    from streamproc.gateway.config import load_gateway_config
+    from streamproc.gateway.upkeep import take_out_refused
+
+    written = take_out_refused(load_gateway_config(config_path or context.obj).spool_dir, out)
+    for path, count in written.items():
+        print(f"Moved {count:,} frames to {path}")
+    if not written:
+        print("The spool holds no refused frames.")

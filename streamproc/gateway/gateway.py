@@ -1,0 +1,81 @@
+"""The gateway's two loops. The probe has a thread of its own, so that no network delay costs a measurement."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from importlib.util import find_spec
+from typing import Protocol
+
+from streamproc.domain.errors import InputError
+from streamproc.domain.times import SECOND
+from streamproc.gateway.config import GatewayConfig
+from streamproc.gateway.sender import Sender
+from streamproc.gateway.spool import Spool
+from streamproc.gateway.watched_folder import WatchedFolder
+from streamproc.transport import systemd
+
+log = logging.getLogger(__name__)
+
+_TURN_S = 0.2
+
+
+class Source(Protocol):
+    name: str
+    interval: int
+
+    def read(self) -> Iterator[None]:
+        """Spool what is new, yielding wherever it is safe to stop."""
+
+    def close(self) -> None: ...
+
+
+def run_gateway(config: GatewayConfig, stop: threading.Event, on_ready: Callable[[str], object]) -> None:
+    """Until `stop` is set. Neither the probe nor the broker has to be there at the start."""
+    with (
+        Spool(config.spool_dir) as spool,
+        closing(_open_source(config, spool)) as source,
+        closing(Sender(spool, config.station, config.mqtt)) as sender,
+        ThreadPoolExecutor(1, "probe") as thread,
+    ):
+        try:
+            reading = thread.submit(_keep_reading, source, spool, stop)
+            systemd.notify("READY=1")
+            on_ready(source.name)
+            while not reading.done():
+                sender.turn(_TURN_S)
+                spool.write()
+                systemd.notify("WATCHDOG=1")
+        finally:
+            stop.set()
+        reading.result()
+
+
+def _open_source(config: GatewayConfig, spool: Spool) -> Source:
+    if config.folder is not None:
+        return WatchedFolder(config.folder, spool, config.spool_dir)
+    if not (find_spec("pymodbus") and find_spec("serial")):
+        raise InputError("[modbus] needs an extra: pip install 'streamproc[modbus]'")
+    from streamproc.gateway.modbus_probe import ModbusProbe
+
+    assert config.modbus is not None
+    return ModbusProbe(config.modbus, spool)
+
+
+def _keep_reading(source: Source, spool: Spool, stop: threading.Event) -> None:
+    reported = ""
+    while not stop.is_set():
+        problem = "" if spool.has_room else "the disk is full, and so is the memory set aside for that"
+        try:
+            for _ in () if problem else source.read():
+                if stop.is_set():
+                    return
+        except OSError as error:
+            problem = error.strerror or str(error)
+        if problem and problem != reported:
+            log.warning("cannot read %s: %s", source.name, problem)
+        elif reported and not problem:
+            log.info("reading %s again", source.name)
+        reported = problem
+        stop.wait(source.interval / SECOND)

@@ -1,0 +1,128 @@
+"""A probe that is polled over Modbus RTU or TCP for its latest measurement."""
+
+import hashlib
+import logging
+import struct
+from collections.abc import Iterator
+
+import msgspec
+from pymodbus import FramerType, ModbusException
+from pymodbus.client import ModbusSerialClient, ModbusTcpClient
+
+from streamproc.domain import times
+from streamproc.formats.wire import Frame
+from streamproc.gateway.config import ModbusSection
+from streamproc.gateway.dating import clock_is_set, date_measurement
+from streamproc.gateway.registers import Span
+from streamproc.gateway.spool import Spool
+
+log = logging.getLogger(__name__)
+
+_MARK = b"modbus"
+_AT_ONCE = 124  # Modbus allows 125 registers, and some probes refuse to split a 32-bit number
+_RETRIES = 3  # a sleeping spectro::lyser answers only the third request
+_TORN_READS = 5
+
+
+class _Latest(msgspec.Struct):
+    """The last measurement that was spooled."""
+
+    stamp: bytes
+    digest: bytes
+    time: int
+    redated: bool  # by the gateway's clock, the probe's being wrong
+
+
+class ModbusProbe:
+    def __init__(self, settings: ModbusSection, spool: Spool) -> None:
+        logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # it would report an outage at each poll
+        self.interval = settings.interval
+        self._settings, self._spool, self._map = settings, spool, settings.registers
+        self._spans, self._grid = self._map.spans, self._map.grid
+        self.name, self._client = _client_for(settings)
+        saved = spool.saved_marks.get(_MARK)
+        self._latest = msgspec.json.decode(saved, type=_Latest) if saved else None
+        self._looked = self._latest.time if self._latest else None
+
+    def read(self) -> Iterator[None]:
+        """Spool the probe's measurement if it is new. Raises OSError if the probe cannot be read."""
+        began = times.now()
+        try:
+            stamp = self._part("stamp")
+            # A probe whose clock restarts at each power cut can give the same stamp twice running.
+            watched = self._looked is not None and began - self._looked < 2 * self.interval
+            if not (stamp and watched and self._latest and stamp == self._latest.stamp):
+                self._take(*self._whole_measurement(stamp))
+        except ModbusException as error:
+            self.close()  # a late reply must not be taken for the answer to the next request
+            raise OSError(
+                f"no answer; check the wiring, the address and the line settings ({error})"
+            ) from None
+        self._looked = began
+        yield
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _whole_measurement(self, stamp: bytes) -> tuple[bytes, bytes]:
+        """A spectrum takes several requests, and the probe may measure again between them."""
+        spectrum = self._part("spectrum")
+        for _ in range(_TORN_READS):
+            before = stamp, spectrum
+            spectrum, stamp = self._part("spectrum"), self._part("stamp")
+            if before == (stamp, spectrum):
+                return before
+        raise OSError("the spectrum changes faster than it can be read")
+
+    def _take(self, stamp: bytes, spectrum: bytes) -> None:
+        digest, latest = hashlib.sha256(stamp + spectrum).digest(), self._latest
+        if (latest and digest == latest.digest) or not any(spectrum):  # all zero until its first measurement
+            return
+        status, serial = self._map.fault(self._part("status")), self._part("serial").decode("ascii", "ignore")
+        now, stated = times.now(), self._map.time(stamp)
+        absent = None if self._looked is None else now - self._looked
+        if was_wrong := latest is not None and latest.redated:
+            absent = 0  # believed again only once it agrees with ours
+        moment = date_measurement(stated, now, absent, latest and latest.time, clock_is_set())
+        redated = stated is not None and moment != stated
+        if redated and not was_wrong:
+            log.warning("the probe's clock is wrong, so frames are dated by the gateway's: set it to UTC")
+        self._latest = _Latest(stamp, digest, moment, redated)
+        frame = Frame(moment, self._grid, self._map.absorbance(spectrum), status, serial.strip("\0 "))
+        self._spool.add([frame], {_MARK: msgspec.json.encode(self._latest)})
+
+    def _part(self, name: str) -> bytes:
+        first, count = self._spans.get(name, (0, 0))
+        return b"".join(
+            self._request((at, min(_AT_ONCE, first + count - at)))
+            for at in range(first, first + count, _AT_ONCE)
+        )
+
+    def _request(self, span: Span) -> bytes:
+        (first, count), client = span, self._client
+        read = client.read_input_registers if self._map.table == "input" else client.read_holding_registers
+        reply = read(first, count=count, device_id=self._settings.device_id)
+        if reply.isError() or len(reply.registers) != count:
+            raise OSError(
+                f"it does not give {self._map.table} registers {first} to {first + count - 1} "
+                f"(Modbus exception {reply.exception_code}); check device_id and modbus.registers"
+            )
+        return struct.pack(f">{count}H", *reply.registers)
+
+
+def _client_for(settings: ModbusSection) -> tuple[str, ModbusSerialClient | ModbusTcpClient]:
+    timeout = settings.timeout / times.SECOND
+    if settings.port is not None:
+        return settings.port, ModbusSerialClient(
+            settings.port,
+            baudrate=settings.baud,
+            parity=settings.parity,
+            stopbits=settings.stop_bits,
+            timeout=timeout,
+            retries=_RETRIES,
+        )
+    assert settings.address is not None
+    (host, port), framer = settings.address, FramerType.RTU if settings.rtu_over_tcp else FramerType.SOCKET
+    return f"{host}:{port}", ModbusTcpClient(
+        host, port=port, framer=framer, timeout=timeout, retries=_RETRIES
+    )

@@ -1,0 +1,132 @@
+"""Sending the spool to the service, and letting a frame go only on the service's receipt.
+
+One batch is under way at a time, oldest first, so the station's checks see its frames in order even when a
+message is lost. Batches grow while receipts come promptly, which fits them to the link.
+"""
+
+import logging
+import secrets
+import time
+from collections import Counter
+from typing import NamedTuple
+
+from streamproc.domain.times import SECOND
+from streamproc.formats import wire
+from streamproc.gateway.config import MqttSection
+from streamproc.gateway.spool import Spool
+from streamproc.transport.connection import Connection
+
+log = logging.getLogger(__name__)
+
+_FIRST_BYTES = 16_000  # a few seconds of the slowest mobile link
+_PROMPT_S = 4.0  # twice this is still far inside the connection's keepalive
+_MOST_PATIENCE = 8  # times the receipt timeout
+_FRESH = 10  # the last frames to arrive, which may overtake a backlog
+_REMEMBERED = 64  # batches, for receipts that come late
+
+
+class _Flight(NamedTuple):
+    receipt: str
+    sent: float
+    link: int
+    size: int
+
+
+class Sender:
+    def __init__(self, spool: Spool, station: str, settings: MqttSection) -> None:
+        self._spool, self._station, self._settings = spool, station, settings
+        self._connection = self._connect()
+        self._timeout_s = settings.receipt_timeout / SECOND
+        self._patience = 1
+        self._budget = min(_FIRST_BYTES, 1000 * settings.batch_kb)
+        self._flight: _Flight | None = None
+        self._batches: dict[str, list[int]] = {}
+        self._draining_since: float | None = None
+        self._overtook = False
+
+    def _connect(self) -> Connection:
+        broker = self._settings.broker
+        assert broker is not None
+        return Connection(broker, [wire.topic(self._station, "stored")])
+
+    def turn(self, wait_s: float) -> None:
+        if self._flight is None and self._connection.ready:
+            self._send_next()
+        messages = self._connection.poll(wait_s)
+        self._connection.acknowledge(messages)
+        for message in messages:
+            if receipt := wire.decode_receipt(message.payload):
+                self._take(receipt)
+        if self._flight is not None:
+            self._watch(self._flight)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _send_next(self) -> None:
+        now, frames = time.monotonic(), {}
+        # Overtaking makes the rest of the backlog late, and late frames get no checks that need their
+        # neighbours. So it waits until the backlog has had its chance, and then takes every other turn.
+        since = self._draining_since
+        if since is not None and now - since > self._settings.overtake_after / SECOND and not self._overtook:
+            frames = self._next_frames(self._spool.last_id - _FRESH)
+        self._overtook = bool(frames)
+        if not (frames := frames or self._next_frames(0)):
+            self._draining_since = None
+            return
+        receipt, spectra = secrets.token_hex(8), next(wire.gather(list(frames.values())))
+        while len(payload := wire.encode_frames(spectra, True, receipt)) > self._budget and len(spectra) > 1:
+            spectra = spectra.take(slice(max(1, len(spectra) * self._budget // len(payload))))
+        self._batches[receipt] = list(frames)[: len(spectra)]
+        if len(self._batches) > _REMEMBERED:
+            del self._batches[next(iter(self._batches))]
+        self._connection.publish(wire.topic(self._station, "spectrum"), payload)
+        self._flight = _Flight(receipt, now, self._connection.links, len(payload))
+
+    def _next_frames(self, after: int) -> dict[int, wire.Frame]:
+        first = self._spool.waiting(1, after)
+        size = sum(len(frame.absorbance) for frame in first.values())
+        return first and self._spool.waiting(min(wire.MAX_BATCH, self._budget // size + 1), after)
+
+    def _take(self, receipt: wire.Receipt) -> None:
+        if (numbers := self._batches.pop(receipt.receipt, None)) is None:
+            return
+        reasons = {place: reason for reason, places in receipt.also_quarantined.items() for place in places}
+        if receipt.outcome == "quarantined":
+            reasons[len(numbers) - 1] = receipt.reason or "no reason given"
+        self._spool.settle({number: reasons.get(place, "") for place, number in enumerate(numbers)})
+        for reason, count in Counter(reasons.values()).items():
+            log.warning("the service refused %d frames, which stay in the spool: %s", count, reason)
+        # Other batches that hold these frames have nothing more to say about them.
+        self._batches = {name: held for name, held in self._batches.items() if held[0] != numbers[0]}
+        if self._patience > 1:
+            log.info("the service is answering again")
+        now, flight, self._patience = time.monotonic(), self._flight, 1
+        if self._draining_since is None:
+            self._draining_since = now
+        if flight is not None and flight.receipt not in self._batches:
+            self._flight = None
+            prompt = now - flight.sent < min(_PROMPT_S, self._timeout_s / 2)
+            budget = max(self._budget, 2 * flight.size, _FIRST_BYTES) if prompt else flight.size // 2
+            self._budget = min(budget, 1000 * self._settings.batch_kb)
+
+    def _watch(self, flight: _Flight) -> None:
+        connection = self._connection
+        if connection.ready and connection.links != flight.link and not connection.unconfirmed:
+            self._flight = None  # its receipt may have come while we were away
+        elif time.monotonic() - flight.sent > self._patience * self._timeout_s:
+            if self._patience == 1:
+                log.warning("no receipt from the service, so frames wait in the spool: %s", self._suspect())
+            if connection.unconfirmed:  # stalled, or the message is too large, and would be offered for ever
+                connection.close()
+                self._connection = self._connect()
+            # One frame is enough to ask with, and spares the data plan and the broker's queue.
+            self._flight, self._budget, self._draining_since = None, 0, None
+            self._patience = min(2 * self._patience, _MOST_PATIENCE)
+
+    def _suspect(self) -> str:
+        if self._connection.refused:
+            return f"the broker refuses them: may this user publish for {self._station}?"
+        if self._connection.unconfirmed or not self._connection.ready:
+            return "the broker cannot be reached"
+        return "the broker has them; is `streamproc run` running, and does it take this station?"

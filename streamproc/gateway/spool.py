@@ -1,0 +1,103 @@
+"""Frames that the service has yet to confirm, and how far their source has got.
+
+Each change goes to disk at once. While the disk refuses, changes gather in memory and the gateway carries on
+from there; they are written later in one transaction, so a mark on disk is never ahead of its frames.
+"""
+
+import logging
+import sqlite3
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from itertools import chain, islice
+from pathlib import Path
+
+from streamproc.domain.errors import InputError
+from streamproc.formats.folder_lock import try_lock
+from streamproc.formats.wire import Frame
+from streamproc.gateway.spool_file import SpoolFile
+
+log = logging.getLogger(__name__)
+
+MEMORY_BYTES = 50_000_000  # over two months of a 221-channel probe that measures every two minutes
+_RETRY_S = 1.0
+
+
+class Spool:
+    """For the source's thread and the sender's."""
+
+    def __init__(self, folder: Path) -> None:
+        with ExitStack() as stack:
+            if (lock := try_lock(folder)) is None:
+                raise InputError(f"{folder}: another streamproc is using this folder")
+            stack.enter_context(lock)
+            self._file = SpoolFile(folder, create=True)
+            stack.callback(self._file.close)
+            self.saved_marks = self._file.marks()  # as they stood at the start
+            self.last_id: int = self._file.ask("SELECT coalesce(max(id), 0) FROM waiting")[0]
+            self._closing = stack.pop_all()
+        self.problem = ""
+        self._lock = threading.Lock()
+        self._frames: dict[int, Frame] = {}
+        self._marks: dict[bytes, bytes | None] = {}
+        self._settled: dict[int, str] = {}
+        self._bytes, self._next_try = 0, 0.0
+
+    @property
+    def has_room(self) -> bool:
+        return self._bytes < MEMORY_BYTES
+
+    def add(self, frames: Iterable[Frame], marks: Mapping[bytes, bytes | None]) -> None:
+        """A mark of None is forgotten."""
+        with self._lock:
+            for frame in frames:
+                self.last_id += 1
+                self._frames[self.last_id] = frame
+                self._bytes += len(frame.absorbance)
+            self._marks.update(marks)
+        self.write()
+
+    def waiting(self, limit: int, after: int = 0) -> dict[int, Frame]:
+        """By id, in order of arrival."""
+        with self._lock, self._file.frames("waiting", after) as written:
+            unwritten = ((number, frame) for number, frame in self._frames.items() if number > after)
+            return dict(
+                islice((row for row in chain(written, unwritten) if row[0] not in self._settled), limit)
+            )
+
+    def settle(self, outcomes: Mapping[int, str]) -> None:
+        """For each id, the service's reason for refusing the frame, or "" if it is stored."""
+        with self._lock:
+            self._settled.update(outcomes)
+            for number, reason in outcomes.items():
+                if not reason and (frame := self._frames.pop(number, None)):
+                    self._bytes -= len(frame.absorbance)
+        self.write()
+
+    def write(self) -> None:
+        with self._lock:
+            if not (self._frames or self._marks or self._settled) or time.monotonic() < self._next_try:
+                return
+            try:
+                self._file.commit(self._frames, self._marks, self._settled)
+            except sqlite3.OperationalError as error:
+                if not self.problem:
+                    log.error("cannot write %s, so frames wait in memory: %s", self._file.path, error)
+                self.problem, self._next_try = str(error), time.monotonic() + _RETRY_S
+                return
+            if self.problem:
+                log.info("the spool can be written again")
+            self._frames, self._marks, self._settled, self._bytes, self.problem = {}, {}, {}, 0, ""
+
+    def __enter__(self) -> "Spool":
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        with self._closing:
+            if isinstance(error, sqlite3.DatabaseError):
+                raise self._file.unreadable(error) from None
+            self._next_try = 0.0
+            self.write()
+            if self._frames:
+                log.error("stopping with %d frames that the spool could not take", len(self._frames))

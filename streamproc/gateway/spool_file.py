@@ -1,0 +1,142 @@
+"""The spool on disk: one SQLite file."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamproc.domain.errors import InputError
+from streamproc.domain.grid import Grid
+from streamproc.formats.wire import Frame
+
+FILE_NAME = "spool.sqlite"
+VERSION = 1
+_APPLICATION_ID = 0x53504757  # "SPGW"
+_SCHEMA = f"""
+    BEGIN IMMEDIATE;
+    CREATE TABLE grids (id INTEGER PRIMARY KEY, wavelengths BLOB NOT NULL UNIQUE);  -- float64 nm
+    CREATE TABLE waiting (
+        id INTEGER PRIMARY KEY,  -- in order of arrival
+        time INTEGER NOT NULL,
+        grid INTEGER NOT NULL,
+        absorbance BLOB NOT NULL,  -- float32 Abs/m
+        status TEXT NOT NULL,
+        serial TEXT NOT NULL
+    );
+    CREATE TABLE refused (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        time INTEGER NOT NULL,
+        grid INTEGER NOT NULL,
+        absorbance BLOB NOT NULL,
+        status TEXT NOT NULL,
+        serial TEXT NOT NULL,
+        reason TEXT NOT NULL
+    );
+    CREATE INDEX refused_by_time ON refused (time);
+    CREATE TABLE marks (name BLOB PRIMARY KEY, content BLOB NOT NULL);  -- how far the source has got
+    CREATE TABLE totals (stored INTEGER NOT NULL);
+    INSERT INTO totals VALUES (0);
+    PRAGMA application_id = {_APPLICATION_ID};
+    PRAGMA user_version = {VERSION};
+    COMMIT
+"""
+
+
+class SpoolFile:
+    def __init__(self, folder: Path, create: bool = False) -> None:
+        self.path = folder / FILE_NAME
+        if not create and not self.path.exists():
+            raise InputError(f"{self.path}: there is no spool yet; `streamproc gateway` makes it")
+        try:
+            self._sql = sqlite3.connect(self.path, check_same_thread=False)
+            self._prepare()
+        except sqlite3.DatabaseError as error:
+            raise self.unreadable(error) from None
+
+    def _prepare(self) -> None:
+        (version,), (application,) = self.ask("PRAGMA user_version"), self.ask("PRAGMA application_id")
+        blank = self.ask("SELECT count(*) FROM sqlite_schema") == (0,)
+        if not blank and application != _APPLICATION_ID:
+            raise InputError(f"{self.path}: this is not a gateway's spool")
+        if version > VERSION:
+            raise InputError(f"{self.path}: the spool has format {version}, from a newer streamproc. Upgrade")
+        # Unlike a write-ahead log, a journal that stays in place needs no free space to be opened or reused.
+        self._sql.executescript(
+            "PRAGMA journal_mode = PERSIST; PRAGMA journal_size_limit = 1048576;"
+            "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF"
+        )
+        if blank:
+            self._sql.executescript(_SCHEMA)
+
+    def unreadable(self, error: sqlite3.DatabaseError) -> InputError:
+        advice = "check the disk and the folder's permissions"
+        if not isinstance(error, sqlite3.OperationalError):
+            advice = "it is damaged: move its folder away, and the gateway starts a new one"
+        return InputError(f"{self.path}: cannot use the spool ({error}); {advice}")
+
+    def ask(self, query: str) -> tuple[Any, ...]:
+        return tuple(self._sql.execute(query).fetchone())
+
+    def marks(self) -> dict[bytes, bytes]:
+        return dict(self._sql.execute("SELECT name, content FROM marks"))
+
+    @contextmanager
+    def frames(self, table: str, after: int = 0) -> Iterator[Iterator[tuple[int, Frame]]]:
+        """Those waiting or those refused, each with its id, in order of arrival."""
+        query = (
+            f"SELECT {table}.id, time, wavelengths, absorbance, status, serial FROM {table} "
+            f"JOIN grids ON grids.id = grid WHERE {table}.id > ? ORDER BY {table}.id"
+        )
+        with closing(self._sql.execute(query, (after,))) as rows:
+            yield ((number, Frame(time, _grid(key), *rest)) for number, time, key, *rest in rows)
+
+    def commit(
+        self, frames: Mapping[int, Frame], marks: Mapping[bytes, bytes | None], settled: Mapping[int, str]
+    ) -> None:
+        """All or nothing. A settled frame has the service's reason for refusing it, or "" if it is stored."""
+        with self._sql as sql:
+            grids = {grid: self._grid_id(grid) for grid in {frame.grid for frame in frames.values()}}
+            sql.executemany(
+                "INSERT INTO waiting VALUES (?, ?, ?, ?, ?, ?)",
+                (
+                    (number, frame.time, grids[frame.grid], frame.absorbance, frame.status, frame.serial)
+                    for number, frame in frames.items()
+                ),
+            )
+            sql.executemany(
+                "INSERT INTO refused SELECT NULL, time, grid, absorbance, status, serial, ? FROM waiting AS new "
+                "WHERE id = ? AND NOT EXISTS "
+                "(SELECT 1 FROM refused WHERE time = new.time AND absorbance = new.absorbance)",
+                ((reason, number) for number, reason in settled.items() if reason),
+            )
+            sql.executemany("DELETE FROM waiting WHERE id = ?", zip(settled))
+            if stored := sum(not reason for reason in settled.values()):
+                sql.execute("UPDATE totals SET stored = stored + ?", (stored,))
+            for name, content in marks.items():
+                if content is None:
+                    sql.execute("DELETE FROM marks WHERE name = ?", (name,))
+                else:
+                    sql.execute("INSERT OR REPLACE INTO marks VALUES (?, ?)", (name, content))
+
+    def _grid_id(self, grid: Grid) -> int:
+        self._sql.execute("INSERT OR IGNORE INTO grids VALUES (NULL, ?)", (grid.key,))
+        return int(self._sql.execute("SELECT id FROM grids WHERE wavelengths = ?", (grid.key,)).fetchone()[0])
+
+    def refusals(self) -> dict[str, int]:
+        return dict(self._sql.execute("SELECT reason, count(*) FROM refused GROUP BY reason"))
+
+    def forget_refused(self, last: int) -> None:
+        with self._sql as sql:
+            sql.execute("DELETE FROM refused WHERE id <= ?", (last,))
+
+    def close(self) -> None:
+        self._sql.close()
+
+
+@lru_cache(maxsize=16)
+def _grid(key: bytes) -> Grid:
+    return Grid(np.frombuffer(key, "<f8"))

@@ -1,0 +1,48 @@
+"""What a technician asks of a spool, whether its gateway is running or not."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from streamproc.domain.errors import InputError
+from streamproc.formats.table_writers import write_spectra
+from streamproc.formats.wire import gather
+from streamproc.gateway.spool_file import SpoolFile
+from streamproc.gateway.watched_folder import saved_progress
+
+_FRAMES_PER_FILE = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class SpoolStatus:
+    stored: int  # confirmed by the service, repeats included
+    waiting: int
+    oldest_waiting: int | None
+    refused: dict[str, int]  # by the service's reason
+    unread_files: list[str]  # why each is not being read
+
+
+def spool_status(folder: Path) -> SpoolStatus:
+    with closing(SpoolFile(folder)) as spool:
+        counts = spool.ask("SELECT (SELECT stored FROM totals), count(*), min(time) FROM waiting")
+        problems = [known.problem for known in saved_progress(spool.marks()).values() if known.problem]
+        return SpoolStatus(counts[0], counts[1], counts[2], spool.refusals(), problems)
+
+
+def take_out_refused(folder: Path, target: Path) -> dict[Path, int]:
+    """Move the refused frames into tables in `target`. Gives each table's number of frames."""
+    written: dict[Path, int] = {}
+    with closing(SpoolFile(folder)) as spool:
+        while True:
+            with spool.frames("refused") as rows:
+                frames = dict(islice(rows, _FRAMES_PER_FILE))
+            if not frames:
+                return written
+            spectra = next(gather(list(frames.values())))
+            numbers = list(frames)[: len(spectra)]
+            path = target / f"refused-{numbers[0]}.csv"
+            if path.exists():
+                raise InputError(f"{path} is there already: move it away, or name another folder")
+            written[path] = write_spectra(path, spectra)
+            spool.forget_refused(numbers[-1])

@@ -1,0 +1,135 @@
+"""A folder in which the probe's software writes files, adds rows to them, renames and deletes them."""
+
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatch
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from streamproc.domain.errors import InputError
+from streamproc.domain.spectra import Spectra
+from streamproc.domain.timeline import frame_times
+from streamproc.domain.units import AbsorbanceUnit
+from streamproc.formats.growing_files import Bookmark, read_new_rows
+from streamproc.formats.notes import Notes
+from streamproc.formats.wire import Frame
+from streamproc.gateway.config import FolderSection, name_keys
+from streamproc.gateway.spool import Spool
+
+log = logging.getLogger(__name__)
+
+_MARK = b"file:"
+_FINISHED_S = 600.0  # after so long unchanged, a last row counts even with no line end
+_LONGEST_TEXT = 200  # of a status or a serial number in a message
+
+
+class Progress(msgspec.Struct, frozen=True):
+    """How far one file has been read."""
+
+    bookmark: Bookmark | None = None
+    inode: int = 0
+    seen: tuple[int, int] | None = None  # its size and time of change when there was no more to read
+    finished: bool = False
+    problem: str = ""
+
+
+def saved_progress(marks: Mapping[bytes, bytes]) -> dict[str, Progress]:
+    return {
+        os.fsdecode(name.removeprefix(_MARK)): msgspec.json.decode(content, type=Progress)
+        for name, content in marks.items()
+        if name.startswith(_MARK)
+    }
+
+
+class WatchedFolder:
+    def __init__(self, settings: FolderSection, spool: Spool, spool_dir: Path) -> None:
+        self.name = str(settings.path)
+        self.interval = settings.interval
+        self._settings, self._spool, self._spool_dir = settings, spool, spool_dir
+        self._options = settings.options
+        self._files = {  # the configuration may have been mended since a file was refused
+            name: replace(known, seen=None, problem="") if known.problem else known
+            for name, known in saved_progress(spool.saved_marks).items()
+        }
+
+    def read(self) -> Iterator[None]:
+        """Spool what is new, pausing after each step."""
+        found, before = self._list(), dict(self._files)
+        by_inode = {known.inode: known for known in before.values() if known.inode}
+        for name, stat in sorted(found.items(), key=lambda file: (file[1].st_mtime_ns, file[0])):
+            known = before.get(name, Progress())
+            if known.inode != stat.st_ino:  # renamed or replaced; a bookmark that does not fit is set aside
+                known = replace(by_inode.get(stat.st_ino, known), inode=stat.st_ino, seen=None)
+            finished = time.time() - stat.st_mtime > _FINISHED_S
+            if (known.seen, known.finished) != (seen := (stat.st_size, stat.st_mtime_ns), finished):
+                yield from self._read_file(name, replace(known, seen=None, finished=finished), seen)
+        # An empty folder may be a share that is not mounted, whose files will be back.
+        if found and (gone := self._files.keys() - found.keys()):
+            self._files = {name: known for name, known in self._files.items() if name in found}
+            self._spool.add((), {_MARK + os.fsencode(name): None for name in gone})
+
+    def close(self) -> None:
+        """No file stays open."""
+
+    def _list(self) -> dict[str, os.stat_result]:
+        top, pattern, found = self._settings.path, self._settings.pattern.lower(), {}
+        os.scandir(top).close()  # os.walk would pass over a missing folder in silence
+        for folder, folders, names in os.walk(top):
+            folders[:] = [one for one in folders if one[0] != "." and Path(folder, one) != self._spool_dir]
+            for name in names:
+                path = Path(folder, name)
+                if not name.startswith((".", "~$")) and fnmatch(name.lower(), pattern) and path.is_file():
+                    with contextlib.suppress(FileNotFoundError):
+                        found[str(path.relative_to(top))] = path.stat()
+        return found
+
+    def _read_file(self, name: str, known: Progress, seen: tuple[int, int]) -> Iterator[None]:
+        path = self._settings.path / name
+        while known.seen is None and self._spool.has_room:
+            try:
+                frames, bookmark = self._new_frames(path, known.bookmark, finished=False)
+                ended = bookmark == known.bookmark or bookmark.offset >= seen[0]
+                if ended and known.finished and bookmark.offset < seen[0]:
+                    frames += self._new_frames(path, bookmark, finished=True)[0]
+                known = replace(known, bookmark=bookmark, seen=seen if ended else None, problem="")
+            except FileNotFoundError:  # rotated just now: the next look finds it under its new name
+                return
+            except (InputError, OSError) as error:
+                problem = name_keys(str(error)).encode(errors="replace").decode()
+                if problem != known.problem:
+                    log.warning("not reading on: %s", problem)
+                    self._keep(name, replace(known, problem=problem), [])
+                # What the system refused is tried at each look; what is wrong with a file, when it changes.
+                self._files[name] = replace(
+                    known, problem=problem, seen=None if isinstance(error, OSError) else seen
+                )
+                return
+            self._keep(name, known, frames)
+            yield
+
+    def _keep(self, name: str, known: Progress, frames: list[Frame]) -> None:
+        self._files[name] = known
+        self._spool.add(frames, {_MARK + os.fsencode(name): msgspec.json.encode(known)})
+
+    def _new_frames(
+        self, path: Path, bookmark: Bookmark | None, finished: bool
+    ) -> tuple[list[Frame], Bookmark]:
+        notes = Notes()
+        batches, bookmark = read_new_rows(path, bookmark, self._options, notes, finished)
+        if any(spectra.unit is not AbsorbanceUnit.PER_METRE for spectra in batches):
+            raise InputError(f"{path}: spectra in AU need their path length: give --path-mm")
+        for line in notes.lines():
+            log.warning("%s: %s", path, name_keys(line))
+        return [frame for spectra in batches for frame in _frames(spectra)], bookmark
+
+
+def _frames(spectra: Spectra) -> Iterator[Frame]:
+    rows, serial = spectra.absorbance.astype("<f4", copy=False), spectra.serial[:_LONGEST_TEXT]
+    statuses = spectra.status or ("",) * len(spectra)
+    for moment, row, status in zip(frame_times(spectra).tolist(), rows, statuses, strict=True):
+        yield Frame(moment, spectra.grid, row.tobytes(), status[:_LONGEST_TEXT], serial)

@@ -1,0 +1,117 @@
+import os
+import shutil
+import tempfile
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.spectra_files import read_spectra
+from streamproc.formats.table_writers import write_spectra
+from streamproc.gateway.config import FolderSection
+from streamproc.gateway.spool import Spool
+from streamproc.gateway.upkeep import spool_status
+from streamproc.gateway.watched_folder import WatchedFolder
+from tests.support.gateway import append, fp_header, fp_rows
+
+
+def look(folder, **keys):
+    """Start a gateway's source, look once, and stop. Gives all that is spooled."""
+    with Spool(folder / "spool") as spool:
+        list(
+            WatchedFolder(FolderSection(path=folder, **{"tz": "UTC"} | keys), spool, folder / "spool").read()
+        )
+        return list(spool.waiting(10**6).values())
+
+
+def times(frames):
+    return [frame.time for frame in frames]
+
+
+def fp(spectra, start, stop, header=True):
+    return fp_header(spectra.grid) * header + fp_rows(
+        spectra.times[start:stop], spectra.absorbance[start:stop]
+    )
+
+
+@settings(max_examples=20)
+@given(st.lists(st.floats(0, 1), max_size=6))
+def test_a_file_growing_by_any_pieces_gives_each_row_once(spectra, shares):
+    text = fp(spectra, 0, 5)
+    cuts = [0, *sorted(round(share * len(text)) for share in shares), len(text)]
+    with tempfile.TemporaryDirectory() as name:
+        for start, stop in pairwise(cuts):
+            append(Path(name, "a.fp"), text[start:stop])
+            frames = look(Path(name))
+    assert times(frames) == spectra.times[:5].tolist()
+    values = [np.frombuffer(frame.absorbance, "<f4") for frame in frames]
+    np.testing.assert_allclose(values, spectra.absorbance[:5], atol=1e-4)
+    assert (frames[0].status, frames[0].serial) == ("Ok", "12345678")
+
+
+@pytest.mark.parametrize("rotation", ["renamed", "into a subfolder", "truncated", "replaced"])
+def test_rotation_loses_and_repeats_no_row(tmp_path, spectra, rotation):
+    path = tmp_path / "now.fp"
+    append(path, fp(spectra, 0, 3))
+    look(tmp_path)
+    append(path, fp(spectra, 3, 4, header=False))
+    if rotation in ("truncated", "replaced"):
+        look(tmp_path)
+        path.write_bytes(b"") if rotation == "truncated" else path.unlink()
+    else:
+        os.renames(path, tmp_path / ("now.fp.1" if rotation == "renamed" else "2026/old.fp"))
+    append(path, fp(spectra, 4, 12))
+    assert sorted(times(look(tmp_path))) == spectra.times[:12].tolist()
+
+
+def test_files_are_taken_in_the_order_in_which_they_were_written(tmp_path, spectra):
+    for number, name in enumerate(["91231.fp", "00101.fp"]):
+        append(tmp_path / name, fp(spectra, number, number + 1))
+        os.utime(tmp_path / name, (number, number))
+    assert times(look(tmp_path)) == spectra.times[:2].tolist()
+
+
+def test_a_last_row_without_a_line_end_counts_once_the_file_is_left_alone(tmp_path, spectra):
+    append(tmp_path / "a.fp", fp(spectra, 0, 2).rstrip())
+    assert len(look(tmp_path)) == 1
+    os.utime(tmp_path / "a.fp", (0, 0))
+    look(tmp_path)
+    assert times(look(tmp_path)) == spectra.times[:2].tolist()
+
+
+def test_a_file_that_cannot_be_read_is_named_holds_up_no_other_and_is_read_once_mended(tmp_path, spectra):
+    append(tmp_path / "a.fp", fp(spectra, 0, 2))
+    (tmp_path / os.fsdecode(b"photo\xff.jpg")).write_bytes(b"\xff\xd8\xff\xe0\0\0\x01\x02" * 9)
+    write_spectra(tmp_path / "b.csv", spectra.take(slice(2, 4)))
+    assert times(look(tmp_path, tz=None)) == spectra.times[2:4].tolist()
+    problems = sorted(spool_status(tmp_path / "spool").unread_files)
+    assert "a.fp" in problems[0] and "give folder.tz" in problems[0] and "photo" in problems[1]
+    assert sorted(times(look(tmp_path))) == spectra.times[:4].tolist()
+    assert len(spool_status(tmp_path / "spool").unread_files) == 1
+
+
+def test_the_pattern_ignores_case(tmp_path, spectra):
+    append(tmp_path / "A.FP", fp(spectra, 0, 1))
+    append(tmp_path / "b.txt", fp(spectra, 1, 2))
+    assert times(look(tmp_path, pattern="*.fp")) == spectra.times[:1].tolist()
+
+
+def test_rows_read_on_a_full_disk_are_read_again_after_a_crash(tmp_path, spectra, full_disk):
+    look(tmp_path)
+    append(tmp_path / "a.fp", fp(spectra, 0, 3))
+    with full_disk():
+        assert len(look(tmp_path)) == 3
+    assert spool_status(tmp_path / "spool").waiting == 0
+    assert times(look(tmp_path)) == spectra.times[:3].tolist()
+
+
+@pytest.mark.field
+def test_a_real_probes_folder_gives_the_frames_that_the_file_reader_does(tmp_path, field_data):
+    shutil.copytree(field_data / "reservoir" / "fp", tmp_path / "fp")
+    [whole] = read_spectra(tmp_path / "fp", ReadOptions(tz="UTC"))
+    expected = {(time, row.tobytes()) for time, row in zip(whole.times, whole.absorbance, strict=True)}
+    assert {(frame.time, frame.absorbance) for frame in look(tmp_path)} == expected
