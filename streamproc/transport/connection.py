@@ -51,7 +51,7 @@ class Connection:
         self.ready = False  # connected, and subscribed
         self.problem = "not connected yet"
         self.session_present = False
-        self.links = 0
+        self.links = self._answered_on = 0
         self.unconfirmed = 0  # published, and not yet acknowledged by the broker
         self.refused = 0  # published, and refused (only MQTT 5 tells)
         self._subscriptions, self._dropped = subscriptions, dropped_subscriptions
@@ -142,6 +142,7 @@ class Connection:
         self.ready, self.problem, self._retry_s = True, "", _FIRST_RETRY_S
 
     def _on_connect(self, client: Client, _: Any, flags: ConnectFlags, code: ReasonCode, __: Any) -> None:
+        self._answered_on = self.links
         if code.is_failure:
             self._report(f"it refuses the connection: {code}")
             return
@@ -162,6 +163,8 @@ class Connection:
     def _on_disconnect(self, _: Client, __: Any, ___: DisconnectFlags, code: ReasonCode, ____: Any) -> None:
         if self.ready:
             self._report(f"the connection was lost: {code}")
+        elif self._answered_on != self.links:
+            self._report("it hangs up without an answer; if that port is for TLS, use mqtts://")
 
     def _on_publish(self, _: Client, __: Any, ___: int, code: ReasonCode, ____: Any) -> None:
         self.unconfirmed -= 1

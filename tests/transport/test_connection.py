@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 from paho.mqtt import publish as stock
 from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv5
@@ -72,6 +74,15 @@ def test_messages_of_a_stock_client_arrive_whole(mosquitto, protocol):
         ("a/河", b"\0", False, True),
         ("a/河", b"\0\0", False, True),
     ]
+
+
+def test_a_port_that_hangs_up_is_reported():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connection = Connection(Broker(f"mqtt://127.0.0.1:{server.getsockname()[1]}"))
+        connection.poll(0)
+        server.accept()[0].close()
+        connection.poll(5)
+    assert "mqtts://" in connection.problem
 
 
 def test_a_dropped_filter_leaves_the_session(mosquitto):
