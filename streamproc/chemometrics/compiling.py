@@ -21,7 +21,7 @@ def compile_kernel(function: Callable[..., Any], signature: Any, allocates: bool
 
     One that allocates nothing is spared the counting of references, a quarter of the time to score a frame.
     """
-    options = _OPTIONS | {"_nrt": allocates}
+    options: dict[str, Any] = _OPTIONS | {"_nrt": allocates}
     try:
         kernel = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable
