@@ -56,7 +56,7 @@ def split_blocks(absorbance: Floats, times: Times | None, count: int = BLOCKS) -
     """
     if times is None:
         seen: dict[bytes, int] = {}
-        return np.array([seen.setdefault(row.tobytes(), len(seen)) for row in absorbance]) % count
+        return np.array([seen.setdefault(row.tobytes(), len(seen)) % count for row in absorbance])
     distinct, ranks = np.unique(times, return_inverse=True)
     return np.asarray(ranks * min(count, len(distinct)) // len(distinct))
 
