@@ -6,7 +6,7 @@ from streamproc.domain.records import Decision, DecisionKind, DriftStatus, LabRe
 from streamproc.domain.times import HOUR
 from streamproc.reports.agreement import agreement
 from streamproc.reports.charts import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, Chart, colour_of
-from streamproc.reports.thinning import extremes, thin
+from streamproc.reports.thinning import BUCKETS, thin
 from streamproc.station.evaluation import AnalyteEvaluation
 from streamproc.station.series import Series
 
@@ -67,10 +67,11 @@ def _series(series: Series, unit: str, labs: list[LabRecord], evaluated: Analyte
         shown = np.concatenate([ours.value, paired, evaluated.truth if evaluated else []])
         margin = max(reach, 0.04 * (np.nanmax(shown) - np.nanmin(shown)))
         chart.y_axis["range"] = [np.nanmin(shown) - margin, np.nanmax(shown) + margin]
-    if evaluated:
-        order = np.argsort(evaluated.times, kind="stable")
-        rows = order[extremes(evaluated.times[order], evaluated.truth[order])]
-        chart.points(evaluated.times[rows], evaluated.truth[rows], "true value", INK, size=3.5, opacity=0.7)
+    if evaluated and evaluated.truth.size > BUCKETS:  # so many dots would hide the readings
+        truth = thin(evaluated.times, evaluated.truth)
+        chart.line(truth.times, truth.value, "true value", INK, 0.7)
+    elif evaluated:
+        chart.points(evaluated.times, evaluated.truth, "true value", INK, size=3.5, opacity=0.7)
     for name, colour, symbol, records in (
         ("lab result", ORANGE, "diamond", [r for r in labs if _is_plain(r)]),
         (

@@ -166,7 +166,7 @@ class Chart:
             "plot_bgcolor": "white",
             "margin": {"l": 8, "r": 12, "t": 28, "b": 8},
             "showlegend": any(trace["showlegend"] for trace in self.data),
-            "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "traceorder": "normal"},
+            "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "maxheight": 0.22},
             "hovermode": "closest",
             "hoverlabel": {"bgcolor": "white", "font": {"color": INK}, "namelength": -1, "align": "left"},
             "xaxis": self.x_axis,

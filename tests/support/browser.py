@@ -43,7 +43,7 @@ def watched_page(browser, **options):
         yield page
     finally:
         context.close()
-    assert not faults
+    assert not faults, faults
 
 
 def open_report(page, path):
