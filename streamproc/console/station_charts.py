@@ -41,7 +41,7 @@ _MARKS: tuple[tuple[str, str, str, tuple[str, ...]], ...] = (
     ("New model", _PURPLE, "diamond", _MODEL_CHANGES),
 )
 # A second y axis, from 0 to 1, carries the marks along the chart's top and bottom.
-_EDGE = {"yaxis": "y2", "cliponaxis": False, "hoverinfo": "x+text"}
+_EDGE: dict[str, Any] = {"yaxis": "y2", "cliponaxis": False, "hoverinfo": "x+text"}
 
 
 def _over_time(unit: str, period: Period) -> Chart:
@@ -170,5 +170,5 @@ def residuals(labs: Sequence[LabRecord], unit: str, period: Period) -> Figure | 
 def spectrum(spectra: Spectra) -> Figure:
     chart = Chart("Wavelength (nm)", "Abs/m")
     chart.layout["margin"] = _MARGIN
-    fill = {"fill": "tozeroy", "fillcolor": tint(_BLUE, 0.12), "hoverinfo": "x+y"}
+    fill: dict[str, Any] = {"fill": "tozeroy", "fillcolor": tint(_BLUE, 0.12), "hoverinfo": "x+y"}
     return chart.line(spectra.grid.wavelengths, spectra.absorbance[0], "", _BLUE, **fill).figure()

@@ -4,6 +4,7 @@ import time
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -67,7 +68,7 @@ def station_page(request: Request) -> Response:
 
 def _content(
     ledger: StoreLedger, config: Config, station: StationOverview, query: Mapping[str, str]
-) -> dict[str, object]:
+) -> dict[str, Any]:
     store, settings = ledger.store, config.station(station.name).settings
     asked = (one for one in station.analytes if one.analyte == query.get("analyte"))
     chosen = next(asked, None) or leading_analyte(station)
@@ -84,7 +85,7 @@ def _content(
     unit = unit or (labs[-1].result.unit if labs else "")
     course = read_course(store, ledger.id, analyte, start, end)
     limits = [limit for limit in settings.limits if limit.analyte == analyte]
-    marks = [
+    marks: list[Event | Decision] = [
         *ledger.records(Event, start, end, _MOST_RECORDS),
         *(one for one in decisions if start <= one.time <= end),
     ]

@@ -1,12 +1,14 @@
 """What every page shows around its own content: the troubles of the service itself."""
 
+from typing import Any
+
 from streamproc.console.monitoring import failures
 from streamproc.service.overview import service_alarms
 from streamproc.service.service import Service
 from streamproc.service.store.database import Store
 
 
-def surroundings(service: Service, store: Store) -> dict[str, object]:
+def surroundings(service: Service, store: Store) -> dict[str, Any]:
     vitals = service.vitals()
     troubles = failures(vitals)
     if vitals.broker_problem:

@@ -10,9 +10,11 @@ const drawnFrom = new WeakMap();
 
 // Draws each .chart whose JSON or colours have changed. `show` is told of a zoom.
 export async function drawCharts(show) {
+  if (!window.Plotly) return; // on a slow line it is still loading; its arrival draws them
   const style = getComputedStyle(document.body);
   const [soft, ink, rule, card] = ["soft", "ink", "rule", "card"].map((name) => style.getPropertyValue(`--${name}`).trim());
   for (const chart of document.querySelectorAll(".chart")) {
+    if (!chart.isConnected) continue;
     const source = chart.nextElementSibling.textContent;
     const first = !drawnFrom.has(chart);
     if (drawnFrom.get(chart) === source + ink || chart.matches(":active")) continue; // or a drag would break

@@ -117,13 +117,14 @@ def read_course(store: Store, station: int, analyte: str, start: int, end: int) 
 
 def read_outline(store: Store, station: int, analyte: str, start: int, end: int) -> Dots:
     """Call it inside a transaction."""
-    overtaken = (
-        f"SELECT {_DAY_OF} FROM readings NOT INDEXED WHERE id > ? AND station = ? AND revision = {PUBLISHED}"
-    )
+    cursor = store.setting(_CURSOR) or 0
+    # Readings that have yet to mark their day are found by id, or, far behind, among the period's own.
+    by_id = "NOT INDEXED" if store.last_id("readings") - cursor <= 2 * _MOST_NEW else ""
     whole_days = store.sql.execute(
-        "SELECT day, content FROM outlines WHERE station = ? AND day >= ? AND day < ? "
-        f"AND content IS NOT NULL AND day NOT IN ({overtaken}) ORDER BY day",
-        (station, -(-start // DAY), (end + 1) // DAY, store.setting(_CURSOR) or 0, station),
+        "SELECT day, content FROM outlines WHERE station = ?1 AND day >= ?2 AND day < ?3 "
+        f"AND content IS NOT NULL AND day NOT IN (SELECT {_DAY_OF} FROM readings {by_id} WHERE id > ?4 "
+        f"AND station = ?1 AND revision = {PUBLISHED} AND time >= ?2 * {DAY} AND time < ?3 * {DAY}) ORDER BY day",
+        (station, -(-start // DAY), (end + 1) // DAY, cursor),
     ).fetchall()
     parts = []
 

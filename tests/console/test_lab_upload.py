@@ -1,0 +1,56 @@
+import pytest
+
+from streamproc.domain.records import LabRecord
+from tests.support.console import serving
+from tests.support.service import write_config
+
+SHEET = """Site,Sampled,COD (mg/L)
+UP,2024-05-01 10:00,11
+down,2024-05-01 11:00,12
+Mill Lane,2024-05-01 12:00,13
+"""
+
+
+@pytest.fixture(scope="module")
+def stations(tmp_path_factory):
+    sections = "[stations.up]\n[stations.down]\n[stations.mill]"
+    with serving(write_config(tmp_path_factory.mktemp("sheets"), extra=sections)) as console:
+        yield console
+
+
+def upload(console, sheet, page="", **fields):
+    return console.http.post(
+        f"{page}/sheets", files={"file": ("lab.csv", sheet)}, data={"tz": "UTC"} | fields
+    )
+
+
+def test_a_sheet_of_several_stations_goes_to_each_and_again_only_corrects(stations):
+    def values(station):
+        return [record.result.value for record in stations.records(LabRecord, station)]
+
+    assert "Mill Lane" in upload(stations, SHEET).text
+    assert "2 new" in upload(stations, SHEET, step="import").text
+    assert (values("up"), values("down"), values("mill")) == ([11], [12], [])
+
+    preview = upload(stations, SHEET.replace(",12\n", ",21\n")).text
+    assert "1 corrected, 1 unchanged" in preview
+    assert "was 12" in preview
+
+    upload(stations, SHEET, "/stations/mill", site="mill lane", step="import")
+    assert (values("up"), values("down"), values("mill")) == ([11], [12], [13])
+
+
+@pytest.mark.parametrize(
+    ("sheet", "page", "words"),
+    [
+        ("Sampled,COD (mg/L)\n2024-05-01 10:00,11\n", "", "names no station"),
+        ("Site,Sampled,COD (mg/L)\nFar,2024-05-01 10:00,11\n", "/stations/up", "name in the sheet"),
+        ("Sampled,COD (mg/L)\n05/01/2024 10:00,11\n", "/stations/up", "“Date order”"),
+        ("Sample,COD (mg/L)\nA,11\nB,12\n", "/stations/up", "no sampling time"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0", "/stations/up", "lab.csv"),
+        (b"", "/stations/up", "lab.csv"),
+    ],
+)
+def test_a_sheet_that_cannot_be_placed_says_what_to_do(stations, sheet, page, words):
+    answer = upload(stations, sheet, page)
+    assert (answer.status_code, words in answer.text) == (400, True), answer.text
