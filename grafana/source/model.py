@@ -20,6 +20,7 @@ _RESIDUALS = f'FROM "residual" WHERE {_OWN} AND "valid" = 1 AND $timeFilter'
 _NONE = {"noValue": "–"}
 _LINE = {"thresholdsStyle": {"mode": "dashed"}}
 
+# Medians, since one mistyped lab value would swamp a mean.
 _FIGURES = [
     stat(
         "Drifting",
@@ -29,15 +30,15 @@ _FIGURES = [
     ),
     stat("Lab results compared", "In the period.", f'SELECT count("value") {_RESIDUALS}', noValue="0"),
     stat(
-        "Mean absolute error",
+        "Median absolute error",
         "Of the readings as they were published, before the model had seen the lab result.",
-        f'SELECT mean("size") FROM (SELECT abs("value") AS "size" {_RESIDUALS})',
+        f'SELECT median("size") FROM (SELECT abs("value") AS "size" {_RESIDUALS})',
         **_NONE,
     ),
     stat(
         "Bias",
-        "Lab less reading: above zero, the probe reads low.",
-        f'SELECT mean("value") {_RESIDUALS}',
+        "The median of lab less reading: above zero, the probe reads low.",
+        f'SELECT median("value") {_RESIDUALS}',
         **_NONE,
     ),
     stat(

@@ -115,7 +115,7 @@ _SPECTRUM = curve(
     (12, 9),
     f'SELECT "wavelength", "absorbance" FROM "spectrum" WHERE {STATION} AND $timeFilter '
     f"ORDER BY time DESC LIMIT {SPECTRUM_POINTS}",
-    look("wavelength", unit="suffix: nm"),
+    look("wavelength", unit="suffix:nm"),
     look("absorbance", color=colour("green"), custom={"axisLabel": "Abs/m"}),
 )
 _FOULING = chart(

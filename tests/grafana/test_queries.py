@@ -1,0 +1,378 @@
+"""Every query of the committed files, on a real InfluxDB, against what the store and the simulator hold."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+from pytest import approx
+
+from streamproc.domain import times
+from streamproc.domain.events import Event
+from streamproc.domain.records import (
+    DecisionKind,
+    ProbeHealth,
+)
+from tests.support.dashboard_truth import Truth
+
+FOLDER = Path(__file__).parents[2] / "grafana"
+CHECKS = {}
+
+
+def checks(dashboard, *names):
+    """Registers what a panel, variable or annotation must show. It is given a list of rows for each query."""
+
+    def register(check):
+        CHECKS.update({(dashboard, name): check for name in names})
+        return check
+
+    return register
+
+
+def pick(rows, *names):
+    return [tuple(row[name] for name in names) if names[1:] else row[names[0]] for row in rows]
+
+
+def only(rows):
+    """The number that a stat panel shows."""
+    (row,) = rows
+    (value,) = (value for name, value in row.items() if name != "time")
+    return value
+
+
+def same(shown, expected):
+    assert expected
+    assert sorted(shown) == sorted(expected)
+
+
+@checks("fleet", "variable analyte")
+@checks("station", "variable analyte")
+@checks("model", "variable analyte")
+def _(truth, _, rows):
+    same(pick(rows, "value"), truth.river.site.analytes)
+
+
+@checks("station", "variable station")
+@checks("model", "variable station")
+def _(truth, _, rows):
+    same(pick(rows, "value"), [*truth.filled.rivers, "spare"])
+
+
+@checks("fleet", "stat Stations")
+def _(truth, _, rows):
+    assert only(rows) == len(truth.filled.rivers) + 1
+
+
+@checks("fleet", "stat River", "stat Probe", "stat Model")
+def _(truth, title, rows):
+    findings = [(one.verdict, *one.also) for one in truth.stations.values()]
+    assert only(rows) == sum(
+        any(f.cause == title.lower() and f.urgency >= 2 for f in own) for own in findings
+    )
+    assert only(rows) > 0 or title == "Model"
+
+
+@checks("fleet", "table Stations")
+def _(truth, _, states, latest):
+    verdicts = [
+        (name, one.verdict.urgency, one.verdict.cause, len(one.alarms))
+        for name, one in truth.stations.items()
+    ]
+    same(pick(states, "station", "urgency", "cause", "alarms"), verdicts)
+    assert ("spare", "Silent", "probe", None) in pick(states, "station", "headline", "cause", "data_age")
+    for name, river in truth.filled.rivers.items():
+        ((time, age),) = pick([row for row in states if row["station"] == name], "time", "data_age")
+        assert time - age * times.SECOND == approx(river.times[-1], abs=10)
+        expected = (name, truth.readings(name)[-1][1], "mg/L", "above class I")
+        assert expected in pick(latest, "station", "value", "unit", "class")
+
+
+@checks("fleet", "timeseries $analyte")
+def _(truth, _, rows):
+    expected = [(name, one[1]) for name in truth.filled.rivers for one in truth.shown(name)]
+    same(pick([row for row in rows if row["max"] is not None], "station", "max"), expected)
+
+
+@checks("fleet", "table Alarms raised")
+def _(truth, _, rows):
+    raised = [(name, one.text) for name, one in truth.alarms() if one.active and name != "@service"]
+    same(pick(rows, "station", "text"), raised)
+
+
+@checks("station", "table State")
+def _(truth, _, rows):
+    verdict = truth.weir.verdict
+    assert pick(rows, "urgency", "headline", "detail") == [(3, verdict.headline, verdict.detail)]
+
+
+@checks("station", "table Latest readings")
+def _(truth, _, rows):
+    latest = [(name, one.value, one.lower, one.upper, one.flag) for name, one in truth.weir.readings.items()]
+    same(pick(rows, "analyte", "value", "lower", "upper", "flag"), latest)
+
+
+@checks("station", "timeseries $analyte")
+def _(truth, _, trend, lab, queried, censored, limits):
+    drawn = [row for row in trend if row["reading"] is not None]
+    same(pick(drawn, "reading", "lower", "upper"), [one[1:4] for one in truth.shown()])
+    extra = {name: (result.time, result.value) for name, result in truth.filled.extra.items()}
+    arrived = [(one.time, one.value) for one in truth.river.labs if one.analyte == "cod"]
+    measured = pick(lab + queried, "time", "value")
+    assert set(measured) <= {
+        *arrived,
+        extra["corrected"],
+        extra["queried"],
+    }  # not as first entered, nor withdrawn
+    same(measured, [(one.time, one.result.value) for one in truth.labs if not one.result.censored])
+    assert extra["corrected"] in measured
+    assert extra["queried"] in pick(queried, "time", "value")
+    assert pick(censored, "time", "value") == [extra["censored"]]
+    same(pick(limits, "class", "last"), [("class I", 1), ("class V", 900)])
+
+
+@checks("station", "state-timeline Flags")
+def _(truth, _, rows):
+    same(pick(rows, "analyte", "max"), [("cod", one[4]) for one in truth.readings()])
+
+
+@checks("station", "trend Latest spectrum")
+def _(truth, _, rows):
+    spectra = truth.river.spectra
+    assert pick(rows, "wavelength") == list(range(200, 751, 5))
+    sent = spectra.absorbance[-1, ::2]
+    assert np.array(pick(rows, "absorbance"), float) == approx(sent, rel=1e-3, abs=1e-3, nan_ok=True)
+
+
+@checks("station", "timeseries Fouling")
+def _(truth, _, rows):
+    health = [
+        (one.time, one.fouling, one.uv_fouling, one.cleaning_step) for one in truth.records(ProbeHealth)
+    ]
+    same(pick(rows, "time", "at 650 nm", "at 254 nm", "cleaned off, 650 nm"), health)
+    assert max(step or 0 for *_, step in health) > 0
+
+
+@checks("station", "table Flagged readings")
+def _(truth, _, rows):
+    flagged = [(one[0], *one[4:]) for one in truth.readings() if one[4] > 1]
+    same(pick(rows, "time", "flag", "reason"), flagged[-200:])
+
+
+@checks("station", "table Alarms")
+def _(truth, _, rows):
+    own = [(one.time, one.active, one.text) for name, one in truth.alarms() if name == "weir"]
+    same(pick(rows, "time", "active", "text"), own)
+
+
+@checks("station", "annotation Cleanings and visits")
+@checks("model", "annotation Cleanings and visits")
+def _(truth, _, rows):
+    same(pick(rows, "kind", "text"), [(one.kind, one.text) for one in truth.records(Event)])
+    assert (truth.river.events[0].time, truth.river.events[0].kind) in pick(rows, "time", "kind")
+    assert pick(rows, "kind").count("note") == 2
+
+
+@checks("station", "annotation Model changes")
+@checks("model", "annotation Model changes")
+def _(truth, _, rows):
+    changes = [one for one in truth.decisions if one.model and one.kind != "refitted"]
+    assert pick(rows, "evidence") == [one.evidence for one in changes] != []
+    assert pick(rows, "time") == approx([one.time for one in changes], rel=0, abs=1000)
+
+
+@checks(
+    "model",
+    "stat Drifting",
+    "stat Lab results compared",
+    "stat Median absolute error",
+    "stat Bias",
+    "stat Inside the interval",
+)
+def _(truth, title, rows):
+    residuals = np.array([one.residual for one in truth.compared])
+    expected = {
+        "Drifting": truth.weir.analytes[0].drifting,
+        "Lab results compared": len(residuals),
+        "Median absolute error": np.median(np.abs(residuals)),
+        "Bias": np.median(residuals),
+        "Inside the interval": np.mean(
+            [one.lower <= one.result.value <= one.upper for one in truth.compared]
+        ),
+    }
+    assert only(rows) == approx(float(expected[title]))
+
+
+@checks("model", "stat Re-tunes")
+def _(truth, title, rows):
+    assert sum(pick(rows, "count")) == sum(one.kind is DecisionKind.RETUNED for one in truth.decisions)
+    # So short a run may have no re-tune, so the same query is also asked for a kind that it must have.
+    panels = json.loads((FOLDER / "dashboards/model.json").read_text())["panels"]
+    (query,) = (panel["targets"][0]["query"] for panel in panels if panel["title"] == title)
+    query = query.replace(f"'{DecisionKind.RETUNED}'", f"'{DecisionKind.CALIBRATED}'")
+    assert only(run(truth.filled.influxdb, query, 60 * times.DAY, "1h")) == 1
+
+
+@checks("model", "timeseries Residuals")
+def _(truth, _, rows):
+    same(pick(rows, "time", "residual"), [(one.time, one.residual) for one in truth.compared])
+    assert truth.filled.extra["withdrawn"].time not in pick(rows, "time")
+
+
+@checks("model", "timeseries Lab and reading")
+def _(truth, _, rows):
+    expected = [(one.result.value, one.reading) for one in truth.compared]
+    assert np.array(pick(rows, "lab", "reading")) == approx(np.array(expected))
+
+
+@checks("model", "timeseries Drift statistic")
+def _(truth, _, rows):
+    same(
+        pick(rows, "time", "statistic", "threshold"),
+        [(one.time, one.statistic, one.threshold) for one in truth.drift],
+    )
+
+
+@checks("model", "timeseries Coverage")
+def _(truth, _, rows):
+    same(
+        pick(rows, "time", "coverage"),
+        [(one.time, one.coverage) for one in truth.drift if one.coverage is not None],
+    )
+
+
+@checks("model", "table Model in use")
+def _(truth, _, rows):
+    assert pick(rows, "model", "pinned", "needed") == [(truth.weir.analytes[0].model, 0, 0)]
+
+
+@checks("model", "table Re-tunes and other decisions")
+def _(truth, _, rows):
+    same(
+        pick(rows, "kind", "evidence"),
+        [(one.kind, one.evidence) for one in truth.decisions if one.kind != "refitted"],
+    )
+
+
+@checks("model", "table Lab results")
+def _(truth, _, rows):
+    expected = [(one.result.sample, one.result.value, one.state, one.note) for one in truth.labs]
+    same(
+        [(sample or "", *rest) for sample, *rest in pick(rows, "sample", "value", "state", "note")], expected
+    )
+
+
+@checks("service", "stat Service", "stat Frames stored", "stat Quarantined", "stat Broker sessions lost")
+def _(truth, title, rows):
+    frames = sum(len(river.times) for river in truth.filled.rivers.values())
+    assert (
+        only(rows)
+        == {"Service": 0, "Frames stored": frames, "Quarantined": 1, "Broker sessions lost": 0}[title]
+    )
+
+
+@checks("service", "stat Up for")
+def _(truth, _, rows):
+    (first,) = truth.filled.influxdb.query('SELECT first("uptime") FROM "service"')
+    assert only(rows) - first["first"] == approx((rows[0]["time"] - first["time"]) / times.SECOND)
+
+
+@checks("service", "stat Disk free", "timeseries Room")
+def _(truth, _, rows):
+    assert only(rows[-1:]) == approx(shutil.disk_usage(truth.filled.config.state_dir).free, rel=0.5)
+
+
+@checks("service", "timeseries Intake")
+def _(truth, _, rows):
+    reports = truth.filled.influxdb.query('SELECT "frames", "quarantined" FROM "service"')
+    minutes = np.diff([row["time"] // times.SECOND for row in reports]) / 60
+    for name in ("frames", "quarantined"):
+        assert np.dot(pick(rows, name), minutes) == approx(reports[-1][name] - reports[0][name])
+    assert max(pick(rows, "frames")) > 0
+
+
+@checks("service", "timeseries Waiting")
+def _(truth, _, rows):
+    assert pick(rows, "frames for InfluxDB", "fits")[-1] == (0, 0)
+
+
+@checks("service", "timeseries Store")
+def _(truth, _, rows):
+    assert (
+        0 < rows[-1]["store"] <= sum(path.stat().st_size for path in truth.filled.config.state_dir.iterdir())
+    )
+
+
+@checks("service", "table Problems")
+def _(truth, _, rows):
+    assert rows[0]["problem"]
+
+
+@checks("service", "table The service's alarms")
+def _(truth, _, rows):
+    assert pick(rows, "kind") == ["disk_low"]
+
+
+def queries_of(dashboard):
+    for one in dashboard["templating"]["list"]:
+        yield "variable", one["name"], [one["query"]]
+    for one in dashboard["annotations"]["list"]:
+        yield "annotation", one["name"], [one["target"]["query"]]
+    for one in dashboard["panels"]:
+        yield one["type"], one["title"], [target["query"] for target in one["targets"]]
+
+
+def run(influxdb, query, span, step):
+    """With Grafana's macros filled in as its InfluxDB data source does."""
+    now = times.now() // 1000
+    macros = {
+        "$timeFilter": f"time >= {now - span // 1000}ms and time <= {now}ms",
+        "$__interval": step,
+        "${station:regex}": "weir",
+        "${analyte:regex}": "cod",
+    }
+    return influxdb.query(re.sub("|".join(map(re.escape, macros)), lambda found: macros[found[0]], query))
+
+
+def firing(influxdb, rule):
+    """The station of each alert that a rule raises; None stands for the service."""
+    source, reduction, threshold = (step["model"] for step in rule["data"])
+    assert (reduction["reducer"], reduction["expression"], threshold["expression"]) == ("last", "A", "B")
+    evaluator = threshold["conditions"][0]["evaluator"]
+    rows = run(influxdb, source["query"], rule["data"][0]["relativeTimeRange"]["from"] * times.SECOND, "1s")
+    assert rows
+    sign = {"gt": 1, "lt": -1}[evaluator["type"]]
+    values = {row.pop("station", None): only([row]) for row in rows}
+    return {station for station, value in values.items() if sign * (value - evaluator["params"][0]) > 0}
+
+
+def test_every_query_shows_what_the_service_knows(filled, subtests):
+    """One test, so that parallel workers do not each fill an InfluxDB."""
+    truth, unused = Truth(filled), set(CHECKS)
+    for path in sorted(FOLDER.glob("dashboards/*.json")):
+        span, step = (times.HOUR, "1s") if path.stem == "service" else (60 * times.DAY, "1h")
+        for kind, title, queries in queries_of(json.loads(path.read_text())):
+            with subtests.test(f"{path.stem}: {kind} {title}"):
+                unused.discard(key := (path.stem, f"{kind} {title}"))
+                CHECKS[key](truth, title, *(run(filled.influxdb, query, span, step) for query in queries))
+    assert not unused
+
+    groups = json.loads((FOLDER / "provisioning/alerting/streamproc.json").read_text())["groups"]
+    raised = {
+        rule["uid"].partition("-")[2]: firing(filled.influxdb, rule)
+        for one in groups
+        for rule in one["rules"]
+    }
+    assert {name for name, alerts in raised.items() if None in alerts} == {
+        "unhealthy",
+        "disk_low",
+        "quarantine",
+    }
+    assert (raised["station_silent"], raised["limit_exceeded"]) == ({"spare"}, set(filled.rivers))
+    active = {(alarm.kind, name) for name, one in truth.stations.items() for alarm in one.alarms}
+    for rule in groups[0]["rules"]:
+        kind = rule["uid"].partition("-")[2]
+        assert raised[kind] == {name for other, name in active if other == kind}
+
+    assert filled.influxdb.query("SELECT * FROM /.*/ WHERE time < '2000-01-01'") == []
+    assert filled.store.counters()["quarantined"] == 1  # so InfluxDB rejected no line
