@@ -33,10 +33,11 @@ async function drawCharts() {
   document.body.dataset.drawn = "";
 }
 
-matchMedia("print").addEventListener("change", () => {
-  for (const chart of document.querySelectorAll(".chart.js-plotly-plot")) {
-    Plotly.relayout(chart, { width: chart.clientWidth });
-  }
-});
+// Paper has no resize event, so charts are set to a width that fits A4 and Letter, and freed afterwards.
+function setWidth(width) {
+  for (const chart of document.querySelectorAll(".chart.js-plotly-plot")) Plotly.relayout(chart, { width });
+}
+addEventListener("beforeprint", () => setWidth(640));
+addEventListener("afterprint", () => setWidth(null));
 
 drawCharts();
