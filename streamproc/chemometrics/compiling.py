@@ -1,5 +1,6 @@
 """Compiling numba kernels, with a cache on disk that is allowed to be absent or damaged."""
 
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -28,17 +29,29 @@ def compile_kernel(function: Callable[..., Any], signature: Any, allocates: bool
         return numba.njit(signature, **options)(function)
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return kernel
+    # numba neither syncs nor checks its cache, and runs whatever machine code a power cut has left there.
+    folder, pattern = Path(kernel.stats.cache_path), f"*.{function.__name__}-*.nb[ic]"
     try:
+        for path in folder.glob(pattern):
+            if not (_seal(path).exists() and _seal(path).read_bytes() == _digest(path)):
+                path.unlink(missing_ok=True)
         kernel.compile(signature)
-    except Exception:  # numba never syncs its cache, and unpickling a torn file can raise anything
-        try:
-            for stale in Path(kernel.stats.cache_path).glob(f"*.{function.__name__}-*.nb[ic]"):
-                stale.unlink(missing_ok=True)
-            kernel = numba.njit(signature, cache=True, **options)(function)
-        except OSError:  # a full disk must not stop scoring
+        if kernel.stats.cache_misses:
+            for path in folder.glob(pattern):
+                _seal(path).write_bytes(_digest(path))
+    except OSError:  # a full disk must not stop scoring
+        if not kernel.signatures:
             kernel = numba.njit(signature, **options)(function)
     kernel.disable_compile()
     return kernel
+
+
+def _seal(path: Path) -> Path:
+    return path.with_name(f"{path.name}.sha256")
+
+
+def _digest(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).digest()
 
 
 def reads(dtype: Any, dimensions: int) -> Any:
