@@ -19,7 +19,7 @@ from streamproc.service.announcer import Announcer
 from streamproc.service.commands import Command
 from streamproc.service.config import Config
 from streamproc.service.control import ControlServer, Vitals
-from streamproc.service.feed import Feed
+from streamproc.service.feed import Feed, Undeliverable
 from streamproc.service.fit_pool import FitPool
 from streamproc.service.fleet import Fleet
 from streamproc.service.influx_feed import InfluxFeed
@@ -249,7 +249,10 @@ class Service:
             for line, reason in rejected:
                 quarantine.hold(self._store, times.now(), quarantine.REJECTED_TOPIC, reason, line.encode())
 
-        self._mailbox.post(hold)
+        try:  # waited for, or the feed's cursor could pass a line that is nowhere accounted for
+            self._mailbox.post(hold).result(_STALLED_S)
+        except (sqlite3.OperationalError, TimeoutError):
+            raise Undeliverable("it rejects lines, and the quarantine cannot be written") from None
 
     def _note_subscribed(self) -> None:
         def note() -> None:
