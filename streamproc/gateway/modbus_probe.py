@@ -83,7 +83,7 @@ class ModbusProbe:
         absent = None if self._looked is None else now - self._looked
         if was_wrong := latest is not None and latest.redated:
             absent = 0  # believed again only once it agrees with ours
-        moment = date_measurement(stated, now, absent, latest and latest.time, clock_is_set())
+        moment = date_measurement(stated, now, absent, latest.time if latest else None, clock_is_set())
         redated = stated is not None and moment != stated
         if redated and not was_wrong:
             log.warning("the probe's clock is wrong, so frames are dated by the gateway's: set it to UTC")
@@ -104,8 +104,8 @@ class ModbusProbe:
         reply = read(first, count=count, device_id=self._settings.device_id)
         if reply.isError() or len(reply.registers) != count:
             raise OSError(
-                f"it does not give {self._map.table} registers {first} to {first + count - 1} "
-                f"(Modbus exception {reply.exception_code}); check device_id and modbus.registers"
+                f"it does not give {self._map.table} registers {first} to {first + count - 1}: "
+                "check device_id and modbus.registers"
             )
         return struct.pack(f">{count}H", *reply.registers)
 

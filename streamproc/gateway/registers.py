@@ -90,7 +90,7 @@ class RegisterMap(Section):
         """As float32 in Abs/m."""
         factor = self.scale * (1.0 if self.path_mm is None else per_metre_factor(self.path_mm))
         with np.errstate(all="ignore"):  # registers may hold any bits
-            return (self._numbers(content, self.type).astype(float) * factor).astype("<f4").tobytes()
+            return bytes((self._numbers(content, self.type).astype(float) * factor).astype("<f4").data)
 
     def time(self, stamp: bytes) -> int | None:
         """When the probe says that it measured, if it has a clock."""

@@ -96,6 +96,10 @@ class WatchedFolder:
                 ended = bookmark == known.bookmark or bookmark.offset >= seen[0]
                 if ended and known.finished and bookmark.offset < seen[0]:
                     frames += self._new_frames(path, bookmark, finished=True)[0]
+                if (
+                    path.stat().st_ino != known.inode
+                ):  # what was read may be part of one file, part of the next
+                    return
                 known = replace(known, bookmark=bookmark, seen=seen if ended else None, problem="")
             except FileNotFoundError:  # rotated just now: the next look finds it under its new name
                 return

@@ -134,9 +134,11 @@ def test_a_register_map_of_ones_own_needs_no_stamp(probe, address, spool, keys, 
 
 
 def test_a_wrong_map_is_named(address, spool):
-    with polling(spool, address=address, registers={"stamp": 5000}) as poll:
-        with pytest.raises(OSError, match="input registers 5000 to 5005"):
-            poll()
+    with (
+        polling(spool, address=address, registers={"stamp": 5000}) as poll,
+        pytest.raises(OSError, match="input registers 5000 to 5005"),
+    ):
+        poll()
 
 
 def test_a_probe_that_comes_back_is_read_again(probe, spool, spectra):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from streamproc.formats.reading_options import ReadOptions
 from streamproc.formats.spectra_files import read_spectra
 from streamproc.formats.table_writers import write_spectra
+from streamproc.formats.tables import TextTable
 from streamproc.gateway.config import FolderSection
 from streamproc.gateway.spool import Spool
 from streamproc.gateway.upkeep import spool_status
@@ -115,3 +116,21 @@ def test_a_real_probes_folder_gives_the_frames_that_the_file_reader_does(tmp_pat
     [whole] = read_spectra(tmp_path / "fp", ReadOptions(tz="UTC"))
     expected = {(time, row.tobytes()) for time, row in zip(whole.times, whole.absorbance, strict=True)}
     assert {(frame.time, frame.absorbance) for frame in look(tmp_path)} == expected
+
+
+def test_a_file_rotated_while_it_is_being_read_loses_no_row(tmp_path, spectra, monkeypatch):
+    path, blocks = tmp_path / "now.fp", TextTable.blocks
+    append(path, fp(spectra, 0, 2))
+    look(tmp_path)
+    append(path, fp(spectra, 2, 3, header=False))
+
+    def rotate_first(table, after=0, start=None, **more):
+        if start:
+            monkeypatch.undo()
+            path.rename(tmp_path / "old.fp")
+            append(path, fp(spectra, 3, 9))
+        return blocks(table, after, start, **more)
+
+    monkeypatch.setattr(TextTable, "blocks", rotate_first)
+    look(tmp_path)
+    assert sorted(times(look(tmp_path))) == spectra.times[:9].tolist()
