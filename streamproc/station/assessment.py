@@ -1,7 +1,8 @@
 """Judging an analyte's model after each change to its lab results, from the stored residuals alone."""
 
 from dataclasses import replace
-from statistics import median
+from itertools import takewhile
+from statistics import fmean, median
 
 from streamproc.domain.records import AlarmKind, DecisionKind, DriftStatus, LabRecord, LabState
 from streamproc.domain.times import format_time
@@ -12,6 +13,7 @@ from streamproc.station.state import Track
 
 _RECORDS = 64  # over a year of weekly results; no detector remembers as much
 _STRETCHES_KEPT = 48
+_SHOWN = 5  # residuals in a decision's evidence
 _CALM_LEVEL = 0.5  # of the threshold
 _PROOF = 3  # results that it takes to believe that all is well again
 
@@ -104,10 +106,13 @@ def _on_drift(book: Logbook, analyte: str, track: Track, evidence: str, fouling:
 
 
 def _evidence(verdict: Verdict, records: list[LabRecord], values: list[float]) -> str:
-    last = [record for group in residuals.occasions(records)[-len(values[-5:]) :] for record in group]
-    gap = median(record.residual or 0.0 for record in last)
-    spreads = ", ".join(f"{value:+.1f}" for value in values[-5:])
+    """Shows the latest run of residuals on one side, or the last few if they straddle zero."""
+    run = len(list(takewhile(lambda value: value * values[-1] > 0, reversed(values))))
+    shown = values[-(min(run, _SHOWN) if run > 1 else _SHOWN) :]
+    last = [record for group in residuals.occasions(records)[-len(shown) :] for record in group]
+    gap = fmean(record.residual or 0.0 for record in last)
+    spreads = ", ".join(f"{value:+.1f}" for value in shown)
     return (
         f"{verdict.finding}: the last {len(last)} lab results differ from their readings by {gap:+.3g} "
-        f"{last[-1].result.unit} (median), or {spreads} standard deviations"
+        f"{last[-1].result.unit} on average ({spreads} standard deviations)"
     )
