@@ -23,7 +23,7 @@ _templates.filters |= {
     "sentence": wording.sentence,
     "form_terms": wording.in_form_terms,
     "minute": wording.minute,
-    "age": wording.age,
+    "freshness": wording.freshness,
     "signed": wording.signed,
     "lab_value": wording.lab_value,
 }

@@ -72,6 +72,8 @@ def trend(
     value = np.where(failed, np.nan, dots["value"])
     line = thin(dots["time"], value, dots["lower"], dots["upper"], _BUCKETS)
     chart.trend(line, "Reading", _BLUE, band="90% interval")
+    if "fill" in (band := chart.data[0]):
+        band["fillcolor"] = tint(_BLUE, 0.24)  # strong enough for a dark page
     _add_labs(chart, labs, [lab.result.value for lab in labs])
     _add_flags(chart, course.dots, period)
     _add_marks(chart, marks)
@@ -84,6 +86,8 @@ def _scale(chart: Chart, values: Floats, lower: Floats, upper: Floats, limits: S
     values = values[np.isfinite(values)]
     if not values.size:
         return
+    if np.median(values) > 0:  # a concentration below zero is flagged, and may run off the chart
+        values = np.maximum(values, 0)
     low, high = float(values.min()), float(values.max())
     reach = max(high - low, 0.2 * abs(high)) or 1.0
     bottom = max(np.min(lower, initial=low, where=np.isfinite(lower)), low - 0.3 * reach, min(low, 0))

@@ -3,7 +3,6 @@
 import time
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -11,15 +10,16 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from streamproc.console import station_charts
+from streamproc.console.aspects import aspects
 from streamproc.console.fleet_page import leading_analyte
 from streamproc.console.rendering import render
 from streamproc.console.surroundings import surroundings
 from streamproc.domain.events import Event
-from streamproc.domain.flags import Flag, explain
+from streamproc.domain.flags import explain
 from streamproc.domain.records import Decision, DecisionKind, DriftStatus, LabRecord
 from streamproc.domain.times import DAY, HOUR, MINUTE, SECOND, now
 from streamproc.service.config import Config
-from streamproc.service.overview import Cause, Finding, StationOverview, Urgency, station_overview
+from streamproc.service.overview import StationOverview, station_overview
 from streamproc.service.store.database import StationRow, Store
 from streamproc.service.store.ledger import StoreLedger
 from streamproc.service.store.models import model_versions
@@ -32,15 +32,6 @@ _USUAL_SPAN = "90d"
 _LISTED = 100  # rows of each list; the commands print them all
 _MOST_RECORDS = 3_000
 _LAST_SECOND = 7_258_118_400  # of the year 2199
-
-
-@dataclass(frozen=True, slots=True)
-class Aspect:
-    """The river, the probe or the model."""
-
-    finding: Finding
-    others: list[Finding]
-    known: bool
 
 
 def find_station(store: Store, name: str) -> StationRow:
@@ -98,7 +89,7 @@ def _content(
     routine = query.get("refits") == "all"
     return {
         "station": station,
-        "aspects": _aspects(station),
+        "aspects": aspects(station),
         "chosen": chosen,
         "unit": unit,
         "min_samples": settings.min_samples,
@@ -145,36 +136,3 @@ def _story(decisions: list[Decision], routine: bool) -> list[Decision]:
     last_refit = next((one for one in newest if one.kind is DecisionKind.REFITTED), None)
     told = [one for one in newest if routine or one.kind is not DecisionKind.REFITTED or one is last_refit]
     return told[:_LISTED]
-
-
-def _aspects(station: StationOverview) -> dict[Cause, Aspect]:
-    findings = [station.verdict, *station.also]
-    blind = any(one.cause is Cause.PROBE and one.urgency is Urgency.ALARM for one in findings)
-    readings = [reading for reading in station.readings.values() if reading.flag is not Flag.FAIL]
-    if blind or not readings:
-        river = "Not known", "there is no reading to trust"
-    elif any(reading.limits_exceeded for reading in readings):
-        river = "No alarm", "the last reading is above a limit; an alarm takes two in a row"
-    elif any(reading.limit_class for reading in readings):
-        river = "Within its limits", "no alarm"
-    else:
-        river = "Nothing unusual", "no limits are set"
-    calm = {
-        Cause.RIVER: river,
-        Cause.PROBE: ("Working", "no fault, and no call to clean it"),
-        Cause.MODEL: ("No drift", "nothing in the lab results speaks against it")
-        if station.analytes
-        else ("None yet", "it needs frames and lab results"),
-    }
-    known = {
-        Cause.RIVER: bool(readings) and not blind,
-        Cause.PROBE: True,
-        Cause.MODEL: bool(station.analytes),
-    }
-    aspects = {}
-    for cause, words in calm.items():
-        first, *others = [one for one in findings if one.cause is cause] or [
-            Finding(cause, Urgency.CALM, *words)
-        ]
-        aspects[cause] = Aspect(first, others, first.urgency > Urgency.CALM or known[cause])
-    return aspects

@@ -7,6 +7,7 @@ from streamproc.domain.events import EventKind
 from streamproc.domain.labs import LabResult
 from streamproc.domain.numbers import format_number
 from streamproc.domain.records import DecisionKind
+from streamproc.service.overview import StationOverview
 
 _ANALYTES = {
     "cod_mn": "COD (Mn)",
@@ -77,14 +78,20 @@ def minute(moment: int) -> str:
     return times.to_datetime(moment).strftime("%Y-%m-%d %H:%M")
 
 
-def age(moment: int | None) -> str:
-    if moment is None:
-        return "never"
+def _age(moment: int) -> str:
     past = times.now() - moment
     for name, unit, least in (("d", times.DAY, 2), ("h", times.HOUR, 2), ("min", times.MINUTE, 1)):
         if past >= least * unit:
             return f"{past // unit:,} {name} ago"
     return "just now"
+
+
+def freshness(station: StationOverview) -> str:
+    """A backlog, a replay or a wrong clock makes frames old on arrival."""
+    if station.heard is None or station.newest is None:
+        return "never heard"
+    behind = station.heard - station.newest > 2 * times.HOUR
+    return f"heard {_age(station.heard)}" + f", measured {_age(station.newest)}" * behind
 
 
 def signed(value: float | None) -> str:

@@ -49,6 +49,8 @@ def test_a_station_with_no_model_shows_how_far_it_has_come(tmp_path):
         console.service.submit(AddLabs({"up": [lab for lab in river().labs if lab.analyte == "cod"][:3]}))
         page = console.http.get("/stations/up").text
         assert "3 of 15 lab results" in page
+        assert "River</span> Not known" in page
+        assert re.search(r"Heard just now, measured [\d,]+ d ago", page)
         assert len(figure(page, "trend").traces["Lab result"]["y"]) == 3
         assert "COD needs 12 more lab results" in console.http.get("/").text
 
