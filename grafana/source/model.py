@@ -17,7 +17,6 @@ from grafana.source.vocabulary import (
 
 _OWN = f"{STATION} AND {ANALYTE}"
 _RESIDUALS = f'FROM "residual" WHERE {_OWN} AND "valid" = 1 AND $timeFilter'
-_NONE = {"noValue": "–"}
 _LINE = {"thresholdsStyle": {"mode": "dashed"}}
 
 # Medians, since one mistyped lab value would swamp a mean.
@@ -33,13 +32,13 @@ _FIGURES = [
         "Median absolute error",
         "Of the readings as they were published, before the model had seen the lab result.",
         f'SELECT median("size") FROM (SELECT abs("value") AS "size" {_RESIDUALS})',
-        **_NONE,
+        noValue="–",
     ),
     stat(
         "Bias",
         "The median of lab less reading: above zero, the probe reads low.",
         f'SELECT median("value") {_RESIDUALS}',
-        **_NONE,
+        noValue="–",
     ),
     stat(
         "Inside the interval",
@@ -48,7 +47,7 @@ _FIGURES = [
         unit="percentunit",
         decimals=0,
         thresholds=steps("orange", (0.75, "green")),
-        **_NONE,
+        noValue="–",
     ),
     stat(
         "Re-tunes",

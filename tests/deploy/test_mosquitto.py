@@ -2,6 +2,9 @@
 
 import os
 import signal
+import socketserver
+import threading
+import uuid
 from contextlib import closing
 from dataclasses import replace
 
@@ -13,6 +16,7 @@ from streamproc.simulation.river import simulate_station
 from streamproc.simulation.scenario import load_scenario
 from streamproc.transport.connection import Connection
 from streamproc.transport.publisher import Publisher
+from tests.support.gateway import GatewayProcess, append, fp_header, fp_rows, write_gateway_config
 from tests.support.servers import wait_for
 from tests.support.service import ServiceProcess, write_config
 
@@ -163,3 +167,38 @@ def test_the_simulator_of_compose_reaches_the_broker(shipped, cli, monkeypatch):
         assert cli(*command).code == 0
         messages = until(service, lambda so_far: len(so_far) >= 3 * 24)
     assert {message.topic for message in messages} == of(load_scenario(str(scenario)).sites, "spectrum")
+
+
+def test_a_gateway_signs_in_with_its_file_and_both_programs_call_the_watchdog(shipped, tmp_path, monkeypatch):
+    secrets, frames = shipped.deployment.secrets, simulate_station(days=0.25).spectra
+    trust = f'ca_file = "{secrets}/ca.crt"'
+    service_config = write_config(
+        tmp_path / "service", shipped, mqtt=f'username = "streamproc.service"\n{trust}'
+    )
+    (tmp_path / "station/probe").mkdir(parents=True)
+    gateway_config = write_gateway_config(tmp_path / "station", shipped.url, mqtt=trust)
+    append(tmp_path / "station/probe/a.fp", fp_header(frames.grid) + fp_rows(frames.times, frames.absorbance))
+    password = {"STREAMPROC_MQTT__PASSWORD": shipped.deployment.password("streamproc.service")}
+    with Systemd() as for_service, Systemd() as for_gateway:
+        service = ServiceProcess(
+            service_config, os.environ | password | {"NOTIFY_SOCKET": for_service.address}
+        )
+        monkeypatch.setenv("NOTIFY_SOCKET", for_gateway.address)
+        for line in (secrets / "clients/up.env").read_text().splitlines():
+            monkeypatch.setenv(*line.split("="))
+        with service, GatewayProcess(gateway_config):
+            service.wait_for_count("frames", len(frames))
+            wait_for(lambda: for_service.heard == for_gateway.heard == {b"READY=1", b"WATCHDOG=1"})
+
+
+class Systemd(socketserver.UnixDatagramServer):
+    """The socket on which a unit of Type=notify reports."""
+
+    def __init__(self):
+        self.address, self.heard = f"@streamproc-test-{uuid.uuid4()}", set()
+        super().__init__("\0" + self.address[1:], lambda request, *_: self.heard.add(request[0]))
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def server_close(self):
+        self.shutdown()
+        super().server_close()
