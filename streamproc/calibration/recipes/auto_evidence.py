@@ -24,7 +24,9 @@ _WINDOWS = (1 / 50, 1 / 16)  # fine and smooth, as shares of the span of wavelen
 _BIAS = 1e4  # a constant kernel term this large leaves the bias free
 _CURVATURE_COST = 4.0  # in log evidence: curvature extrapolates worse and costs more to score
 _OUTLIER = 2.5  # robust standard deviations, beyond which a lab result loses weight
-_STEP_DRIFT = 5.0  # assumed at least, when judging outliers: a lasting step is not a run of blunders
+# Outliers are judged by a more pliable kernel, so that a lasting step or new water is not taken for blunders.
+_LEAST_DRIFT = 5.0
+_MORE_LINEAR = 4.0
 _REWEIGHTINGS = 3
 
 
@@ -128,8 +130,11 @@ class Evidence:
 
     def reweigh(self, candidates: Sequence[Candidate]) -> None:
         """Give a sample that the others contradict just enough noise to stop being an outlier."""
-        tolerant = [replace(each, drift=max(each.drift, _STEP_DRIFT)) for each in candidates]
-        kernel = np.mean([self.kernel(each) for each in tolerant], axis=0)
+        pliable = [
+            replace(each, drift=max(each.drift, _LEAST_DRIFT), linear=_MORE_LINEAR * each.linear)
+            for each in candidates
+        ]
+        kernel = np.mean([self.kernel(each) for each in pliable], axis=0)
         self.noise = self._usual_noise
         for _ in range(_REWEIGHTINGS):
             solution = solve(kernel, self.data.values, 1.0, 1 / self.noise)
