@@ -38,7 +38,12 @@ def pack(model: Model, grid: Grid) -> Packed:
         members = _with_one_linear_row(members)
     restraint = equation.restraint
     axes, growth = (restraint.axes, restraint.growth) if restraint else (np.empty((0, channels)), np.empty(0))
-    rows, shifts = _rows([member for member, _ in members], validity, axes)
+    # A restraint's axes usually begin with those of T², which then need no rows of their own.
+    leading = axes[: len(validity.axes)]
+    shared = leading.shape == validity.axes.shape and np.allclose(leading, validity.axes, rtol=0, atol=1e-9)
+    all_axes = axes if shared else np.vstack([validity.axes, axes])
+    rows, shifts = _rows([member for member, _ in members], validity, all_axes)
+    scatter = len(validity.size.scatter)
     fields = [_fields(member) for member, _ in members]
     parts = _join([part for member, share in members for part in _parts(member, share)])
 
@@ -46,7 +51,8 @@ def pack(model: Model, grid: Grid) -> Packed:
     in_one_run = not shares.any() and np.all(np.diff(left) == 1)
     resampled = 0 if in_one_run else channels
     header: list[Any] = [covered.all(), channels, left[0], resampled, len(rows), len(validity.axes)]
-    header += [len(validity.size.scatter), len(axes), len(members), equation.combine == "median", len(parts)]
+    header += [scatter, scatter + len(all_axes) - len(axes), len(axes)]
+    header += [len(members), equation.combine == "median", len(parts)]
     reasons = [reason | (0 if model.fit_for_use else Reason.NO_SKILL) for reason in _REASONS]
     layout = _join([header, reasons, fields, np.column_stack([left, right])[:resampled]]).astype(np.int64)
     t2_weights = 1 / (validity.variances * validity.t2_limit)
@@ -75,13 +81,10 @@ def _with_one_linear_row(members: list[tuple[Member, float]]) -> list[tuple[Memb
     return [(merged, 1.0), *((member, share) for member, share in members if member.kernel or member.offset)]
 
 
-def _rows(members: list[Member], validity: Validity, restraint_axes: Floats) -> tuple[Floats, Floats]:
+def _rows(members: list[Member], validity: Validity, axes: Floats) -> tuple[Floats, Floats]:
     """All projections in one matrix, and their shifts for a spectrum less the calibration's mean."""
-    rows = np.vstack(
-        [validity.axes, validity.size.scatter, restraint_axes, *(member.rows for member in members)]
-    )
-    own: list[ArrayLike] = [-validity.axes @ validity.mean, np.zeros(len(validity.size.scatter))]
-    own.append(-restraint_axes @ validity.mean)
+    rows = np.vstack([validity.size.scatter, axes, *(member.rows for member in members)])
+    own: list[ArrayLike] = [np.zeros(len(validity.size.scatter)), -axes @ validity.mean]
     for member in members:
         own += [member.intercept, member.kernel.shift if member.kernel else ()]
     shifts = _join(own) + rows @ validity.mean

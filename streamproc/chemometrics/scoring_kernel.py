@@ -14,7 +14,7 @@ import numpy as np
 from streamproc.chemometrics.compiling import compile_kernel, inlined, reads
 
 ROW_GROUP = 4  # rows are projected this many at a time, and padded to a multiple
-MODEL_FIELDS, MEMBER_FIELDS, LIMIT_FIELDS = 11, 4, 15
+MODEL_FIELDS, MEMBER_FIELDS, LIMIT_FIELDS = 12, 4, 15
 GAUSSIAN = 0  # a kernel's degree; any other is a polynomial's
 # What the kernel finds in a frame; the caller's table turns each into reasons.
 FAMILIAR, UNFAMILIAR, INCOMPLETE, WRONG_SIZE, NOT_COVERED, FINDINGS = range(6)
@@ -203,7 +203,7 @@ def score_frames(
     i, n = 0, 0  # cursors in `layout` and `numbers`
     for model in range(len(reasons)):
         covered, channels, first, resampled, height = layout[i : i + 5]
-        components, scatter, restrained, voters, by_median, extent = layout[i + 5 : i + MODEL_FIELDS]
+        components, scatter, row, restrained, voters, by_median, extent = layout[i + 5 : i + MODEL_FIELDS]
         i += MODEL_FIELDS
         reason_of, i = layout[i : i + FINDINGS], i + FINDINGS
         members, i = layout[i : i + voters * MEMBER_FIELDS], i + voters * MEMBER_FIELDS
@@ -231,7 +231,7 @@ def score_frames(
                 if np.isfinite(total):
                     _project(rows, shifts, band, features)
                     dissolved = total
-                    for k in range(components, components + scatter):
+                    for k in range(scatter):
                         dissolved -= features[k] ** 2
                     finding = (
                         WRONG_SIZE if _wrong_size(total, abs(dissolved), band, mean, limits) else FAMILIAR
@@ -239,11 +239,10 @@ def score_frames(
                 if finding == FAMILIAR:
                     t2, off = 0.0, spread
                     for k in range(components):
-                        t2 += features[k] ** 2 * t2_weights[k]
-                        off -= features[k] ** 2
+                        t2 += features[scatter + k] ** 2 * t2_weights[k]
+                        off -= features[scatter + k] ** 2
                     q = max(off, 0.0) * limits[0]
                     half_width = limits[1] * np.sqrt(1 + limits[2] * t2 + limits[3] * q)
-                    row = components + scatter
                     if _restrain(rows, features, row, growth, limits[14], spread, band):
                         _project(rows, shifts, band, features)
                     value = _evaluate(features, row + restrained, members, parts, times, frame, votes, work)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from streamproc.calibration.fitting import tune
 from streamproc.calibration.model_file import load_models, save_models
+from streamproc.calibration.packing import pack
 from streamproc.calibration.samples import Samples
 from streamproc.calibration.scorer import Scorer
 from streamproc.domain.errors import InputError
@@ -35,6 +36,15 @@ def score(model, spectra):
 def test_the_kernel_restrains_as_the_equation_does(model, height, at_nm):
     spectra = with_peak(height, at_nm)
     np.testing.assert_allclose(score(model, spectra).value[0], model.equation.predict(spectra), atol=1e-6)
+
+
+def test_axes_are_packed_once_and_others_work_as_well(model):
+    restraint, spectra = model.equation.restraint, with_peak(20)
+    turned = replace(restraint, axes=restraint.axes[::-1], growth=restraint.growth[::-1])
+    unshared = replace(model, equation=replace(model.equation, restraint=turned))
+    assert len(pack(model, spectra.grid).numbers) < len(pack(unshared, spectra.grid).numbers)
+    for field in ("value", "t2", "q"):
+        np.testing.assert_allclose(*(getattr(score(each, spectra), field) for each in (model, unshared)))
 
 
 def test_ordinary_water_is_left_alone(model):
