@@ -11,7 +11,7 @@ from streamproc.domain.errors import InputError
 COMMANDS = {
     "Try it": ("demo", "simulate", "replay"),
     "Calibrate": ("inspect", "calibrate", "score", "backtest", "transfer", "plan"),
-    "Run": ("init", "run", "gateway"),
+    "Run": ("init", "run", "gateway", "move"),
     "Operate": ("status", "labs", "models", "events", "export", "rescore", "resend", "backup", "quarantine"),
 }
 

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from streamproc.cli.bulk_options import EveryStation, Scheduler, WorkerCount, check_choice, print_skipped
 from streamproc.cli.listing import plain, print_json, print_rows
 from streamproc.cli.station_options import CONFIG_FILE, AnyStation, AsJson, ConfigPath, StationId, open_config
 from streamproc.domain.analytes import standardise
+from streamproc.domain.errors import InputError
 from streamproc.domain.times import format_time
 
 if TYPE_CHECKING:
@@ -161,9 +163,32 @@ def rollback(
 
 
 @command.command()
-def retune(station: StationId, analyte: Analyte, config_path: ConfigPath = CONFIG_FILE) -> None:
+def retune(
+    station: AnyStation = None,
+    analyte: Annotated[
+        str | None, typer.Option("--analyte", "-a", help="Only this one, such as cod.")
+    ] = None,
+    every: EveryStation = False,
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
+    config_path: ConfigPath = CONFIG_FILE,
+) -> None:
     """Run the swarm now. Its model takes over only if it beats the present one."""
-    _steer(config_path, station, analyte, "retune")
+    check_choice(station, every)
+    analyte = analyte and standardise(analyte, "")[0]
+    if station and analyte and not (workers or scheduler):
+        _steer(config_path, station, analyte, "retune")
+        return
+    from streamproc.service.retuning import retune_stations
+    from streamproc.transport.workers import Workers
+
+    config, followed = open_config(config_path), False
+    with Workers(workers, scheduler) as pool:
+        for name, decision in retune_stations(config, station, analyte, pool, print_skipped):
+            print(plain(f"{name}  {decision.analyte}  {decision.kind}: {decision.evidence}"), flush=True)
+            followed = True
+    if not followed:
+        raise InputError("no model could be re-tuned")
 
 
 @contextmanager

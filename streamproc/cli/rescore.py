@@ -5,20 +5,23 @@ from typing import Annotated
 
 import typer
 
+from streamproc.cli.bulk_options import EveryStation, Scheduler, WorkerCount, check_choice, print_skipped
 from streamproc.cli.station_options import (
     CONFIG_FILE,
+    AnyStation,
     ConfigPath,
     End,
     Start,
-    StationId,
     Zone,
     open_config,
     period,
 )
+from streamproc.domain.errors import InputError
 
 
 def command(
-    station: StationId,
+    station: AnyStation = None,
+    every: EveryStation = False,
     start: Start = None,
     end: End = None,
     model: Annotated[
@@ -28,13 +31,32 @@ def command(
         bool, typer.Option("--correct-fouling", help="Take out the fouling that each cleaning measured.")
     ] = False,
     tz: Zone = None,
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """Score stored frames again, as a revised series. The published one stays as it is."""
     from streamproc.calibration.model_file import load_models
     from streamproc.service.revision import write_revision
+    from streamproc.service.store.database import Store
+    from streamproc.transport.workers import Workers
 
+    check_choice(station, every)
     config, models = open_config(config_path), load_models(model) if model else ()
-    revision, frames = write_revision(config, station, *period(start, end, tz), models, correct_fouling)
-    print(f"Revision {revision} of {station} has readings for {frames:,} frames.")
-    print(f"See it with: streamproc export --station {station} --revision {revision} --out revised.csv")
+    (first, last), example = period(start, end, tz), ""
+    with Store(config.state_dir) as store:
+        names = [row.name for row in store.chosen_stations(station)]
+    with Workers(workers, scheduler) as pool:
+        for name in names:
+            try:
+                revision, frames = write_revision(config, name, first, last, models, correct_fouling, pool)
+            except InputError as error:
+                if not every:
+                    raise
+                print_skipped(f"{name}: {error}")
+                continue
+            print(f"Revision {revision} of {name} has readings for {frames:,} frames.", flush=True)
+            example = f"--station {name} --revision {revision}"
+    if not example:
+        raise InputError("no station could be rescored")
+    print(f"See it with: streamproc export {example} --out revised.csv")

@@ -16,6 +16,16 @@ class PackedReadings(Struct, gc=False):
     points: list[bytes]
 
 
+class Fitted(Struct):
+    """The result of a fit, with its model split as the store keeps it."""
+
+    body: bytes
+    spectra: bytes
+    channels: int
+    evidence: str
+    rival_won: bool
+
+
 class _Command(Struct, tag=True):
     pass
 
@@ -30,7 +40,7 @@ class AddEvent(_Command):
 
 
 class InstallModels(_Command):
-    """Gives the number of the station's last decision before this, as do the next two."""
+    """Gives the number of the station's last decision before this, as do the next three."""
 
     station: str
     path: str
@@ -54,6 +64,15 @@ class SteerModel(_Command):
     version: str | None = None  # a number or a model id
 
 
+class TakeRetune(_Command):
+    """A re-tune with its outcome. If the station has changed since `request`, the service runs its own."""
+
+    station: str
+    analyte: str
+    request: bytes  # its digest
+    outcome: Fitted | str  # a string says why it failed
+
+
 class StartRevision(_Command):
     """Gives the number of a new revised series."""
 
@@ -72,13 +91,21 @@ class RetryQuarantined(_Command):
     numbers: list[int]
 
 
+class LetGo(_Command):
+    """Stop serving a station that another service expects."""
+
+    station: str
+
+
 Command = (
     AddLabs
     | AddEvent
     | InstallModels
     | InstallUv254
     | SteerModel
+    | TakeRetune
     | StartRevision
     | AddRevised
     | RetryQuarantined
+    | LetGo
 )

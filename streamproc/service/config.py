@@ -153,6 +153,9 @@ class Config(ConfigFile):
         own = self.stations.get(name)
         return self.defaults.model_copy(update=own.model_dump(exclude_none=True)) if own else self.defaults
 
+    def serves(self, name: str) -> bool:
+        return self.mqtt.subscribe == "all" or name in self.stations
+
     def silent_after(self, name: str) -> int:
         return (
             self.stations.get(name, self.defaults).silent_after or self.defaults.silent_after or _SILENT_AFTER

@@ -12,6 +12,7 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.station_id import check_station_id
 from streamproc.domain.times import EARLIEST
 from streamproc.service.config import Config
+from streamproc.service.store import moves
 from streamproc.service.store.database import Store
 from streamproc.service.store.ledger import StoreLedger
 from streamproc.service.store.models import model_versions
@@ -38,6 +39,9 @@ class Fleet:
         self._unloaded: set[str] = set()
         self._wanted: list[tuple[str, FitRequest]] = []
         self._load_models = lru_cache(maxsize=4)(load_models)  # many stations may start from one file
+        self.elsewhere = moves.stations_at(store, "gone") | moves.stations_at(store, "expected")
+        self._leaving: set[str] = set()
+        self._asked: list[tuple[str, FitRequest]] = []  # within the present transaction
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -48,7 +52,7 @@ class Fleet:
                     if self.store.has_station(name):
                         self.member(name)
                 yield
-                wanted = [
+                wanted = self._asked + [
                     (name, request)
                     for name, member in self._touched.items()
                     for request in member.station.fits_wanted()
@@ -63,7 +67,12 @@ class Fleet:
         else:
             self._unloaded.clear()
             self._wanted += wanted
+            self.elsewhere |= self._leaving
+            for name in self._leaving:
+                self._members.pop(name, None)
         finally:
+            self._leaving.clear()
+            self._asked.clear()
             self._touched.clear()
 
     def member(self, name: str, create: bool = False) -> Member:
@@ -71,6 +80,7 @@ class Fleet:
         if member := self._members.get(name):
             self._touched[name] = member
             return member
+        self.check_here(name)
         if (create or name in self._config.stations) and not self.store.has_station(name):
             self._create(name)
         section, newest = self._config.station(name), self.store.station(name).newest
@@ -80,6 +90,10 @@ class Fleet:
         if section.model and ledger.recall(_FIRST_MODEL) != section.model.name.encode():
             self._install_first(name, section.model, bool(section.provisional))
         return member
+
+    def check_here(self, name: str) -> None:
+        if name in self.elsewhere:
+            raise InputError(f"another service has the station {name}: run this there")
 
     def _create(self, name: str) -> None:
         check_station_id(name)
@@ -99,10 +113,28 @@ class Fleet:
 
     def load_all(self) -> None:
         """Bring every station into memory. A bad model file shows now, not at some station's first frame."""
+        if expected := min(moves.stations_at(self.store, "expected"), default=None):
+            raise InputError(
+                f"{expected} is on its way here, and its frames must wait for its history: "
+                f"run `streamproc move in FILE` first, or `streamproc move cancel {expected}`"
+            )
         if self._config.defaults.model:
             self._load_models(self._config.defaults.model)
         for name in (*self._config.stations, *(station.name for station in self.store.stations())):
-            self.member(name)
+            if name not in self.elsewhere and self._config.serves(name):
+                self.member(name)
+
+    def let_go(self, name: str) -> None:
+        """From this commit on, the station's messages are passed over. Its history stays, as it is now."""
+        if ticket := moves.ticket(self.store, "awaited", name):
+            moves.unmark(self.store, "awaited", name)
+            moves.mark(self.store, "gone", name, ticket)
+            self._leaving.add(name)
+        elif not moves.ticket(self.store, "gone", name):
+            raise InputError(
+                f"no other service is known to expect {name}, so its frames would be lost. Run `streamproc move "
+                f"expect {name}` on the new one. If you have, this one is stopped or behind: try again once it is not"
+            )
 
     def take_fit(self, name: str, request: FitRequest, outcome: FitResult | str) -> None:
         station = self.member(name).station
@@ -111,6 +143,16 @@ class Fleet:
             station.fit_failed(request, outcome)
         else:
             station.take_fit(outcome)
+
+    def claim_fit(self, name: str, digest: bytes) -> FitRequest | None:
+        """The station's request with this digest, which is then the caller's to answer."""
+        claimed = None
+        for request in self.member(name).station.fits_wanted():
+            if request.digest == digest:
+                claimed = request
+            else:
+                self._asked.append((name, request))
+        return claimed
 
     def fits_wanted(self) -> list[tuple[str, FitRequest]]:
         """What committed transactions have asked for since the last call."""

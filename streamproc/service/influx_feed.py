@@ -28,9 +28,14 @@ def cursor_name(settings: InfluxSection, table: str) -> str:
     return f"sent:{table}:{settings.url.rstrip('/')}:{settings.bucket}"
 
 
+def last_sent(store: Store, settings: InfluxSection, table: str) -> int:
+    saved = store.setting(cursor_name(settings, table))
+    return store.first_id(table) - 1 if saved is None else int(saved)
+
+
 def backlog(store: Store, settings: InfluxSection) -> int:
     """How many frames' readings are still to be sent."""
-    return store.last_id("readings") - int(store.setting(cursor_name(settings, "readings")) or 0)
+    return max(0, store.last_id("readings") - last_sent(store, settings, "readings"))
 
 
 class InfluxFeed(Feed):
@@ -47,7 +52,10 @@ class InfluxFeed(Feed):
         super().__init__(
             "InfluxDB",
             config.state_dir,
-            {name: store.setting(name) or 0 for name in (self._readings, self._records)},
+            {
+                cursor_name(settings, table): last_sent(store, settings, table)
+                for table in ("readings", "records")
+            },
         )
         self._settings, self._reject = settings, reject
         self._spell: ReadingLines | None = None

@@ -13,7 +13,7 @@ from streamproc.domain.records import LabRecord
 from streamproc.formats import wire
 from streamproc.formats.wire import Frame, Item, Receipt, Refusal
 from streamproc.service.fleet import Fleet, Member
-from streamproc.service.store import quarantine
+from streamproc.service.store import moves, quarantine
 from streamproc.transport.connection import Message
 
 _REASONS_TOLD = 20  # in one receipt, which must stay a small message
@@ -42,7 +42,12 @@ class Intake:
         for message in messages:
             if message.topic == wire.CHECK_TOPIC:
                 continue
+            if message.topic == wire.MOVE_TOPIC:
+                moves.take_marker(self._fleet.store, message.payload)
+                continue
             _, station, kind = _split(message.topic)
+            if station in self._fleet.elsewhere:  # its own service stores it, and gives the receipt
+                continue
             for place, item in enumerate(wire.decode(kind, message.payload, self._now)):
                 self._settle(station, message, place, item, self._take_item(station, item, message.retained))
         for station in self._held:

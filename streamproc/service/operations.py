@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import assert_never
 
+import numpy as np
+
 from streamproc.calibration.model import linear_model
-from streamproc.calibration.model_file import load_models
+from streamproc.calibration.model_file import join_model, load_models
 from streamproc.domain import times
 from streamproc.domain.errors import InputError
 from streamproc.domain.records import Decision
@@ -14,6 +16,7 @@ from streamproc.service.fleet import Fleet, Member
 from streamproc.service.intake import Intake
 from streamproc.service.model_history import find_version
 from streamproc.service.store import points, quarantine
+from streamproc.station.fits import FitResult
 from streamproc.transport.connection import Message
 
 
@@ -25,24 +28,32 @@ def carry_out(fleet: Fleet, command: commands.Command) -> int:
         case commands.AddEvent(station, event):
             _check_time(event.time, "the event")
             fleet.member(station).station.take_event(event)
-        case commands.InstallModels() | commands.InstallUv254() | commands.SteerModel():
+        case (
+            commands.InstallModels() | commands.InstallUv254() | commands.SteerModel() | commands.TakeRetune()
+        ):
             member = fleet.member(command.station)
             earlier = member.ledger.records(Decision, limit=1)
             if isinstance(command, commands.SteerModel):
                 _steer(member, command)
+            elif isinstance(command, commands.TakeRetune):
+                _take_retune(fleet, command)
             else:
                 _install(member, command)
             return earlier[0].number if earlier else 0
         case commands.StartRevision(station):
+            fleet.check_here(station)
             name = f"revisions:{fleet.store.station(station).id}"
             revision = int(fleet.store.setting(name) or 0) + 1
             fleet.store.set_setting(name, revision)
             return revision
         case commands.AddRevised(station, revision, batches):
+            fleet.check_here(station)
             for readings in batches:
                 points.add_readings(fleet.store, fleet.store.station(station).id, readings, revision)
         case commands.RetryQuarantined(numbers):
             return _retry(fleet, numbers)
+        case commands.LetGo(station):
+            fleet.let_go(station)
         case _:
             assert_never(command)
     return 0
@@ -92,6 +103,18 @@ def _steer(member: Member, command: commands.SteerModel) -> None:
             station.rollback(command.analyte, model)
         case "retune":
             station.retune(command.analyte)
+
+
+def _take_retune(fleet: Fleet, command: commands.TakeRetune) -> None:
+    fleet.member(command.station).station.retune(command.analyte)
+    if (request := fleet.claim_fit(command.station, command.request)) is None:
+        return
+    if isinstance(fitted := command.outcome, str):
+        fleet.take_fit(command.station, request, fitted)
+        return
+    model = join_model(fitted.body, np.frombuffer(fitted.spectra, "<f4").reshape(-1, fitted.channels))
+    result = FitResult(request.analyte, request.number, model, fitted.evidence, fitted.rival_won)
+    fleet.take_fit(command.station, request, result)
 
 
 def _retry(fleet: Fleet, numbers: list[int]) -> int:

@@ -3,7 +3,7 @@
 from streamproc.domain.records import LabRecord
 from streamproc.domain.times import EARLIEST
 from streamproc.service.config import Config
-from streamproc.service.influx_feed import cursor_name
+from streamproc.service.influx_feed import last_sent
 from streamproc.service.store import journal, points
 from streamproc.service.store.database import Store
 
@@ -19,7 +19,7 @@ def prune(store: Store, config: Config) -> int:
         return 0
     sent = store.last_id("readings")
     if config.influxdb:
-        sent = store.setting(cursor_name(config.influxdb, "readings")) or 0
+        sent = last_sent(store, config.influxdb, "readings")
     budget, removed = _AT_ONCE, 0
     for station in store.stations():
         if station.newest is None or budget <= 0:

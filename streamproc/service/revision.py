@@ -1,4 +1,4 @@
-"""Writing a revised series. The caller's process does the scoring, so live frames never wait for it."""
+"""Writing a revised series. The caller's workers do the scoring, so live frames never wait for it."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -12,17 +12,30 @@ from streamproc.service.store.database import Store
 from streamproc.service.store.ledger import StoreLedger
 from streamproc.service.submit import submit
 from streamproc.station.rescore import rescore
+from streamproc.transport.workers import Workers
 
 _FRAMES_AT_ONCE = 5_000
 
 
 def write_revision(
-    config: Config, station: str, start: int, end: int, models: Sequence[Model], correct_fouling: bool
+    config: Config,
+    station: str,
+    start: int,
+    end: int,
+    models: Sequence[Model],
+    correct_fouling: bool,
+    workers: Workers,
 ) -> tuple[int, int]:
     """The revision's number, and how many frames it covers."""
     with Store(config.state_dir) as store:
         days = rescore(
-            StoreLedger(store, station), config.station(station).settings, start, end, models, correct_fouling
+            StoreLedger(store, station),
+            config.station(station).settings,
+            start,
+            end,
+            models,
+            correct_fouling,
+            workers,
         )
         if (first := next(days, None)) is None:
             raise InputError(f"{station} has no frames in that period")

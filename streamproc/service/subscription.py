@@ -3,8 +3,9 @@
 import json
 import secrets
 
-from streamproc.formats.wire import INWARD, topic
+from streamproc.formats.wire import INWARD, MOVE_TOPIC, topic
 from streamproc.service.config import Config
+from streamproc.service.store import moves
 from streamproc.service.store.database import Store
 from streamproc.transport.broker import Broker
 from streamproc.transport.connection import Connection
@@ -18,8 +19,14 @@ def session_id(store: Store, config: Config) -> str:
 
 
 def subscribe(store: Store, config: Config, broker: Broker) -> Connection:
-    stations = list(config.stations) if config.mqtt.subscribe == "configured" else ["+"]
-    filters = [topic(station, kind) for station in stations for kind in INWARD]
+    if config.mqtt.subscribe == "configured":
+        gone = moves.stations_at(store, "gone") - moves.stations_at(store, "expected")
+        filters = [
+            MOVE_TOPIC,
+            *(topic(name, kind) for name in config.stations if name not in gone for kind in INWARD),
+        ]
+    else:
+        filters = [topic("+", kind) for kind in INWARD]
     # A session keeps its filters until they are taken out, so every one ever used is remembered.
     ever = set(json.loads(store.setting("subscriptions") or "[]")) | set(filters)
     store.set_setting("subscriptions", json.dumps(sorted(ever)))

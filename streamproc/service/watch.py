@@ -22,6 +22,8 @@ class Watch:
 
     def look(self, now: int, listening: bool) -> None:
         for station in self._store.stations():
+            if not self._config.serves(station.name):
+                continue
             limit = self._config.silent_after(station.name)
             quiet = now - (station.heard or self._started)
             # The stations' backlog gets time to arrive before they are blamed for our own absence.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +19,26 @@ from streamproc.station.backtest import Backtest
 from streamproc.station.series import Series
 from streamproc.station.settings import FEWEST_SAMPLES
 from streamproc.station.training import paired_samples, same_unit
+from streamproc.transport.workers import HERE, Workers
+
+# Name, recipe, and whether it is calibrated again at each lab result.
+_CALIBRATED = (
+    ("frozen PLS", "pls", False),
+    ("refitted PLS", "pls", True),
+    ("frozen pca-pso-lssvm", "pca-pso-lssvm", False),
+)
 
 
-def baselines(run: Backtest, analyte: str) -> Iterator[Series]:
+class _Term(NamedTuple):
+    """A baseline is calibrated at one moment on what had arrived, and scores the frames up to the next."""
+
+    name: str
+    recipe: str
+    moment: int
+    until: int
+
+
+def baselines(run: Backtest, analyte: str, workers: Workers = HERE) -> Iterator[Series]:
     """Each on the backtest's own frames. They train on every paired result, queried or not."""
     unit, times = run.unit(analyte), run.series(analyte).times
     records = [one for one in run.labs if one.result.analyte == analyte and same_unit(one.result.unit, unit)]
@@ -32,43 +50,40 @@ def baselines(run: Backtest, analyte: str) -> Iterator[Series]:
     campaign = max(int(np.searchsorted(sampled, run.warmup_end, "right")), run.settings.min_samples)
     arrivals = sampled + run.lab_delay
     complete = int(arrivals[:campaign].max(initial=0))
-    for name, recipe, refitted in (
-        ("frozen PLS", "pls", False),
-        ("refitted PLS", "pls", True),
-        ("frozen pca-pso-lssvm", "pca-pso-lssvm", False),
-    ):
-        moments = np.unique(arrivals[arrivals >= complete]).tolist() if refitted else [complete]
-        value, half_width = _forward(run, recipe, samples, arrivals, moments, times)
+    moments = np.unique(arrivals[arrivals >= complete]).tolist()
+    terms = [
+        _Term(name, recipe, moment, until)
+        for name, recipe, refitted in reversed(_CALIBRATED)  # the swarm takes longest, so it starts first
+        for moment, until in pairwise([*(moments if refitted else [complete]), LATEST])
+        if until >= run.warmup_end and moment < times[-1]
+    ]
+    tasks = ((samples.take(arrivals <= term.moment), term.recipe, run.settings.seed) for term in terms)
+    scored = {name: np.full((2, len(times)), np.nan) for name, *_ in _CALIBRATED}
+    for term, model in zip(terms, workers.map(_calibrate, tasks), strict=True):
+        if model is not None:
+            _score(run, term, model, times, scored[term.name])
+    for name, (value, half_width) in scored.items():
         yield Series(name, times, value, value - half_width, value + half_width)
     reported = [one for one in records if not (one.result.withdrawn or one.result.censored)]
     known = np.searchsorted([record.time + run.lab_delay for record in reported], times, "left")
     yield Series("last lab value", times, np.array([np.nan, *(one.result.value for one in reported)])[known])
 
 
-def _calibrate(samples: Samples, recipe: str, seed: int) -> Model:
-    if recipe != "pls":
-        return tune(samples, recipe, seed)
-    # Without times the folds are interleaved, which is how chemists' software chooses the components.
-    untimed = replace(samples, spectra=replace(samples.spectra, times=None))
-    return tune(untimed, recipe, seed, {"band": default_band(samples, deep_uv=False)})
+def _calibrate(task: tuple[Samples, str, int]) -> Model | None:
+    samples, recipe, seed = task
+    if len(samples) < FEWEST_SAMPLES:
+        return None
+    try:
+        if recipe != "pls":
+            return tune(samples, recipe, seed).without_samples()
+        # Without times the folds are interleaved, which is how chemists' software chooses the components.
+        untimed = replace(samples, spectra=replace(samples.spectra, times=None))
+        return tune(untimed, recipe, seed, {"band": default_band(samples, deep_uv=False)}).without_samples()
+    except InputError:  # such as a constant analyte; the table shows that it gave no values
+        return None
 
 
-def _forward(
-    run: Backtest, recipe: str, samples: Samples, arrivals: Times, moments: list[int], times: Times
-) -> tuple[Floats, Floats]:
-    """Calibrate at each moment on what had arrived, and score the frames up to the next."""
-    value, half_width = np.full((2, len(times)), np.nan)
-    for moment, until in pairwise([*moments, LATEST]):
-        frames = run.ledger.frames(max(moment + 1, run.warmup_end), until)
-        known = samples.take(arrivals <= moment)
-        if not frames or len(known) < FEWEST_SAMPLES:
-            continue
-        try:
-            model = _calibrate(known, recipe, run.settings.seed)
-        except InputError:  # such as a constant analyte; the table shows that it gave no values
-            continue
-        for part in frames:
-            scores = Scorer([model], part.spectra.grid).score(part.spectra.absorbance, part.times)
-            columns = np.searchsorted(times, part.times)
-            value[columns], half_width[columns] = scores.value[0], scores.half_width[0]
-    return value, half_width
+def _score(run: Backtest, term: _Term, model: Model, times: Times, out: Floats) -> None:
+    for part in run.ledger.frames(max(term.moment + 1, run.warmup_end), term.until):
+        scores = Scorer([model], part.spectra.grid).score(part.spectra.absorbance, part.times)
+        out[:, np.searchsorted(times, part.times)] = scores.value[0], scores.half_width[0]

@@ -15,6 +15,7 @@ from streamproc.station.backtest import Backtest
 from streamproc.station.baselines import baselines
 from streamproc.station.series import Series, nearest
 from streamproc.station.training import same_unit
+from streamproc.transport.workers import HERE, Workers
 
 _NOT_THE_WATER = PROBE_FAULTS & ~int(Reason.FOULED)
 
@@ -54,6 +55,7 @@ def evaluate(
     truth: Iterable[LabResult],
     compare: Mapping[str, Sequence[Series]] | None = None,
     with_baselines: bool = True,
+    workers: Workers = HERE,
 ) -> Evaluation:
     """Judging starts once the warm-up's last result has arrived. `compare` gives more series by analyte.
 
@@ -77,7 +79,7 @@ def evaluate(
         if not judged.any():
             continue
         times, values = times[judged], np.array([one.value for one in own])[judged]
-        series = [ours, *(baselines(run, analyte) if with_baselines else ())]
+        series = [ours, *(baselines(run, analyte, workers) if with_baselines else ())]
         rows = [_judge(one, sound[found[judged]], values) for one in series]
         for extra in (compare or {}).get(analyte, ()):
             series.append(extra)

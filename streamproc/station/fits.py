@@ -1,5 +1,6 @@
 """Fits. Each is a pure function of its request, so it can run in another process, or twice."""
 
+import hashlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +26,16 @@ class FitRequest:
     @property
     def slow(self) -> bool:
         return self.kind in (FitKind.RETUNE, FitKind.CALIBRATE)
+
+    @property
+    def digest(self) -> bytes:
+        """The same for two requests that have the same outcome, whatever their numbers."""
+        samples, models = self.samples, [model and model.id for model in (self.model, self.rival)]
+        terms = self.kind, models, self.holdout, self.margin, self.recipe, self.recipe_settings, self.seed
+        digest = hashlib.blake2b(repr(terms).encode() + samples.spectra.grid.key)
+        for array in (samples.spectra.times, samples.spectra.absorbance, samples.values, samples.censored):
+            digest.update(b"" if array is None else array.tobytes())
+        return digest.digest()
 
 
 @dataclass(frozen=True, eq=False)

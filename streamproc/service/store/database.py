@@ -101,7 +101,11 @@ class Store:
         return bytes(self.value(f"SELECT content FROM {table} WHERE id = ?", number))
 
     def stations(self) -> list[StationRow]:
-        rows = self.sql.execute("SELECT * FROM stations WHERE name != ? ORDER BY name", (SERVICE,))
+        """Without those that have moved to another service."""
+        gone = "SELECT 1 FROM settings WHERE settings.name = 'gone:' || stations.name"
+        rows = self.sql.execute(
+            f"SELECT * FROM stations WHERE name != ? AND NOT EXISTS ({gone}) ORDER BY name", (SERVICE,)
+        )
         return [StationRow(*row) for row in rows]
 
     def station(self, name: str) -> StationRow:
@@ -151,6 +155,10 @@ class Store:
 
     def counters(self) -> dict[str, int]:
         return dict(self.sql.execute("SELECT name, value FROM counters"))
+
+    def first_id(self, table: str) -> int:
+        """1, or less where the history of a station that moved in lies below it."""
+        return int(self.value(f"SELECT min(1, coalesce(min(id), 1)) FROM {table}"))
 
     def last_id(self, table: str) -> int:
         return int(self.value(f"SELECT coalesce(max(id), 0) FROM {table}"))

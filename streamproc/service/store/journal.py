@@ -83,7 +83,7 @@ def history(store: Store, station: int, start: int, end: int, page: int) -> Iter
         "SELECT id, kind, body FROM records WHERE id > ? AND station = ? AND time BETWEEN ? AND ? "
         "ORDER BY id LIMIT ?"
     )
-    cursor = 0
+    cursor = store.first_id("records") - 1
     while rows := store.sql.execute(query, (cursor, station, start, end, page)).fetchall():
         yield [msgspec.json.decode(body, type=_KINDS[kind]) for _, kind, body in rows]
         cursor = rows[-1][0]

@@ -26,7 +26,7 @@ def add_model(store: Store, station: int, model: "Model") -> None:
         return
     body, absorbance = split_model(model)
     rows = split_rows(absorbance.astype("<f4").tobytes(), len(absorbance))
-    samples = np.array([_sample_id(store, row) for row in rows], dtype="<i8").tobytes()
+    samples = np.array([keep_sample(store, row) for row in rows], dtype="<i8").tobytes()
     last = store.value(
         "SELECT max(version) FROM models WHERE station = ? AND analyte = ?", station, model.analyte
     )
@@ -36,7 +36,7 @@ def add_model(store: Store, station: int, model: "Model") -> None:
     )
 
 
-def _sample_id(store: Store, absorbance: bytes) -> int:
+def keep_sample(store: Store, absorbance: bytes) -> int:
     digest = hashlib.blake2b(absorbance, digest_size=16).digest()
     known = store.value("SELECT id FROM sample_spectra WHERE digest = ?", digest)
     return int(

@@ -46,6 +46,15 @@ class Course(NamedTuple):
     outlined: bool
 
 
+def mark_station(store: Store, station: int) -> None:
+    """Make every day due, for a station whose readings did not come in past the cursor."""
+    store.sql.execute(
+        f"INSERT OR REPLACE INTO outlines SELECT DISTINCT station, {_DAY_OF}, NULL FROM readings "
+        "WHERE station = ? AND revision = ?",
+        (station, PUBLISHED),
+    )
+
+
 class Outliner:
     """Keeps the outlines up to date, in short steps of the writer's thread."""
 
