@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from streamproc.calibration.model_file import load_models, save_models
     from streamproc.calibration.scorer import Scorer
     from streamproc.chemometrics.estimators import LSSVM, PSOLSSVM, PSOSearch
+    from streamproc.chemometrics.selector import GASelector
     from streamproc.chemometrics.transformers import Resample, SavitzkyGolay, TurbidityCorrection
     from streamproc.domain.errors import InputError
     from streamproc.domain.flags import Flag, Reason
@@ -15,7 +16,16 @@ if TYPE_CHECKING:
     from streamproc.domain.labs import LabResult
     from streamproc.domain.readings import Readings
     from streamproc.domain.spectra import Spectra
-    from streamproc.library import as_table, calibrate, load_labs, load_spectra, make_spectra, score
+    from streamproc.library import (
+        as_table,
+        calibrate,
+        compare,
+        load_labs,
+        load_spectra,
+        make_spectra,
+        score,
+        transfer,
+    )
     from streamproc.station.backtest import backtest
     from streamproc.station.evaluation import evaluate
     from streamproc.station.settings import StationSettings
@@ -25,6 +35,7 @@ _EXPORTS = {
     "calibration.model_file": ("load_models", "save_models"),
     "calibration.scorer": ("Scorer",),
     "chemometrics.estimators": ("LSSVM", "PSOLSSVM", "PSOSearch"),
+    "chemometrics.selector": ("GASelector",),
     "chemometrics.transformers": ("Resample", "SavitzkyGolay", "TurbidityCorrection"),
     "domain.errors": ("InputError",),
     "domain.flags": ("Flag", "Reason"),
@@ -32,7 +43,16 @@ _EXPORTS = {
     "domain.labs": ("LabResult",),
     "domain.readings": ("Readings",),
     "domain.spectra": ("Spectra",),
-    "library": ("as_table", "calibrate", "load_labs", "load_spectra", "make_spectra", "score"),
+    "library": (
+        "as_table",
+        "calibrate",
+        "compare",
+        "load_labs",
+        "load_spectra",
+        "make_spectra",
+        "score",
+        "transfer",
+    ),
     "station.backtest": ("backtest",),
     "station.evaluation": ("evaluate",),
     "station.settings": ("StationSettings",),
@@ -41,6 +61,7 @@ __all__ = [
     "LSSVM",
     "PSOLSSVM",
     "Flag",
+    "GASelector",
     "Grid",
     "InputError",
     "LabResult",
@@ -57,6 +78,7 @@ __all__ = [
     "as_table",
     "backtest",
     "calibrate",
+    "compare",
     "evaluate",
     "linear_model",
     "load_labs",
@@ -65,6 +87,7 @@ __all__ = [
     "make_spectra",
     "save_models",
     "score",
+    "transfer",
 ]  # fmt: skip
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from logging import getLogger
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +28,10 @@ from streamproc.formats.spectra_files import read_spectra
 from streamproc.station.quality.checks import ProbeChecks
 from streamproc.station.recorded import score_spectra
 
+if TYPE_CHECKING:
+    from streamproc.calibration.comparison import Comparison
+    from streamproc.calibration.transfer import Transfer
+
 log = getLogger(__name__)
 
 
@@ -36,7 +40,10 @@ def load_spectra(paths: Paths, **options: Any) -> Spectra:
 
     Files on several grids come on the grid of the latest, with NaN where an earlier one does not reach.
     """
-    batches = read_spectra(paths, ReadOptions(**options))
+    return on_one_grid(read_spectra(paths, ReadOptions(**options)))
+
+
+def on_one_grid(batches: Sequence[Spectra]) -> Spectra:
     if len(batches) == 1:
         return batches[0]
     if len({(batch.unit, batch.times is None) for batch in batches}) > 1:
@@ -98,34 +105,42 @@ def find_samples(
 class Calibrated:
     models: tuple[Model, ...]
     skipped: list[str]  # why an analyte has no model
+    comparisons: dict[str, "Comparison"]  # by analyte, if several recipes were given
 
 
 def fit_analytes(
     gathered: Gathered,
     every: bool,
-    recipe: str = "auto",
+    recipes: Sequence[str] = ("auto",),
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
     progress: Callable[[str, float], None] | None = None,
+    rank_by: str = "rmse",
 ) -> Calibrated:
     """An analyte that cannot be fitted is an error if `every` one was asked for, or if no other can be."""
-    from streamproc.calibration.fitting import tune  # scoring does without SciPy
+    from streamproc.calibration import comparison, fitting  # scoring does without SciPy
 
+    shared = comparison.share_settings(recipes, settings)
     analytes = sorted({*gathered.samples, *(left.result.analyte for left in gathered.unpaired)})
-    models, skipped = [], []
+    models, skipped, comparisons = [], [], {}
     for analyte in analytes:
         try:
             if analyte not in gathered.samples:
                 raise InputError(f"no result of {analyte} could be paired with a spectrum")
             report = progress and partial(progress, analyte)
-            models.append(tune(gathered.samples[analyte], recipe, seed, settings, report))
+            samples = gathered.samples[analyte]
+            if len(shared) == 1:
+                models.append(fitting.tune(samples, recipes[0], seed, shared[recipes[0]], report))
+            else:
+                comparisons[analyte] = comparison.compare(samples, shared, seed, report, rank_by)
+                models.append(comparisons[analyte].best)
         except InputError as error:
             if every:
                 raise
             skipped.append(str(error))
     if not models:
         raise InputError("; ".join(list(dict.fromkeys(skipped))[:3]))
-    return Calibrated(tuple(models), skipped)
+    return Calibrated(tuple(models), skipped, comparisons)
 
 
 def calibrate(
@@ -145,13 +160,54 @@ def calibrate(
     gathered = find_samples(spectra, labs, analytes, parse_duration(window), parse_duration(clock_offset))
     for line in gathered.explain_unpaired():
         log.warning("%s", line)
-    calibrated = fit_analytes(gathered, bool(analytes), recipe, seed, settings, progress)
+    calibrated = fit_analytes(gathered, bool(analytes), [recipe], seed, settings, progress)
     for why in calibrated.skipped:
         log.warning("skipped: %s", why)
     for model in calibrated.models:
         if model.validation and not model.fit_for_use:
             log.warning("%s: %s", model.analyte, model.validation.verdict)
     return calibrated.models
+
+
+def compare(
+    spectra: Spectra | Iterable[Spectra],
+    labs: Iterable[LabResult],
+    analyte: str,
+    recipes: Sequence[str],
+    *,
+    settings: Mapping[str, Any] | None = None,
+    rank_by: str = "rmse",
+    seed: int = 0,
+    window: str = "30min",
+    clock_offset: str = "0",
+) -> "Comparison":
+    """Two or more recipes on the same splits: their `ranking`, and the `best` one's model."""
+    if isinstance(recipes, str) or len(set(recipes)) < 2:
+        raise InputError("a comparison needs a list of two or more recipes")
+    gathered = find_samples(spectra, labs, [analyte], parse_duration(window), parse_duration(clock_offset))
+    [comparison] = fit_analytes(gathered, True, recipes, seed, settings, None, rank_by).comparisons.values()
+    for line in (*gathered.explain_unpaired(), *comparison.notes):
+        log.warning("%s", line)
+    return comparison
+
+
+def transfer(
+    models: Model | Iterable[Model],
+    new: Spectra,
+    old: Spectra | None = None,
+    labs: Iterable[LabResult] = (),
+    *,
+    method: str = "auto",
+    window: str = "30min",
+    clock_offset: str = "0",
+    progress: Callable[[str, float], None] | None = None,
+) -> list["Transfer"]:
+    """Carry each model to the probe of `new`, given the `old` probe's spectra of the same waters, or `labs`."""
+    from streamproc.station.probe_replacement import carry_models
+
+    chosen = [models] if isinstance(models, Model) else list(models)
+    durations = parse_duration(window), parse_duration(clock_offset)
+    return carry_models(chosen, new, old, list(labs), method, *durations, progress)
 
 
 def score(models: Model | Iterable[Model], spectra: Spectra) -> Readings:

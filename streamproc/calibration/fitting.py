@@ -13,10 +13,19 @@ from threadpoolctl import ThreadpoolController
 
 from streamproc.calibration.equation import Equation
 from streamproc.calibration.model import Interval, Model
-from streamproc.calibration.recipe import Choice, Fit, Progress, Recipe, Search, find_recipe, read_settings
+from streamproc.calibration.recipe import (
+    Choice,
+    Fit,
+    Predictor,
+    Progress,
+    Recipe,
+    Search,
+    find_recipe,
+    read_settings,
+)
 from streamproc.calibration.samples import BELOW, MEASURED, Samples
 from streamproc.calibration.training import Band, Training, default_band, prepare
-from streamproc.calibration.validation import BLOCKS, covering_width, judge
+from streamproc.calibration.validation import BLOCKS, Validation, covering_width, judge
 from streamproc.calibration.validity import learn_validity
 from streamproc.chemometrics.resampling import resample
 from streamproc.domain.arrays import Floats, Indices, Mask
@@ -35,29 +44,27 @@ def tune(
     progress: Progress | None = None,
 ) -> Model:
     """Search, fit and validate. The search is rerun without each block, so it flatters no figure."""
-    if seed < 0:
-        raise InputError("a seed is a whole number from 0 up")
-    _check_count(samples, np.ones(len(samples), bool))
-    method, options = find_recipe(recipe), read_settings(recipe, settings)
-    job = _Job.start(samples, recipe, options, options.band or default_band(samples, method.deep_uv))
-    searches = 0
-
-    def search(rows: Mask, in_fold: bool) -> Choice:
-        nonlocal searches
-        done, searches = searches, searches + 1
-
-        def report(share: float) -> None:
-            if progress:
-                progress((done + share) / (BLOCKS + 1))
-
-        choice = method.search(job.data.take(rows & job.measured), options, Search(seed, report, in_fold))
-        report(1.0)
-        return replace(choice, chosen=_plain(choice.chosen))
-
+    job = _Job.start(samples, recipe, read_settings(recipe, settings))
     with _blas().limit(limits=1):
-        choice = search(np.ones(len(job.data), bool), in_fold=False)
-        held_out = job.cross_validate(lambda rows: search(rows, in_fold=True).chosen)
-        return job.finish(choice, held_out, seed)
+        return job.finish(*job.search(seed, progress), seed)
+
+
+def validate(
+    samples: Samples,
+    recipe: str,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+) -> Validation:
+    """The validation of `tune` without its model, which a recipe for comparisons only cannot give."""
+    job = _Job.start(samples, recipe, read_settings(recipe, settings, comparing=True))
+    with _blas().limit(limits=1):
+        return job.judge(job.search(seed, progress)[1])
+
+
+def usable_samples(samples: Samples, recipe: str, settings: Mapping[str, Any] | None = None) -> Mask:
+    """The samples that have all the channels of the recipe's band."""
+    return _Job.start(samples, recipe, read_settings(recipe, settings, comparing=True)).kept
 
 
 def refit(model: Model, samples: Samples) -> Model:
@@ -66,10 +73,7 @@ def refit(model: Model, samples: Samples) -> Model:
     A sample that the model knows keeps its held-out prediction, and a new one is predicted by the model as
     it stood. So validation costs nothing here, and still owes nothing to the search.
     """
-    _check_count(samples, np.ones(len(samples), bool))
-    options = read_settings(model.recipe, model.settings)
-    band = model.band or default_band(samples, find_recipe(model.recipe).deep_uv)
-    job = _Job.start(samples, model.recipe, options, band)
+    job = _Job.start(samples, model.recipe, read_settings(model.recipe, model.settings), model.band)
     known = {}
     if model.validation and len(model.samples):
         known = dict(zip(_identities(model.samples), model.validation.held_out, strict=True))
@@ -137,7 +141,10 @@ class _Job:
     blocks: Indices
 
     @classmethod
-    def start(cls, samples: Samples, name: str, settings: Any, band: Band) -> "_Job":
+    def start(cls, samples: Samples, name: str, settings: Any, band: Band | None = None) -> "_Job":
+        _check_count(samples, np.ones(len(samples), bool))
+        recipe = find_recipe(name, comparing=True)
+        band = band or settings.band or default_band(samples, recipe.deep_uv)
         data, kept = prepare(samples, band)
         _check_count(samples, kept)
         measured = samples.censored[kept] == MEASURED
@@ -153,7 +160,29 @@ class _Job:
             starts = [data.times[measured][own == block].min() for block in range(1, own.max() + 1)]
             blocks = np.searchsorted(starts, data.times, side="right")
         blocks[measured] = own
-        return cls(samples, name, find_recipe(name), settings, band, data, kept, measured, blocks)
+        return cls(samples, name, recipe, settings, band, data, kept, measured, blocks)
+
+    def search(self, seed: int, progress: Progress | None) -> tuple[Choice, Floats]:
+        """The choice on all samples, and each block's predictions by a search that never saw it."""
+        if seed < 0:
+            raise InputError("a seed is a whole number from 0 up")
+        searches = 0
+
+        def choose(rows: Mask, in_fold: bool) -> Choice:
+            nonlocal searches
+            done, searches = searches, searches + 1
+
+            def report(share: float) -> None:
+                if progress:
+                    progress((done + share) / (BLOCKS + 1))
+
+            data = self.data.take(rows & self.measured)
+            choice = self.recipe.search(data, self.settings, Search(seed, report, in_fold))
+            report(1.0)
+            return replace(choice, chosen=_plain(choice.chosen))
+
+        choice = choose(np.ones(len(self.data), bool), in_fold=False)
+        return choice, self.cross_validate(lambda rows: choose(rows, in_fold=True).chosen)
 
     def fit(self, rows: Mask, chosen: dict[str, Any]) -> Fit:
         """A censored sample enters with its expected value, given its spectrum and its side of the limit."""
@@ -175,16 +204,23 @@ class _Job:
             held_out[held] = _predict(self.fit(~held, choose(~held)).equation, self.data.take(held))
         return held_out
 
+    def judge(self, held_out: Floats) -> Validation:
+        samples, predictions = self.samples, np.full(len(self.samples), np.nan)
+        predictions[self.kept] = held_out
+        return judge(
+            predictions, np.where(samples.censored == MEASURED, samples.values, np.nan), samples.unit
+        )
+
     def finish(self, choice: Choice, held_out: Floats, seed: int) -> Model:
         samples, data = self.samples, self.data
         fit = self.fit(np.ones(len(data), bool), choice.chosen)
+        assert isinstance(fit.equation, Equation)
         equation = fit.equation.trimmed()
         band = resample(data.absorbance, data.wavelengths, equation.grid.wavelengths)
         validity, t2, q = learn_validity(equation.grid.wavelengths, band, data.values, self.blocks)
         scale = covering_width(((held_out - data.values) / Interval(1.0).half_width(t2, q))[self.measured])
-        predictions, weights = np.full(len(samples), np.nan), np.zeros(len(samples))
-        predictions[self.kept], weights[self.kept] = held_out, 1.0 if fit.weights is None else fit.weights
-        judged = np.where(samples.censored == MEASURED, samples.values, np.nan)
+        weights = np.zeros(len(samples))
+        weights[self.kept] = 1.0 if fit.weights is None else fit.weights
         return Model(
             samples.analyte,
             samples.unit,
@@ -193,7 +229,7 @@ class _Job:
             Interval(scale),
             samples,
             validity,
-            judge(predictions, judged, samples.unit),
+            self.judge(held_out),
             settings=_plain(self.settings),
             seed=seed,
             band=self.band,
@@ -225,7 +261,7 @@ class _Job:
         return tuple(notes)
 
 
-def _predict(equation: Equation, data: Training) -> Floats:
+def _predict(equation: Predictor, data: Training) -> Floats:
     return equation(resample(data.absorbance, data.wavelengths, equation.grid.wavelengths), data.times)
 
 

@@ -9,13 +9,15 @@ import numpy as np
 
 from streamproc.calibration.encoding import digest
 from streamproc.calibration.equation import Equation, Member, check_numbers
-from streamproc.calibration.samples import Samples
-from streamproc.calibration.validation import Validation
+from streamproc.calibration.samples import MEASURED, Samples
+from streamproc.calibration.validation import Validation, detection_limit
 from streamproc.calibration.validity import Validity
 from streamproc.domain.arrays import Floats
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 from streamproc.domain.units import AbsorbanceUnit
+
+FEW_WAVELENGTHS = 24  # up to this many are named one by one
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Model:
     weights: Floats | None = None  # of each sample in the fit: 1 in full, 0 left out
     explained_variance: Floats | None = None  # each principal component's share, for recipes with PCA
     notes: tuple[str, ...] = ()
+    carried_by: str | None = None  # the method, if its samples were carried over from another probe
 
     def __post_init__(self) -> None:
         if not (self.analyte and self.recipe and (self.analyte + self.unit + self.recipe).isprintable()):
@@ -86,6 +89,29 @@ class Model:
     def fit_for_use(self) -> bool:
         """False once validation has found no skill. A bare equation has not been judged."""
         return self.validation is None or self.validation.fit_for_use
+
+    @property
+    def detection_limit(self) -> float | None:
+        """An estimate from the held-out errors of the lowest samples; None without samples or skill."""
+        if not (self.validation and self.fit_for_use and len(self.samples)):
+            return None
+        judged = np.isfinite(self.validation.held_out) & (self.samples.censored == MEASURED)
+        return detection_limit(self.validation.held_out[judged], self.samples.values[judged])
+
+    @property
+    def formula(self) -> str | None:
+        """The equation as text, if it is a plain sum over few enough wavelengths to type into a photometer."""
+        equation, member = self.equation, self.equation.members[0]
+        plain = len(equation.members) == 1 and not (member.kernel or member.offset or equation.restraint)
+        if not plain or len(self.grid) > FEW_WAVELENGTHS:
+            return None
+        gain = equation.gain * equation.shares[0]
+        # Neighbouring wavelengths get large coefficients that nearly cancel, so many digits count.
+        terms = [
+            f"{'-' if slope < 0 else '+'} {abs(slope):.7g} * A{nm:g}"
+            for nm, slope in zip(self.grid.wavelengths, gain * member.coefficients, strict=True)
+        ]
+        return f"{self.analyte} = {gain * member.intercept + equation.bias:.7g} {' '.join(terms)}"
 
     def without_samples(self) -> "Model":
         """A lighter model with the same id and readings."""

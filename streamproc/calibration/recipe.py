@@ -3,19 +3,23 @@
 import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
 import numpy as np
 
-from streamproc.calibration.equation import Equation
 from streamproc.calibration.model import Model
 from streamproc.calibration.training import Band, Training, prepare
-from streamproc.domain.arrays import Floats
+from streamproc.domain.arrays import Floats, Times
 from streamproc.domain.errors import InputError
+from streamproc.domain.grid import Grid
 
 # Each is a module of `recipes`, with _ for -, that exports RECIPE.
-NAMES = ("auto", "pls", "svr", "lssvm", "pso-lssvm", "pca-pso-lssvm")
+NAMES = (
+    *("auto", "pls", "svr", "lssvm", "pso-lssvm", "pca-pso-lssvm"),
+    *("ga-pls", "correlation-pls", "uv254", "derivative-svr", "derivative-linear"),
+)
+COMPARISON_ONLY = ("derivative-ann",)  # their fit is no `Equation`, so it cannot be saved or compiled
 
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
 NotNegative = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
@@ -44,9 +48,17 @@ class Choice:
     convergence: Floats | None = None
 
 
+class Predictor(Protocol):
+    """What validation needs of an `Equation`."""
+
+    @property
+    def grid(self) -> Grid: ...
+    def __call__(self, band: Floats, times: Times | None = None) -> Floats: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
-    equation: Equation  # on the training grid, or on some of its wavelengths
+    equation: Predictor  # on wavelengths that the training grid covers
     weights: Floats | None = None  # of each training sample, from 0 to 1
     explained_variance: Floats | None = None
 
@@ -77,16 +89,18 @@ class Recipe(Generic[S]):
     deep_uv: bool = False  # whether its default band on a river starts below 220 nm, where probes saturate
 
 
-def find_recipe(name: str) -> Recipe[Any]:
-    if name not in NAMES:
+def find_recipe(name: str, comparing: bool = False) -> Recipe[Any]:
+    if name not in NAMES + COMPARISON_ONLY:
         raise InputError(f"there is no recipe {name!r}: use one of {', '.join(NAMES)}")
+    if name in COMPARISON_ONLY and not comparing:
+        raise InputError(f"{name} gives no model: it can only be compared with other recipes in `calibrate`")
     recipe: Recipe[Any] = importlib.import_module(f"{__package__}.recipes.{name.replace('-', '_')}").RECIPE
     return recipe
 
 
-def read_settings(name: str, given: Mapping[str, Any] | None) -> Any:
+def read_settings(name: str, given: Mapping[str, Any] | None, comparing: bool = False) -> Any:
     """A recipe's settings, from values or from text such as `{"band": "220,400", "particles": "30"}`."""
-    kind = find_recipe(name).settings
+    kind = find_recipe(name, comparing).settings
     values = {}
     for key, value in (given or {}).items():
         setting = key.replace("-", "_")

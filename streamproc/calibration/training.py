@@ -15,7 +15,7 @@ Band = tuple[float, float]
 # UV-Vis probes that nominally reach 750 nm give NaN from 722.5 to 742.5 nm on, each at its own place.
 _LAST_SAFE_NM = 720.0
 _UV_NM = 400.0
-_IMPOSSIBLE = 1e6  # Abs/m; a logger's code for overflow, such as 9.9e37, is a missing channel
+IMPOSSIBLE = 1e6  # Abs/m; a logger's code for overflow, such as 9.9e37, is a missing channel
 _EDGE_MARGIN_NM = 10.0
 _SATURATED_BELOW_NM = 220.0  # in nitrate-rich water
 
@@ -52,7 +52,7 @@ class Training:
 def default_band(samples: Samples, deep_uv: bool) -> Band:
     """All that the probe can be trusted to deliver, clear of the edges where channels come and go."""
     wavelengths = samples.spectra.grid.wavelengths
-    finite = np.abs(samples.spectra.absorbance) < _IMPOSSIBLE
+    finite = np.abs(samples.spectra.absorbance) < IMPOSSIBLE
     lead, trail = _edge(finite), _edge(finite[:, ::-1])
     low = wavelengths[lead] + (_EDGE_MARGIN_NM if lead else 0)
     high = wavelengths[-1 - trail] - (_EDGE_MARGIN_NM if trail else 0)
@@ -75,7 +75,7 @@ def _edge(finite: Mask) -> int:
 def prepare(samples: Samples, band: Band) -> tuple[Training, Mask]:
     """The band's dependable channels in the samples that have them all, and which samples those are."""
     wavelengths = samples.spectra.grid.wavelengths
-    finite = np.abs(samples.spectra.absorbance) < _IMPOSSIBLE
+    finite = np.abs(samples.spectra.absorbance) < IMPOSSIBLE
     inside = (wavelengths >= band[0]) & (wavelengths <= band[1])
     whole = finite[:, inside].sum(axis=1) > inside.sum() / 2
     # A channel that over a tenth of the samples lack is cheaper to lose than those samples.

@@ -86,6 +86,15 @@ def judge(held_out: Floats, values: Floats, unit: str) -> Validation:
     return Validation(held_out, errors, skill, fit_for_use, verdict)
 
 
+def detection_limit(held_out: Floats, values: Floats) -> float:
+    """3.3 times the RMSE of the lowest third of the samples, or of at least eight.
+
+    They stand in for blanks. The factor allows 5% of false positives and 5% of false negatives.
+    """
+    lowest = np.argsort(values, kind="stable")[: max(len(values) // 3, 8)]
+    return 3.3 * measure_errors(held_out[lowest], values[lowest]).rmse
+
+
 def covering_width(errors: Floats) -> float:
     """The size that a new error stays under nine times in ten (the split-conformal quantile)."""
     ordered = np.sort(np.abs(errors))

@@ -96,7 +96,7 @@ class PSOLSSVM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         features, values = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
         swarm = Swarm(self.particles, self.iterations)
-        best = tune_gaussian(features, values.astype(float), swarm, _seed(self.random_state), self.method)
+        best = tune_gaussian(features, values.astype(float), swarm, as_seed(self.random_state), self.method)
         self.best_params_ = {"penalty": best.penalty, "width": best.width}
         self.best_estimator_ = LSSVM("rbf", best.penalty, best.width).fit(features, values)
         self.convergence_ = best.convergence
@@ -148,7 +148,7 @@ class PSOSearch(MetaEstimatorMixin, RegressorMixin, BaseEstimator):  # type: ign
         box = np.zeros(len(self.bounds)), np.ones(len(self.bounds))
         swarm = Swarm(self.particles, self.iterations)
         best = minimise(
-            lambda at: np.array([error(row) for row in at]), *box, swarm, _seed(self.random_state)
+            lambda at: np.array([error(row) for row in at]), *box, swarm, as_seed(self.random_state)
         )
         self.best_params_ = self._parameters(best.position)
         self.best_score_, self.convergence_ = -best.cost, -best.convergence
@@ -174,7 +174,7 @@ class PSOSearch(MetaEstimatorMixin, RegressorMixin, BaseEstimator):  # type: ign
         return tags
 
 
-def _seed(random_state: Any) -> int:
+def as_seed(random_state: Any) -> int:
     return (
         random_state
         if isinstance(random_state, int)

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from streamproc.chemometrics.components import principal_axes, scatter_basis
 from streamproc.chemometrics.projection import Projection
+from streamproc.chemometrics.resampling import interpolation_taps
 from streamproc.domain.arrays import Floats, Indices
 
 
@@ -44,6 +45,23 @@ def savitzky_golay(wavelengths: Floats, window_length: int, polyorder: int = 2, 
     return Projection.linear(
         sparse.csr_array((taps.ravel(), columns.ravel(), pointers), (channels, channels))
     )
+
+
+def gap_derivative(wavelengths: Floats, centres: Floats, gap_nm: float) -> tuple[Floats, Projection]:
+    """The centres that the grid covers, and the slope per nm across each. The grid's ends cut a gap short."""
+    ends = np.clip(centres[:, None] + [-gap_nm / 2, gap_nm / 2], wavelengths[0], wavelengths[-1])
+    left, right, share, covered = (
+        tap.reshape(-1, 2) for tap in interpolation_taps(wavelengths, ends.ravel())
+    )
+    rows = np.flatnonzero(covered.all(axis=1) & (ends[:, 0] < ends[:, 1]))
+    signs = [-1, 1] / np.diff(ends[rows])
+    taps, columns = (
+        np.hstack([signs * (1 - share[rows]), signs * share[rows]]),
+        np.hstack([left, right])[rows],
+    )
+    places = (np.arange(len(rows)).repeat(4), columns.ravel())
+    slopes = sparse.csr_array((taps.ravel(), places), (len(rows), len(wavelengths)))
+    return centres[rows], Projection.linear(slopes)
 
 
 def turbidity_correction(wavelengths: Floats, from_nm: float, exponent: float = 1.0) -> Projection:

@@ -2,17 +2,19 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from streamproc.cli.options import LabPaths, SpectraPaths, reads_files, refuse_overwriting
 from streamproc.domain.errors import InputError
+from streamproc.domain.numbers import format_number, format_share
 from streamproc.domain.times import parse_duration
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.formats.reading_options import ReadOptions
 
 if TYPE_CHECKING:
+    from streamproc.calibration.comparison import Comparison
     from streamproc.calibration.gathering import Gathered
     from streamproc.calibration.model import Model
 
@@ -27,12 +29,24 @@ def command(
         list[str] | None, typer.Option(metavar="NAME", help="Only this analyte, not all. May repeat.")
     ] = None,
     recipe: Annotated[
-        str, typer.Option(metavar="NAME", help="auto, pls, svr, lssvm, pso-lssvm or pca-pso-lssvm.")
-    ] = "auto",
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="auto (the default), pls, svr, lssvm, pso-lssvm, pca-pso-lssvm, ga-pls, correlation-pls, "
+            "uv254, derivative-svr, derivative-linear or derivative-ann. Repeat it to compare several "
+            "and keep the best.",
+        ),
+    ] = None,
+    rank_by: Annotated[
+        Literal["rmse", "mre", "mae", "r2", "bias", "worst", "time"],
+        typer.Option(metavar="MEASURE", help="Of several recipes: rmse, mre, mae, r2, bias, worst or time."),
+    ] = "rmse",
     assignments: Annotated[
         list[str] | None,
         typer.Option(
-            "--set", metavar="KEY=VALUE", help="A setting of the recipe, as in band=220,400. May repeat."
+            "--set",
+            metavar="KEY=VALUE",
+            help="A setting, as in band=220,400 or ga-pls.wavelengths=6. May repeat.",
         ),
     ] = None,
     report: Annotated[Path | None, typer.Option(metavar="HTML", help="Write a report with charts.")] = None,
@@ -45,8 +59,8 @@ def command(
     ] = "0",
 ) -> None:
     """Fit a model for each analyte, and say how well it predicts samples that it never saw."""
+    from streamproc.calibration.comparison import share_settings
     from streamproc.calibration.model_file import save_models
-    from streamproc.calibration.recipe import read_settings
     from streamproc.cli.progress import progress_bar
     from streamproc.formats.lab_files import read_labs
     from streamproc.formats.notes import Notes
@@ -54,7 +68,8 @@ def command(
     from streamproc.library import find_samples, fit_analytes
 
     settings = _settings(assignments or [])
-    read_settings(recipe, settings)
+    recipes = [name.strip() for names in recipe or ["auto"] for name in names.split(",")]
+    share_settings(recipes, settings)
     _check_outputs(out, report, [*spectra, *labs])
     notes = Notes()
     results = read_labs(labs, options, notes)
@@ -66,18 +81,22 @@ def command(
     for line in remarks:
         print(line, file=sys.stderr)
     with progress_bar() as progress:
-        calibrated = fit_analytes(gathered, bool(analyte), recipe, seed, settings, progress)
+        calibrated = fit_analytes(gathered, bool(analyte), recipes, seed, settings, progress, rank_by)
     save_models(out, calibrated.models)
 
     summary = [*_input_lines(gathered, options), *(f"Skipped: {why}." for why in calibrated.skipped)]
     print("\n".join(summary))
     for model in calibrated.models:
+        if comparison := calibrated.comparisons.get(model.analyte):
+            print("", *_ranking_lines(comparison, rank_by), sep="\n")
+            remarks += [f"{model.analyte}: {note}" for note in comparison.notes]
         print("", *_model_lines(model), sep="\n")
     print(f"\nWrote {out}")
     if report:
         from streamproc.reports.calibration import write_calibration_report
 
-        write_calibration_report(report, calibrated.models, [*summary, *remarks])
+        rankings = {name: comparison.ranking for name, comparison in calibrated.comparisons.items()}
+        write_calibration_report(report, calibrated.models, [*summary, *remarks], rankings)
         print(f"Wrote {report}")
 
 
@@ -114,6 +133,21 @@ def _input_lines(gathered: "Gathered", options: ReadOptions) -> list[str]:
     ]
 
 
+def _ranking_lines(comparison: "Comparison", rank_by: str) -> list[str]:
+    rows = [["recipe", "MRE", "MAE", "RMSE", "R²", "bias", "worst", "seconds"]]
+    for entry in comparison.ranking:
+        errors = entry.errors
+        sizes = map(format_number, (errors.mae, errors.rmse))
+        others = (format_number(errors.bias, 2), format_number(errors.worst), f"{entry.seconds:.2f}")
+        rows.append([entry.recipe, format_share(errors.mre, 1), *sizes, f"{errors.r2:z.4f}", *others])
+    return [
+        f"{comparison.best.analyte}: held-out errors on the same splits, ranked by {rank_by}",
+        *(f"  {name:18}" + "".join(f" {cell:>8}" for cell in cells) for name, *cells in rows),
+        *(f"  Note: {note}" for note in comparison.notes),
+        f"  Kept: {comparison.best.recipe}",
+    ]
+
+
 def _model_lines(model: "Model") -> list[str]:
     assert model.validation
     errors, values, wavelengths = model.validation.errors, model.samples.values, model.grid.wavelengths
@@ -126,9 +160,16 @@ def _model_lines(model: "Model") -> list[str]:
         f"{len(wavelengths)} channels from {wavelengths[0]:g} to {wavelengths[-1]:g} nm",
         f"Held out by {split}: MAE {errors.mae:.3g}, RMSE {errors.rmse:.3g}, bias {errors.bias:+.2g}, "
         f"R² {errors.r2:.3f}{relative}",
-        *(f"Note: {note}" for note in model.notes),
-        model.validation.verdict,
     ]
+    if limit := model.detection_limit:
+        untested = "; no sample is that low, so confirm it with blanks" * bool(limit < values.min())
+        lines.append(f"Detection limit: about {format_number(limit, 2)} {model.unit}{untested}")
+    if model.formula:
+        per_metre = model.absorbance_unit is AbsorbanceUnit.PER_METRE
+        unit = "Abs/m, which is 100 times AU in a 10 mm cell" if per_metre else "AU, over the samples' path"
+        lines.append(f"Wavelengths: {', '.join(f'{nm:g}' for nm in wavelengths)} nm")
+        lines += [f"Equation: {model.formula}", f"  with A in {unit}"]
+    lines += [*(f"Note: {note}" for note in model.notes), model.validation.verdict]
     if not model.fit_for_use:
         lines.append("Every reading from this model will be flagged as suspect.")
     return [f"{model.analyte} ({model.id})", *(f"  {line}" for line in lines)]

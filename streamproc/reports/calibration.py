@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from streamproc.calibration.model import Model
+from streamproc.calibration.model import FEW_WAVELENGTHS, Model
 from streamproc.calibration.recipe import preprocessed
 from streamproc.calibration.validation import Errors
 from streamproc.reports import calibration_charts as draw
@@ -50,7 +50,7 @@ def write_calibration_report(
 ) -> None:
     """`notes` say how the input was read. `rankings` holds each analyte's recipes, the best first."""
     sections = [_section(model, (rankings or {}).get(model.analyte, ())) for model in models]
-    write_page(path, "calibration.html", sections=sections, notes=notes, few_wavelengths=draw.FEW_WAVELENGTHS)
+    write_page(path, "calibration.html", sections=sections, notes=notes, few_wavelengths=FEW_WAVELENGTHS)
 
 
 def _section(model: Model, ranking: Sequence[Ranked]) -> Section:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamproc.calibration.model import Model
+from streamproc.calibration.model import FEW_WAVELENGTHS, Model
 from streamproc.calibration.samples import MEASURED
 from streamproc.chemometrics.components import principal_axes
 from streamproc.domain.arrays import Floats, Times
@@ -15,7 +15,6 @@ from streamproc.reports.scree import scree
 
 MAX_CURVES = 45
 MAX_CHANNELS = 420
-FEW_WAVELENGTHS = 24  # up to this many are named one by one
 MAX_CAPTIONS = 3
 
 

@@ -49,7 +49,7 @@ class Succession:
             track = book.state.tracks.setdefault(model.analyte, Track())
             count = len(model.samples.values)
             borrowed = provisional or not count  # a bare equation has no samples to refit on
-            standing = Standing(model.id, model.unit, borrowed, model.id, searched_on=count)
+            standing = Standing(model.id, model.unit, borrowed, model.id, self._since(model, track), count)
             times = None if borrowed else model.samples.spectra.times
             start = book.state.now + 1 if track.standing else EARLIEST
             self.adopt(track, model, standing)
@@ -61,6 +61,14 @@ class Succession:
             if borrowed:
                 text += ", as a provisional model that this station's lab results will correct"
             book.decide(DecisionKind.INSTALLED, model.analyte, text, model.id)
+
+    def _since(self, model: Model, track: Track) -> int:
+        """From when the station's own samples may join the model's: earlier ones are another probe's."""
+        if track.probe_changed is not None:
+            return track.probe_changed
+        if model.carried_by:
+            return self._book.state.now + 1
+        return track.standing.since if track.standing else EARLIEST
 
     def pin(self, analyte: str, model_id: str | None) -> None:
         track, standing = self.in_force(analyte)

@@ -18,6 +18,7 @@ from streamproc.chemometrics.projection import Projection
 from streamproc.domain.arrays import Floats, Indices
 
 _DEGREE = 2
+_HOPELESS = 1.5  # about two standard errors of a mean absolute error: a candidate so far behind is dropped
 _STEPS_PER_SAMPLE = 300  # libsvm can take minutes over a large C on noisy data, for a fit that then loses
 
 
@@ -55,12 +56,18 @@ def choose_svr(
     features: Floats, values: Floats, folds: Indices, candidates: list[dict[str, Any]], progress: Progress
 ) -> Choice:
     """The candidate (kernel, penalty, epsilon, width) with the least held-out absolute error."""
-    errors = np.zeros(len(candidates))
+    errors, leading = np.full(len(candidates), np.inf), np.full(len(values), np.inf)
     for number, candidate in enumerate(candidates):
+        misses, seen = np.zeros(len(values)), np.zeros(len(values), bool)
         for held in (folds == fold for fold in np.unique(folds)):
             machine, spread = _solve(features[~held], values[~held], candidate)
             predicted = spread * machine.predict(features[held] * _scale(features[~held], candidate))
-            errors[number] += np.abs(predicted - values[held]).sum() / len(values)
+            misses[held], seen[held] = np.abs(predicted - values[held]), True
+            if misses.sum() > leading[seen].sum() * (1 + _HOPELESS / np.sqrt(seen.sum())):
+                break
+        else:
+            errors[number] = misses.mean()
+            leading = min(leading, misses, key=np.sum)
         progress((number + 1) / len(candidates))
     return Choice(candidates[errors.argmin()], np.minimum.accumulate(errors))
 
@@ -83,16 +90,23 @@ def svr_member(steps: Projection, data: Training, chosen: dict[str, Any]) -> Mem
     return replace(member, kernel=Kernel(scale * projection, scale * shift, centres, weights, degree))
 
 
-def search(data: Training, settings: SvrSettings, how: Search) -> Choice:
-    candidates = [
+def list_candidates(
+    settings: Any, penalties: tuple[float, ...], epsilons: tuple[float, ...]
+) -> list[dict[str, Any]]:
+    """Every combination of whichever of kernel, penalty, epsilon and width the settings leave open."""
+    return [
         {"kernel": kernel, "penalty": penalty, "epsilon": epsilon, "width": width}
         for kernel in ([settings.kernel] if settings.kernel else ["linear", "poly", "rbf"])
         for penalty, epsilon, width in itertools.product(
-            [settings.penalty] if settings.penalty else [3.0, 30.0, 300.0, 3000.0],
-            [0.02, 0.2] if settings.epsilon is None else [settings.epsilon],
+            [settings.penalty] if settings.penalty else penalties,
+            epsilons if settings.epsilon is None else [settings.epsilon],
             [settings.width] if settings.width else [1.0, 10.0] if kernel == "rbf" else [1.0],
         )
     ]
+
+
+def search(data: Training, settings: SvrSettings, how: Search) -> Choice:
+    candidates = list_candidates(settings, (3.0, 30.0, 300.0, 3000.0), (0.02, 0.2))
     return choose_svr(
         learn_features(data, settings).values, data.values, data.blocks(), candidates, how.progress
     )

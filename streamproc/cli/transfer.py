@@ -1,0 +1,97 @@
+"""`streamproc transfer`: carry models to another probe or grid."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from streamproc.cli.options import reads_files, refuse_overwriting
+from streamproc.domain.errors import InputError
+from streamproc.formats.reading_options import ReadOptions
+
+if TYPE_CHECKING:
+    from streamproc.calibration.transfer import Transfer
+
+
+@reads_files
+def command(
+    options: ReadOptions,
+    model: Annotated[Path, typer.Option("--model", metavar="MODEL", help="The old probe's model file.")],
+    new: Annotated[
+        list[Path],
+        typer.Option("--new", "--spectra", metavar="PATH", help="The new probe's spectra. May repeat."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
+    old: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="The old probe's spectra of the same waters. May repeat."),
+    ] = None,
+    labs: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="Lab results for the new probe's spectra. May repeat."),
+    ] = None,
+    analyte: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this analyte, not all. May repeat.")
+    ] = None,
+    method: Annotated[
+        Literal["auto", "offset", "pds"],
+        typer.Option(help="For paired spectra. pds is piecewise direct standardisation; auto tries both."),
+    ] = "auto",
+    window: Annotated[
+        str, typer.Option(metavar="DURATION", help="How far apart in time two partners may be.")
+    ] = "30min",
+    clock_offset: Annotated[
+        str, typer.Option(metavar="DURATION", help="The new probe's clock less the sampler's, as in -1h.")
+    ] = "0",
+) -> None:
+    """Carry a model to another probe or grid, from paired spectra (--old) or a few lab results (--labs)."""
+    from streamproc.calibration.model_file import load_models, save_models
+    from streamproc.cli.progress import progress_bar
+    from streamproc.domain.analytes import standardise
+    from streamproc.formats.lab_files import read_labs
+    from streamproc.formats.spectra_files import read_spectra
+    from streamproc.library import on_one_grid, transfer
+
+    if not (old or labs):
+        raise InputError("give --old, the old probe's spectra of the same waters, or --labs")
+    refuse_overwriting(out, model, *new, *old or (), *labs or ())
+    if str(out) == "-" or out.is_dir():
+        raise InputError(f"cannot write to {out}: name a file")
+    models = {each.analyte: each for each in load_models(model)}
+    wanted = [name if name in models else standardise(name, "")[0] for name in analyte or models]
+    if absent := [name for name in wanted if name not in models]:
+        raise InputError(f"{model} has no model for {', '.join(absent)}: it has {', '.join(models)}")
+    with progress_bar() as progress:
+        transfers = transfer(
+            [models[name] for name in dict.fromkeys(wanted)],
+            on_one_grid(read_spectra(new, options)),
+            on_one_grid(read_spectra(old, options)) if old else None,
+            read_labs(labs, options) if labs else (),
+            method=method,
+            window=window,
+            clock_offset=clock_offset,
+            progress=progress,
+        )
+    save_models(out, [each.model for each in transfers])
+    for each in transfers:
+        print(f"{each.model.analyte} ({each.model.id})", *_lines(each), sep="\n  ", end="\n\n")
+    print(f"Wrote {out}")
+
+
+def _lines(transfer: "Transfer") -> list[str]:
+    model, before, after = transfer.model, transfer.error_before, transfer.error_after
+    errors = [
+        "no reading" if math.isnan(before) else f"{before:.3g} {model.unit}",
+        "too few to check" if math.isnan(after) else f"{after:.3g} {model.unit} (held out)",
+    ]
+    lines = [
+        f"Carried by {model.carried_by}, from {transfer.count} spectra, to {model.grid}",
+        f"RMSE against {transfer.against}: before, {errors[0]}; after, {errors[1]}",
+    ]
+    if after > before:
+        lines.append("The transfer gained nothing here: the old model may serve the new probe as it is.")
+    if model.formula:
+        lines.append(f"Equation: {model.formula}")
+    lines += [f"Note: {note}" for note in model.notes]
+    return [*lines, model.validation.verdict] if model.validation else lines
