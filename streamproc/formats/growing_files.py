@@ -41,7 +41,7 @@ def read_new_rows(
     source, start = Source(str(path), path), Bookmark()
     if source.size < 8:
         return [], start
-    table = read_tables(source, options)[0]
+    table = read_tables(source, options, unattended=True)[0]
     if not isinstance(table, TextTable):
         raise OtherKind(
             f"{path} is a workbook, which cannot be followed as it grows: have the probe write text"

@@ -111,9 +111,12 @@ class HeldTable(Table):
 
 
 class TextTable(Table):
-    """Read a block at a time, with the file closed in between."""
+    """Read a block at a time, with the file closed in between.
 
-    def __init__(self, source: Source, encoding: str | None) -> None:
+    Nobody is there to mend an `unattended` file, so noise in it spoils only the cell that it is in.
+    """
+
+    def __init__(self, source: Source, encoding: str | None, unattended: bool = False) -> None:
         start = source.start(_FIRST_BLOCK)
         wide = start.startswith((b"\xff\xfe", b"\xfe\xff")) or start[:4].count(0) == 2
         if not wide and _BINARY.search(start[:512]):
@@ -126,7 +129,7 @@ class TextTable(Table):
         if start.count(b"\r") > 3 * start.count(b"\n"):
             source = replace(source, content=source.whole().replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
         self.source, self.name, self._encoding = source, source.name, encoding
-        self.ended_lines_only = False
+        self.ended_lines_only, self._unattended = False, unattended
         lines: list[str] = []
         for block in self.blocks(size=_FIRST_BLOCK):
             lines += [line[:400].decode(errors="ignore") for line in io.BytesIO(block.data) if line.strip()]
@@ -154,10 +157,26 @@ class TextTable(Table):
                 return
             # For long lines, this counts them several times faster than bytes.count.
             end = Place(offset, line + sum(1 for _ in io.BytesIO(data)) - (not data.endswith(b"\n")))
-            if not data.isascii():
-                data = decode(data, self.name, self._encoding).replace("\ufeff", "").encode()
+            data = self._in_utf8(data)
+            if self._unattended and b'"' in data and data.count(b'"') % 2:
+                data = b"".join(
+                    text.replace(b'"', b"?") if text.count(b'"') % 2 else text for text in io.BytesIO(data)
+                )
             yield Block(data.replace(b"\r", b""), line, end)
             line, size = end.line, min(8 * size, _BLOCK)
+
+    def _in_utf8(self, data: bytes) -> bytes:
+        if data.isascii():
+            return data
+        try:
+            return decode(data, self.name, self._encoding).replace("\ufeff", "").encode()
+        except OtherKind:
+            if not self._unattended:
+                raise
+        lines = list(io.BytesIO(data))
+        return (
+            b"".join(map(self._in_utf8, lines)) if len(lines) > 1 else data.decode(errors="replace").encode()
+        )
 
     def rows(self, after: int = 0) -> Iterator[Row]:
         for block in self.blocks(after, size=_FIRST_BLOCK):
@@ -203,13 +222,13 @@ def _delimiter(lines: list[str]) -> str:
     return next((mark for mark, score in scores if score > best / 2), " ")
 
 
-def read_tables(source: Source, options: ReadOptions = DEFAULTS) -> list[Table]:
+def read_tables(source: Source, options: ReadOptions = DEFAULTS, unattended: bool = False) -> list[Table]:
     """The one table of a text file, or a table for each sheet of a workbook that is not empty."""
     start = source.start(8)
     if not start:
         raise OtherKind(f"{source.name} is empty")
     if not start.startswith(WORKBOOK_STARTS):
-        return [TextTable(source, options.encoding)]
+        return [TextTable(source, options.encoding, unattended)]
     sheets = read_sheets(source, options.sheet, MAX_CELLS)
     return [HeldTable(source, f"{source.name} [{sheet}]", grid, sheet) for sheet, grid in sheets.items()]
 

@@ -8,10 +8,11 @@ import logging
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from streamproc.domain.errors import InputError
 from streamproc.formats.folder_lock import try_lock
@@ -32,8 +33,7 @@ class Spool:
             if (lock := try_lock(folder)) is None:
                 raise InputError(f"{folder}: another streamproc is using this folder")
             stack.enter_context(lock)
-            self._file = SpoolFile(folder, create=True)
-            stack.callback(self._file.close)
+            self._file = stack.enter_context(SpoolFile(folder, create=True))
             self.saved_marks = self._file.marks()  # as they stood at the start
             self.last_id: int = self._file.ask("SELECT coalesce(max(id), 0) FROM waiting")[0]
             self._closing = stack.pop_all()
@@ -60,11 +60,17 @@ class Spool:
 
     def waiting(self, limit: int, after: int = 0) -> dict[int, Frame]:
         """By id, in order of arrival."""
-        with self._lock, self._file.frames("waiting", after) as written:
-            unwritten = ((number, frame) for number, frame in self._frames.items() if number > after)
-            return dict(
-                islice((row for row in chain(written, unwritten) if row[0] not in self._settled), limit)
-            )
+        with self._lock:
+            found: dict[int, Frame] = {}
+            # After a failed write the file may be unreadable too, until that write can be undone.
+            excused = (sqlite3.OperationalError,) if self.problem else ()
+            with suppress(*excused), self._file.frames("waiting", after) as written:
+                found.update(islice(self._unsettled(written, after), limit))
+            found.update(islice(self._unsettled(self._frames.items(), after), limit - len(found)))
+            return found
+
+    def _unsettled(self, frames: Iterable[tuple[int, Frame]], after: int) -> Iterator[tuple[int, Frame]]:
+        return (entry for entry in frames if entry[0] > after and entry[0] not in self._settled)
 
     def settle(self, outcomes: Mapping[int, str]) -> None:
         """For each id, the service's reason for refusing the frame, or "" if it is stored."""
@@ -93,11 +99,10 @@ class Spool:
     def __enter__(self) -> "Spool":
         return self
 
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        with self._closing:
-            if isinstance(error, sqlite3.DatabaseError):
-                raise self._file.unreadable(error) from None
-            self._next_try = 0.0
+    def __exit__(self, *failure: Any) -> None:
+        self._next_try = 0.0
+        with suppress(sqlite3.DatabaseError):
             self.write()
-            if self._frames:
-                log.error("stopping with %d frames that the spool could not take", len(self._frames))
+        if self._frames:
+            log.error("stopping with %d frames that the spool could not take", len(self._frames))
+        self._closing.__exit__(*failure)

@@ -55,7 +55,7 @@ class SpoolFile:
             self._sql = sqlite3.connect(self.path, check_same_thread=False)
             self._prepare()
         except sqlite3.DatabaseError as error:
-            raise self.unreadable(error) from None
+            raise self._unusable(error) from None
 
     def _prepare(self) -> None:
         (version,), (application,) = self.ask("PRAGMA user_version"), self.ask("PRAGMA application_id")
@@ -72,7 +72,7 @@ class SpoolFile:
         if blank:
             self._sql.executescript(_SCHEMA)
 
-    def unreadable(self, error: sqlite3.DatabaseError) -> InputError:
+    def _unusable(self, error: sqlite3.DatabaseError) -> InputError:
         advice = "check the disk and the folder's permissions"
         if not isinstance(error, sqlite3.OperationalError):
             advice = "it is damaged: move its folder away, and the gateway starts a new one"
@@ -133,8 +133,13 @@ class SpoolFile:
         with self._sql as sql:
             sql.execute("DELETE FROM refused WHERE id <= ?", (last,))
 
-    def close(self) -> None:
+    def __enter__(self) -> "SpoolFile":
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._sql.close()
+        if isinstance(error, sqlite3.DatabaseError):
+            raise self._unusable(error) from None
 
 
 @lru_cache(maxsize=16)

@@ -1,6 +1,5 @@
 """What a technician asks of a spool, whether its gateway is running or not."""
 
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -24,7 +23,7 @@ class SpoolStatus:
 
 
 def spool_status(folder: Path) -> SpoolStatus:
-    with closing(SpoolFile(folder)) as spool:
+    with SpoolFile(folder) as spool:
         counts = spool.ask("SELECT (SELECT stored FROM totals), count(*), min(time) FROM waiting")
         problems = [known.problem for known in saved_progress(spool.marks()).values() if known.problem]
         return SpoolStatus(counts[0], counts[1], counts[2], spool.refusals(), problems)
@@ -33,7 +32,7 @@ def spool_status(folder: Path) -> SpoolStatus:
 def take_out_refused(folder: Path, target: Path) -> dict[Path, int]:
     """Move the refused frames into tables in `target`. Gives each table's number of frames."""
     written: dict[Path, int] = {}
-    with closing(SpoolFile(folder)) as spool:
+    with SpoolFile(folder) as spool:
         while True:
             with spool.frames("refused") as rows:
                 frames = dict(islice(rows, _FRAMES_PER_FILE))

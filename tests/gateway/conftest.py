@@ -21,14 +21,14 @@ def spool(tmp_path):
 
 @pytest.fixture
 def full_disk(monkeypatch):
-    """Inside its block, no file of this process can be written to."""
+    """Inside its block, no file of this process can be written to past `size`."""
     monkeypatch.setattr(spool_module, "_RETRY_S", 0.0)
     monkeypatch.setattr(spool_module.log, "disabled", True)
 
     @contextmanager
-    def full():
+    def full(size=0):
         limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
         try:
             yield
         finally:

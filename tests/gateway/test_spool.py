@@ -37,7 +37,7 @@ def test_whenever_the_disk_is_full_each_frame_is_waiting_stored_or_refused(full_
                         stored += len(batch) * (action == "store")
                         refused += len(batch) * (action == "refuse")
                     assert list(spool.waiting(1000).values()) == waiting
-                with closing(SpoolFile(folder)) as after_a_crash:
+                with SpoolFile(folder) as after_a_crash:
                     read = int.from_bytes(after_a_crash.marks().get(b"read", b""))
                 found = spool_status(folder)
                 assert read == found.waiting + found.stored + sum(found.refused.values())
@@ -53,6 +53,16 @@ def test_a_spool_opens_and_gives_its_frames_on_a_full_disk(tmp_path, full_disk):
         spool.add([frame(2)], {})
         assert spool.problem
         assert list(spool.waiting(5).values()) == [frame(1), frame(2)]
+
+
+@pytest.mark.parametrize("size", range(0, 48_000, 4_000))
+def test_a_write_torn_at_any_place_stops_nothing_and_loses_nothing(spool, full_disk, size):
+    spool.add([frame(1)], {})
+    with full_disk(size):
+        spool.add([frame(3)], {})
+        assert frame(3) in spool.waiting(5).values()
+    spool.write()
+    assert not spool.problem and list(spool.waiting(5).values()) == [frame(1), frame(3)]
 
 
 def test_memory_for_a_full_disk_is_bounded_and_freed_by_receipts(spool, full_disk, monkeypatch):
@@ -85,7 +95,8 @@ def test_a_second_gateway_on_one_spool_is_refused(spool, tmp_path):
 )
 def test_a_spool_that_cannot_be_used_is_refused_untouched(tmp_path, change, message):
     path = tmp_path / FILE_NAME
-    SpoolFile(tmp_path, create=True).close()
+    with Spool(tmp_path):
+        pass
     if change:
         with closing(sqlite3.connect(path)) as sql:
             sql.execute(f"PRAGMA {change}")

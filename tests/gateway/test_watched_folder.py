@@ -3,6 +3,7 @@ import shutil
 import tempfile
 from itertools import pairwise
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
@@ -134,3 +135,27 @@ def test_a_file_rotated_while_it_is_being_read_loses_no_row(tmp_path, spectra, m
     monkeypatch.setattr(TextTable, "blocks", rotate_first)
     look(tmp_path)
     assert sorted(times(look(tmp_path))) == spectra.times[:9].tolist()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda row: row[:300] + b"\r\n",
+        lambda row: row[:300],
+        lambda row: bytes(5000) + row,
+        lambda row: b"\xff\xfe\x81\x00\x9d" + row,
+        lambda row: b'"' + row,
+        lambda row: b"2024.13.45" + row[10:],
+        lambda row: row[:12] + b"27:61:00" + row[20:],
+        lambda row: row[:99] + Random(0).randbytes(4096) + row,
+        lambda row: row.replace(b".", b",", 9),
+    ],
+)
+@pytest.mark.parametrize("at", [3, 60])
+def test_a_damaged_row_does_not_hold_up_those_after_it(tmp_path, spectra, damage, at):
+    path = tmp_path / "a.fp"
+    path.write_bytes(fp(spectra, 0, at).encode() + damage(fp(spectra, at, at + 1, header=False).encode()))
+    for row in range(at + 1, at + 4):
+        append(path, fp(spectra, row, row + 1, header=False))
+        frames = look(tmp_path)
+    assert set(times(frames)) >= {*spectra.times[:at], *spectra.times[at + 2 : at + 4]}
