@@ -8,6 +8,7 @@ from tests.support.browser import launch_chromium, watched_page
 from tests.support.command import run_command
 from tests.support.servers import InfluxDB, Mosquitto
 
+os.environ["STREAMPROC_FITS__NICENESS"] = "0"  # or a test that waits for a fit would starve beside the others
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from streamproc.service.config import Config, InfluxSection, MqttSection, StationSection
+from streamproc.service.config import Config, FitsSection, InfluxSection, MqttSection, StationSection
 from streamproc.simulation.scenario import Scenario
 
 _COD_CLASSES = {"class III": 20.0, "class IV": 30.0, "class V": 40.0}  # GB 3838-2002, as an example
@@ -14,6 +14,7 @@ def demo_config(folder: Path, scenario: Scenario, influxdb: InfluxSection | None
         state_dir=folder,
         mqtt=MqttSection.model_validate({"listen": "127.0.0.1:0"}),
         influxdb=influxdb,
+        fits=FitsSection(niceness=0),  # the river waits for each fit
         defaults=StationSection(limits={"cod": _COD_CLASSES}),
         stations={name: StationSection() for name in scenario.sites},
     )

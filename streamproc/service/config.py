@@ -101,6 +101,7 @@ class AlarmsSection(Section):
 
 class FitsSection(Section):
     workers: int = Field(1, ge=1, le=256)
+    niceness: int = Field(10, ge=0, le=19)
     timeout: Duration = Field("15min")  # type: ignore[assignment]
 
 

@@ -14,7 +14,6 @@ from typing import Any
 from streamproc.station.fits import FitRequest, FitResult, run_fit
 
 _IDLE_S = 600.0  # a station needs a fit about once a week, and a worker holds some 200 MB
-_NICENESS = 15
 
 Deliver = Callable[[str, FitRequest, FitResult | str], object]  # a string says why the fit failed
 
@@ -29,12 +28,12 @@ def attempt(request: FitRequest) -> FitResult | str:
 class FitPool:
     """Requests queue, cheap refits ahead of swarms, for a fixed number of workers that start on demand."""
 
-    def __init__(self, workers: int, timeout_s: float, deliver: Deliver) -> None:
+    def __init__(self, workers: int, timeout_s: float, deliver: Deliver, niceness: int = 0) -> None:
         self._waiting: queue.PriorityQueue[tuple[int, int, Any]] = queue.PriorityQueue()
         self._order = itertools.count()
         self.timeout_s, self._deliver = timeout_s, deliver
         self._closed = False
-        self._workers = [_Worker() for _ in range(workers)]
+        self._workers = [_Worker(niceness) for _ in range(workers)]
         self.threads = [
             threading.Thread(target=self._serve, args=(worker,), name="fit worker", daemon=True)
             for worker in self._workers
@@ -75,7 +74,8 @@ class FitPool:
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, niceness: int) -> None:
+        self._niceness = niceness
         self._running: tuple[BaseProcess, Connection] | None = None
 
     def fit(self, request: FitRequest, timeout_s: float) -> FitResult | str:
@@ -100,7 +100,9 @@ class _Worker:
         if self._running is None:
             context = multiprocessing.get_context("spawn")  # a fork would inherit the store's connection
             ours, theirs = context.Pipe()
-            process = context.Process(target=_work, args=(theirs,), name="streamproc fit", daemon=True)
+            process = context.Process(
+                target=_work, args=(theirs, self._niceness), name="streamproc fit", daemon=True
+            )
             process.start()
             theirs.close()
             self._running = process, ours
@@ -118,12 +120,9 @@ class _Worker:
             running[1].close()
 
 
-def _work(pipe: Connection) -> None:
-    from threadpoolctl import threadpool_limits
-
+def _work(pipe: Connection, niceness: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the service, which then ends us
-    os.nice(_NICENESS)
-    threadpool_limits(1)
+    os.nice(niceness)
     try:
         while True:
             pipe.send(attempt(pipe.recv()))

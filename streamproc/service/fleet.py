@@ -12,6 +12,7 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.station_id import check_station_id
 from streamproc.domain.times import EARLIEST
 from streamproc.service.config import Config
+from streamproc.service.overflow import holds_messages_of
 from streamproc.service.store import moves
 from streamproc.service.store.database import Store
 from streamproc.service.store.ledger import StoreLedger
@@ -124,8 +125,21 @@ class Fleet:
             if name not in self.elsewhere and self._config.serves(name):
                 self.member(name)
 
+    def compile_scorers(self) -> None:
+        """For the grid that each station is likely to send, so that its first frame does not wait."""
+        for name, member in self._members.items():
+            newest = member.ledger.frames(member.newest, member.newest)
+            try:
+                member.station.prepare(newest[0].spectra.grid if newest else None)
+            except InputError as error:  # its messages will be quarantined, and the others go on
+                log.error("%s cannot score: %s", name, error)
+
     def let_go(self, name: str) -> None:
         """From this commit on, the station's messages are passed over. Its history stays, as it is now."""
+        if holds_messages_of(self.store, name):
+            raise InputError(
+                f"{name} has a backlog in the overflow: try again once `streamproc status` shows none"
+            )
         if ticket := moves.ticket(self.store, "awaited", name):
             moves.unmark(self.store, "awaited", name)
             moves.mark(self.store, "gone", name, ticket)

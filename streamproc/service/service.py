@@ -26,6 +26,7 @@ from streamproc.service.influx_feed import InfluxFeed
 from streamproc.service.intake import Echo, Intake
 from streamproc.service.mailbox import Mailbox
 from streamproc.service.operations import carry_out
+from streamproc.service.overflow import Overflow
 from streamproc.service.retention import prune
 from streamproc.service.round_trip import round_trips
 from streamproc.service.store import quarantine
@@ -104,10 +105,14 @@ class Service:
                 broker = self._embedded.broker
             self.connection = subscribe(store, config, broker)
         warm_up()
+        self._fleet.compile_scorers()
+        self._overflow = Overflow(store)
         self._outliner = Outliner(store)
         self._watch = Watch(store, config, self._started)
         stack.callback(self._attempt, self._save_cursors)
-        self._fits = FitPool(config.fits.workers, config.fits.timeout / times.SECOND, self._deliver_fit)
+        self._fits = FitPool(
+            config.fits.workers, config.fits.timeout / times.SECOND, self._deliver_fit, config.fits.niceness
+        )
         stack.callback(self._fits.close)
         self.workers += self._fits.threads
         control = ControlServer(config.state_dir, self.submit, self.vitals)
@@ -151,11 +156,14 @@ class Service:
 
     def _turn(self, stop: threading.Event) -> bool:
         """One round of everything. True if messages came."""
-        messages = self.connection.poll(_POLL_S, wake=self._mailbox.fileno())
+        catching_up = self._overflow.senders and not self._store_problem
+        messages = self.connection.poll(0 if catching_up else _POLL_S, wake=self._mailbox.fileno())
         while messages and not self._attempt(partial(self._take, messages)):
             self._beat()
             if stop.wait(_STORE_RETRY_S):
                 break  # never acknowledged, so the broker still has them
+        if self._overflow.senders:
+            self._attempt(self._catch_up)
         self._answer_post()
         for station, request in self._fleet.fits_wanted():
             self._fits.submit(station, request)
@@ -196,8 +204,14 @@ class Service:
         return True
 
     def _take(self, messages: list[Message]) -> None:
-        self._commit(messages)
+        if others := self._overflow.divert(messages):
+            self._commit(others)
         self.connection.acknowledge(messages)
+
+    def _catch_up(self) -> None:
+        messages = self._overflow.oldest()
+        self._commit(messages)
+        self._overflow.release(len(messages))
 
     def _commit(self, messages: list[Message]) -> None:
         intake = Intake(self._fleet, times.now())

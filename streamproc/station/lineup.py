@@ -81,6 +81,10 @@ class Lineup:
             self._analytes, self._models, scores.value, lower, upper, reasons, spectra.times, spectra.samples
         )
 
+    def prepare(self, grid: Grid | None) -> None:
+        if self.seats:
+            self._compile(grid or self._load(self._models[0]).samples.spectra.grid)
+
     def _compile(self, grid: Grid) -> Scorer:
         scorer = _SCORERS.get((self._models, grid))
         if scorer is None:

@@ -8,6 +8,7 @@ import numpy as np
 from streamproc.calibration.model import Model
 from streamproc.domain.arrays import Mask, Times
 from streamproc.domain.events import Event, EventKind
+from streamproc.domain.grid import Grid
 from streamproc.domain.labs import LabResult
 from streamproc.domain.readings import Readings, join_readings
 from streamproc.domain.spectra import Spectra
@@ -38,6 +39,10 @@ class Station:
         self._desk = LabDesk(self._book, self._checks, self._watch, self._policy)
         self._lineup = Lineup(seats_in_force(self._book.state.tracks), ledger.model)
         self._may_want_fits = True
+
+    def prepare(self, grid: Grid | None = None) -> None:
+        """Compile the models ahead of the first frame: for a grid, or for the one they were calibrated on."""
+        self._lineup.prepare(grid)
 
     def take_frames(self, spectra: Spectra) -> Readings:
         """Score frames whose times are new to this station, in their order of arrival."""

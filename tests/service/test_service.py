@@ -6,6 +6,7 @@ import pytest
 
 from streamproc.domain.records import Decision
 from streamproc.formats import wire
+from streamproc.service import overflow
 from streamproc.service.store import quarantine
 from streamproc.service.store.database import Store
 from streamproc.station.station import Station
@@ -159,3 +160,25 @@ def test_two_services_share_a_broker_and_a_station_moves_between_them_whole(
     with Store(tmp_path / "one/state") as first, Store(tmp_path / "other/state") as second:
         assert {row.name: row.frames for row in first.stations()} == {"stays": 0, "up": 40}
         assert [row.name for row in second.stations()] == ["down"]
+
+
+def test_a_flooding_station_waits_its_turn_and_loses_nothing(tmp_path, modelled, mosquitto, monkeypatch):
+    monkeypatch.setattr(overflow, "_BACKED_UP_BYTES", 30_000)
+    monkeypatch.setattr(overflow, "_AT_ONCE_BYTES", 10_000)
+    config, broker = (
+        write_config(tmp_path, mosquitto, extra=f"{modelled}[stations.calm]"),
+        Broker(mosquitto.url),
+    )
+    with running(config):
+        pass
+    with Publisher(broker) as publisher:
+        for message in (*map(frame_message, range(400)), frame_message(0, station="calm")):
+            publisher.publish(message.topic, message.payload)
+    with running(config):
+        send(broker, frame_message(400))
+    with Store(tmp_path / "state") as store:
+        arrivals = store.sql.execute("SELECT station, time FROM frames ORDER BY id").fetchall()
+        calm = arrivals.index((store.station("calm").id, river().times[0]))
+        assert calm < 300
+        assert [time for _, time in arrivals[:calm] + arrivals[calm + 1 :]] == river().times[:401].tolist()
+        assert store.counters()["overflow"] == 0

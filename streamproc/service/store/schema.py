@@ -68,6 +68,14 @@ MIGRATIONS = (
         UNIQUE (station, model)
     );
     CREATE TABLE memory (station INTEGER NOT NULL, name TEXT NOT NULL, content BLOB NOT NULL, UNIQUE (station, name));
+    CREATE TABLE overflow (  -- messages acknowledged, and not yet read
+        id INTEGER PRIMARY KEY,
+        sender TEXT NOT NULL,
+        topic TEXT NOT NULL,
+        payload BLOB NOT NULL,
+        retained INTEGER NOT NULL
+    );
+    CREATE INDEX overflow_by_sender ON overflow (sender);
     CREATE TABLE quarantine (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         received INTEGER NOT NULL,
