@@ -9,7 +9,7 @@ UV ?= uv
 demo: install
 	$(BIN)/streamproc demo $(ARGS)
 
-test: .venv/development servers
+test: servers
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/development
@@ -18,20 +18,13 @@ lint: .venv/development
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmarks: .venv/development servers
+benchmarks: servers
 	$(BIN)/python -m benchmarks $(ARGS)
 
 install: .venv/product
 
-# Unpacked, never installed: apt would start them as system services.
-servers:
-	@missing=""; \
-	for pair in mosquitto:mosquitto influxd:influxdb; do \
-		PATH="$(DEBIAN)/usr/sbin:$(DEBIAN)/usr/bin:$$PATH:/usr/sbin" command -v $${pair%:*} >/dev/null \
-			|| missing="$$missing $${pair#*:}"; \
-	done; \
-	command -v chromium >/dev/null || [ -x $(DEBIAN)/usr/lib/chromium/chromium ] || missing="$$missing chromium"; \
-	[ -z "$$missing" ] || { echo "Unpacking$$missing into $(DEBIAN)"; .ci/unpack-debs $(DEBIAN) $$missing; }
+servers: .venv/development
+	@.ci/fetch-servers $(DEBIAN) $(BIN)/playwright
 
 # Debian ships Python without pip unless python3-venv is installed, so pip then comes from its own package.
 $(BIN)/pip:

@@ -11,7 +11,7 @@ import yaml
 
 from streamproc.service.config import load_config
 from streamproc.simulation.scenario import load_scenario
-from tests.support.servers import UNPACKED, program
+from tests.support.servers import program
 
 ROOT = Path(__file__).parents[2]
 COMPOSE = (ROOT / "deploy/compose.yaml").read_text()
@@ -95,7 +95,6 @@ def test_systemd_finds_no_fault_in_a_unit_and_its_command_exists(name, tmp_path,
     text = (ROOT / "deploy/systemd" / name).read_text()
     (tmp_path / name).write_text(text.replace("/opt/streamproc/bin", str(Path(sys.executable).parent)))
     analyze, environment = program("systemd-analyze")
-    environment["LD_LIBRARY_PATH"] += "".join(f":{own}" for own in UNPACKED.glob("usr/lib/*/systemd"))
     command = [analyze, "verify", "--recursive-errors=no", tmp_path / name]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert (done.returncode, name in done.stderr) == (0, False), done.stderr

@@ -1,25 +1,34 @@
 """Headless Chromium, and pages that fail their test on a script error or a request to anywhere else."""
 
 import html
+import os
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
+from tests.support.servers import UNPACKED, unpacked_environment
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 OWN_ADDRESSES = ("file:", "data:", "blob:", "http://127.0.0.1:")
+
+
+def _installation():
+    """The machine's Chromium, else the one that `make servers` unpacked, else Playwright's own."""
+    unpacked = UNPACKED / "usr/lib/chromium/chromium"
+    if (installed := shutil.which("chromium")) or not unpacked.exists():
+        return {"executable_path": installed}
+    fonts = UNPACKED / f"fonts-{os.environ.get('PYTEST_XDIST_WORKER', 'main')}.conf"
+    folders = f"<dir>/usr/share/fonts</dir><dir>{UNPACKED}/usr/share/fonts</dir>"
+    fonts.write_text(f"<fontconfig>{folders}<cachedir>{UNPACKED}/font-cache</cachedir></fontconfig>")
+    return {"executable_path": unpacked, "env": unpacked_environment() | {"FONTCONFIG_FILE": str(fonts)}}
 
 
 @contextmanager
 def launch_chromium():
     from playwright.sync_api import sync_playwright
 
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        pytest.fail("the browser tests need `chromium` on the PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
+        browser = playwright.chromium.launch(args=QUIET, **_installation())
         yield browser
         browser.close()
 

@@ -12,6 +12,7 @@ import urllib.request
 from pathlib import Path
 
 UNPACKED = Path(__file__).parents[2] / ".cache" / "debian"
+_LIBRARIES = ("usr/lib/*-linux-*", "lib/*-linux-*", "usr/lib/*/systemd", "usr/lib/*/pulseaudio")
 
 
 def free_port():
@@ -39,10 +40,12 @@ def program(name):
     folders = [UNPACKED / "usr/sbin", UNPACKED / "usr/bin", os.environ["PATH"], "/usr/sbin"]
     path = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     assert path, f"{name} is missing: `make servers` fetches it"
-    libraries = os.pathsep.join(
-        map(str, [*UNPACKED.glob("usr/lib/*-linux-*"), *UNPACKED.glob("lib/*-linux-*")])
-    )
-    return path, os.environ | {"LD_LIBRARY_PATH": libraries}
+    return path, unpacked_environment()
+
+
+def unpacked_environment():
+    libraries = [folder for pattern in _LIBRARIES for folder in UNPACKED.glob(pattern)]
+    return os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries))}
 
 
 class Server:
