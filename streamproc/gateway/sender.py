@@ -98,7 +98,8 @@ class Sender:
         for reason, count in Counter(reasons.values()).items():
             log.warning("the service refused %d frames, which stay in the spool: %s", count, reason)
         # Other batches that hold these frames have nothing more to say about them.
-        self._batches = {name: held for name, held in self._batches.items() if held[0] != numbers[0]}
+        apart = set(numbers).isdisjoint
+        self._batches = {name: held for name, held in self._batches.items() if apart(held)}
         if self._patience > 1:
             log.info("the service is answering again")
         now, flight, self._patience = time.monotonic(), self._flight, 1

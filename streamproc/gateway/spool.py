@@ -38,7 +38,7 @@ class Spool:
             self.last_id: int = self._file.ask("SELECT coalesce(max(id), 0) FROM waiting")[0]
             self._closing = stack.pop_all()
         self.problem = ""
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._frames: dict[int, Frame] = {}
         self._marks: dict[bytes, bytes | None] = {}
         self._settled: dict[int, str] = {}
@@ -56,7 +56,7 @@ class Spool:
                 self._frames[self.last_id] = frame
                 self._bytes += len(frame.absorbance)
             self._marks.update(marks)
-        self.write()
+            self.write()  # before the sender can see them
 
     def waiting(self, limit: int, after: int = 0) -> dict[int, Frame]:
         """By id, in order of arrival."""

@@ -1,0 +1,159 @@
+"""Faults of the service and the gateways. Each returns only once it has seen itself strike."""
+
+import os
+import resource
+import signal
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.drill.probes import ANALYTES
+from benchmarks.drill.rig import FILE_STATIONS, POLLED_STATION
+from streamproc.service.commands import AddLabs, SteerModel
+from streamproc.service.control import Enquiry, ask
+
+_BLOCK = 4096
+_WORK_TICKS = 10  # of CPU time, at 100 a second
+
+
+@contextmanager
+def _disk_full(process, free_from):
+    """No byte can be written past `free_from` in any file, so a write may be torn part of the way."""
+    limits = resource.prlimit(process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (free_from, limits[1]))
+    yield
+    if process.poll() is None:
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, limits)
+
+
+def kill_service(rig, random):
+    rig.await_traffic()
+    time.sleep(random.uniform(0, 0.3))
+    with rig.killed(rig.service):
+        pass
+
+
+def fill_services_disk(rig, random):
+    with _disk_full(rig.service.process, random.choice([0, 30_000, 300_000])):
+        rig.until("the store to fail", lambda: _vitals(rig).store_problem)
+        time.sleep(random.uniform(0.5, 2))
+        if random.random() < 0.25:
+            with rig.killed(rig.service):
+                pass
+    rig.await_traffic()
+
+
+def _vitals(rig):
+    return rig.until("the service to answer", lambda: ask(rig.service.state_dir, Enquiry(False)))
+
+
+def damage_numba_cache(rig, random, how):
+    """As a power cut leaves files that were never synced: cut short, or with blocks of zeros."""
+    with rig.killed(rig.service):
+        path = random.choice(
+            sorted(rig.numba_cache.rglob("*scan_frames*.nb" + ("i" if how == "index" else "c")))
+        )
+        content = path.read_bytes()
+        if how == "block":
+            damaged = content[:_BLOCK] + bytes(_BLOCK) + content[2 * _BLOCK :]
+        else:
+            damaged = content[: random.randrange(len(content))]
+        path.write_bytes(damaged)
+    rig.await_traffic()
+    assert not path.exists() or path.read_bytes() != damaged, f"the damaged {path.name} is still in use"
+
+
+def kill_retune_worker(rig, random):
+    """Lab results warm the worker and change the models. Then a re-tune is killed while it computes."""
+    station, state_dir = random.choice(FILE_STATIONS), rig.service.state_dir
+    probe, retune = rig.probes[station], SteerModel(station, random.choice(ANALYTES), "retune")
+    rig.until("three days of frames", lambda: rig.gateways[station].status().stored > 900)
+    newest = probe.river.times[probe.written]
+    ask(state_dir, AddLabs({station: [result for result in probe.river.labs if result.time < newest]}))
+    deaths = "SELECT count(*) FROM records WHERE body LIKE '%tune failed (its process died)%'"
+    before = rig.ask_store(deaths)
+    for attempt in range(6):  # the first is left to finish, and a later one may finish before it is struck
+        rig.until("fits to end", lambda: not _vitals(rig).fits_pending)
+        if rig.ask_store(deaths) > before:
+            return
+        worker = _worker(rig) if attempt else None
+        idle = worker and _cpu_ticks(worker)
+        ask(state_dir, retune)
+        rig.until("the re-tune to start", lambda: _vitals(rig).fits_pending)
+        while worker and _vitals(rig).fits_pending:
+            if _cpu_ticks(worker) >= idle + _WORK_TICKS:
+                os.kill(worker, signal.SIGKILL)
+                rig.until("the failure's record", lambda: rig.ask_store(deaths) > before or _settled(rig))
+                break
+            time.sleep(0.01)
+    raise AssertionError("no re-tune was caught at work")
+
+
+def _settled(rig):
+    """No fit is running, and the service has taken in the last one's outcome."""
+    return not _vitals(rig).fits_pending and ask(rig.service.state_dir, AddLabs({})) is not None
+
+
+def _worker(rig):
+    threads = Path(f"/proc/{rig.service.process.pid}/task").iterdir()
+    children = [pid for thread in threads for pid in _text(thread / "children").split()]
+    return next((int(pid) for pid in children if "spawn_main" in _text(Path(f"/proc/{pid}/cmdline"))), None)
+
+
+def _text(path):
+    try:
+        return path.read_text()
+    except OSError:  # the thread has ended
+        return ""
+
+
+def _cpu_ticks(pid):
+    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
+
+
+def kill_gateway(rig, random):
+    name = random.choice(sorted(rig.gateways))
+    before = rig.handled(name)
+    rig.until("the gateway to be at work", lambda: rig.handled(name) > before)
+    time.sleep(random.uniform(0, 0.3))
+    with rig.killed(rig.gateways[name]):
+        time.sleep(random.uniform(0, 1))
+
+
+def fill_gateways_disk(rig, random):
+    name = random.choice(sorted(rig.gateways))
+    gateway, since = rig.gateways[name], len(rig.gateways[name].log)
+    with _disk_full(gateway.process, random.choice([0, 6_000, 20_000])):
+        rig.until("the spool to fail", lambda: "frames wait in memory" in gateway.log[since:])
+        time.sleep(random.uniform(0.5, 2))
+        if name != POLLED_STATION and random.random() < 0.4:  # a polled probe has no file to read again
+            with rig.killed(gateway):
+                return
+    rig.until("the spool to recover", lambda: "can be written again" in gateway.log[since:])
+
+
+def reset_clock_in_files(rig, random, to):
+    name = random.choice(FILE_STATIONS)
+    rig.until("the first rows to be stored", lambda: rig.gateways[name].status().stored > 100)
+    probe = rig.probes[name]
+    row = probe.reset_clock(to, random.randint(3, 20))[0]
+    table, column = ("frames", "absorbance") if to == "2000" else ("quarantine", "payload")
+    where = f"instr({column}, ?)" + f" AND time = {probe.times[row]} AND station > 0" * (to == "2000")
+    query = f"SELECT 1 FROM {table} WHERE {where}"
+    rig.until("a row by the reset clock", lambda: rig.ask_store(query, probe.absorbance[row].tobytes()))
+
+
+def reset_polled_probes_clock(rig, random):
+    probe, gateway = rig.polled, rig.gateways[POLLED_STATION]
+    since = len(gateway.log)
+    probe.clock_error = random.choice([0, 946_684_800]) - time.time()
+    rig.until("the gateway to notice", lambda: "clock is wrong" in gateway.log[since:])
+    time.sleep(random.uniform(0, 1))
+    probe.clock_error, written = 0.0, probe.written
+    rig.until("the clock to be believed again", lambda: probe.written > written + 2)
+
+
+def write_garbage_row(rig, random):
+    name, word = random.choice(FILE_STATIONS), f"garbage{random.getrandbits(32):x}"
+    rig.probes[name].write_garbage(word)
+    rig.until("the row to be reported", lambda: word in rig.gateways[name].log)
