@@ -8,11 +8,12 @@ from starlette.datastructures import FormData
 from starlette.responses import PlainTextResponse, Response
 
 from streamproc.console.station_page import find_station
-from streamproc.console.wording import EVENTS, analyte_name, lab_value, minute, signed
+from streamproc.console.wording import EVENTS, analyte_name, lab_value, signed
 from streamproc.domain.errors import InputError
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.numbers import format_number
 from streamproc.domain.records import LabRecord
+from streamproc.domain.times import format_minute
 from streamproc.service.commands import AddEvent, SteerModel
 from streamproc.service.lab_entry import enter_results
 from streamproc.service.model_history import find_version
@@ -71,7 +72,7 @@ def withdraw_result(service: Service, station: str, form: FormData) -> Response:
 
 def _name_result(record: LabRecord) -> str:
     result = record.result
-    return f"{analyte_name(result.analyte)} {lab_value(result)} {result.unit} of {minute(record.time)} UTC"
+    return f"{analyte_name(result.analyte)} {lab_value(result)} {result.unit} of {format_minute(record.time)} UTC"
 
 
 def record_event(service: Service, station: str, form: FormData) -> Response:
@@ -85,7 +86,7 @@ def record_event(service: Service, station: str, form: FormData) -> Response:
     if event.kind is EventKind.NOTE and not event.text:
         raise InputError("a note needs some text")
     service.submit(AddEvent(station, event))
-    return PlainTextResponse(f"Recorded at {minute(time)} UTC: {EVENTS[event.kind].lower()}.")
+    return PlainTextResponse(f"Recorded at {format_minute(time)} UTC: {EVENTS[event.kind].lower()}.")
 
 
 def steer_model(service: Service, station: str, form: FormData) -> Response:

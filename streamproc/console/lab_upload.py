@@ -22,7 +22,7 @@ from streamproc.service.store.database import Store
 from streamproc.service.store.ledger import StoreLedger
 
 LARGEST_SHEET = 2 << 20
-_MOST_RESULTS = 5_000  # frames wait while these are paired
+_MOST_RESULTS = 2_000  # frames wait while these are paired, about a millisecond for each
 _PREVIEWED = 200
 _reading = threading.Lock()  # one sheet in memory at a time
 

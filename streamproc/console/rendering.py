@@ -5,6 +5,7 @@ from starlette.responses import HTMLResponse
 
 from streamproc.console import wording
 from streamproc.domain.numbers import format_number, format_share
+from streamproc.domain.times import format_minute
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -22,7 +23,7 @@ _templates.filters |= {
     "decision": wording.decision_name,
     "sentence": wording.sentence,
     "form_terms": wording.in_form_terms,
-    "minute": wording.minute,
+    "minute": format_minute,
     "freshness": wording.freshness,
     "signed": wording.signed,
     "lab_value": wording.lab_value,

@@ -83,7 +83,7 @@ def trend(
 
 def _scale(chart: Chart, values: Floats, lower: Floats, upper: Floats, limits: Sequence[Limit]) -> None:
     """Show every value and the next limit up, but let no far limit or wild interval flatten the line."""
-    values = values[np.isfinite(values)]
+    values = values[np.isfinite(values)].clip(-1e30, 1e30)  # or a mistyped result overflows the range
     if not values.size:
         return
     if np.median(values) > 0:  # a concentration below zero is flagged, and may run off the chart
@@ -144,7 +144,10 @@ def _add_flags(chart: Chart, dots: Dots, period: Period) -> None:
 def _add_marks(chart: Chart, marks: Sequence[Event | Decision]) -> None:
     for name, colour, symbol, kinds in _MARKS:
         own = [mark for mark in marks if mark.kind in kinds]
-        times, heights, notes = [mark.time for mark in own], np.full(len(own), 0.98), list(map(_note, own))
+        times, notes = [mark.time for mark in own], list(map(_note, own))
+        heights = np.full(
+            len(own), 0.91 if DecisionKind.DRIFT in kinds else 0.98
+        )  # a re-tune follows at once
         chart.points(times, heights, name, colour, notes=notes, symbol=symbol, size=11, **_EDGE)
         for time in times if len(times) <= _MOST_RULES else ():
             chart.mark(time, tint(colour, 0.7))

@@ -74,10 +74,6 @@ def in_form_terms(message: str) -> str:
     return _OPTION.sub(lambda option: f"“{FIELDS[option[1].replace('-', '_')]}”", message)
 
 
-def minute(moment: int) -> str:
-    return times.to_datetime(moment).strftime("%Y-%m-%d %H:%M")
-
-
 def _age(moment: int) -> str:
     past = times.now() - moment
     for name, unit, least in (("d", times.DAY, 2), ("h", times.HOUR, 2), ("min", times.MINUTE, 1)):

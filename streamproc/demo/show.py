@@ -67,7 +67,7 @@ def _watch(
             while not stop.wait(_REDRAW_S) and (deadline is None or time.monotonic() < deadline):
                 for station in stations:
                     station.update(store)
-                footer = f"{'The river has reached today. ' * played()}Console: {url}  Ctrl-C ends the demo."
+                footer = f"{'Played up to today. ' * played()}Console: {url}  Ctrl-C ends the demo."
                 live.update(draw(stations, screen.width, footer), refresh=True)
     finally:
         stop.set()

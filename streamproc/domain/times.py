@@ -35,6 +35,10 @@ def format_time(moment: int) -> str:
     return to_datetime(moment).isoformat().replace("+00:00", "Z")
 
 
+def format_minute(moment: int) -> str:
+    return to_datetime(moment).strftime("%Y-%m-%d %H:%M")
+
+
 def now() -> int:
     return time.time_ns() // 1000
 

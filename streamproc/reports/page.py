@@ -11,12 +11,8 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from streamproc.domain.numbers import format_number, format_share
-from streamproc.domain.times import to_datetime
+from streamproc.domain.times import format_minute
 from streamproc.formats.output import replacing
-
-
-def format_minute(moment: int) -> str:
-    return to_datetime(moment).strftime("%Y-%m-%d %H:%M")
 
 
 def write_page(path: Path | str, template: str, **context: object) -> None:

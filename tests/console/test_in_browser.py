@@ -5,10 +5,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from streamproc.console.wording import minute, signed
+from streamproc.console.wording import signed
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.records import Decision, DecisionKind, LabRecord, LabState
-from streamproc.domain.times import HOUR, MINUTE, now
+from streamproc.domain.times import HOUR, MINUTE, format_minute, now
 from streamproc.service.store.database import Store
 from streamproc.service.store.points import readings_between
 from streamproc.transport.publisher import Publisher
@@ -51,7 +51,7 @@ def test_a_lab_result_is_entered_its_residual_shows_and_the_refit_is_rolled_back
     page.goto(console.url)
     page.get_by_role("link", name="up", exact=True).click()
     page.get_by_role("button", name="Enter lab result").click()
-    page.get_by_label("Sampled at").fill(minute(sampled + SHANGHAI).replace(" ", "T"))
+    page.get_by_label("Sampled at").fill(format_minute(sampled + SHANGHAI).replace(" ", "T"))
     page.get_by_label("Value").fill("much")
     page.get_by_role("button", name="Save result").click()
     expect(page.get_by_role("alert")).to_contain_text("'much' is not a result")
@@ -59,7 +59,7 @@ def test_a_lab_result_is_entered_its_residual_shows_and_the_refit_is_rolled_back
     page.get_by_role("button", name="Save result").click()
 
     expect(page.locator("#toast")).to_contain_text(f"residual {signed(residual)}")
-    expect(page.locator("#labs tbody", has_text=minute(sampled))).to_contain_text(signed(residual))
+    expect(page.locator("#labs tbody", has_text=format_minute(sampled))).to_contain_text(signed(residual))
     assert drawn(page, "residuals", "Lab result")["y"] == [pytest.approx(residual, abs=1e-4)]
     assert drawn(page, "trend", "Lab result")["y"] == [value]
 
@@ -87,19 +87,19 @@ def test_a_lab_result_is_entered_its_residual_shows_and_the_refit_is_rolled_back
 
 def test_a_sheet_is_previewed_in_the_chosen_zone_and_changes_nothing_until_imported(console, page, tmp_path):
     times = [int(river().times[frame]) for frame in (700, 750)]
-    rows = [f"{minute(time)};1{row},5" for row, time in enumerate(times)]
+    rows = [f"{format_minute(time)};1{row},5" for row, time in enumerate(times)]
     (tmp_path / "lab.csv").write_text("\n".join(["Sampled;COD (mg/L)", *rows]))
     open_station(page, console)
     page.get_by_role("button", name="Upload lab sheet").click()
     dialog = page.get_by_role("dialog")
     dialog.get_by_label("File").set_input_files(tmp_path / "lab.csv")
     dialog.get_by_role("button", name="Preview").click()
-    expect(dialog.get_by_role("table")).to_contain_text(minute(times[0] - SHANGHAI))
+    expect(dialog.get_by_role("table")).to_contain_text(format_minute(times[0] - SHANGHAI))
 
     dialog.get_by_label("Time zone").fill("UTC")
     expect(dialog.get_by_role("button", name="Import")).to_have_count(0)
     dialog.get_by_role("button", name="Preview").click()
-    expect(dialog.get_by_role("table")).to_contain_text(minute(times[0]))
+    expect(dialog.get_by_role("table")).to_contain_text(format_minute(times[0]))
     expect(dialog.get_by_role("heading", name="2 new")).to_be_visible()
     assert console.records(LabRecord) == []
 
@@ -140,7 +140,10 @@ def test_the_page_follows_new_frames_zooms_and_says_when_it_has_lost_the_service
         page.mouse.move(box["x"] + box["width"] * 3 / 4, box["y"] + 100, steps=3)
         page.mouse.up()
         zoomed = wait_for(lambda: len((trace := drawn(page, "trend", "Reading"))["y"]) < 50 and trace)
-        assert abs(zoomed["x"].index(minute(river().times[FRAMES - 70]).replace(" ", "T") + ":00") - 13) <= 1
+        assert (
+            abs(zoomed["x"].index(format_minute(river().times[FRAMES - 70]).replace(" ", "T") + ":00") - 13)
+            <= 1
+        )
     expect(page.locator("#pulse")).to_contain_text("out of date")
 
 

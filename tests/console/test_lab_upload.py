@@ -54,3 +54,9 @@ def test_a_sheet_of_several_stations_goes_to_each_and_again_only_corrects(statio
 def test_a_sheet_that_cannot_be_placed_says_what_to_do(stations, sheet, page, words):
     answer = upload(stations, sheet, page)
     assert (answer.status_code, words in answer.text) == (400, True), answer.text
+
+
+def test_a_sheet_that_would_hold_up_frames_is_sent_to_the_command_line(stations):
+    rows = [f"2024-05-01 10:00,S{number},11" for number in range(2001)]
+    answer = upload(stations, "\n".join(["Sampled,Sample,COD (mg/L)", *rows]), "/stations/up", step="import")
+    assert (answer.status_code, "labs import" in answer.text) == (400, True), answer.text

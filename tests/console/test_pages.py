@@ -4,13 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from streamproc.console.wording import minute
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.flags import Reason
 from streamproc.domain.labs import LabResult
 from streamproc.domain.readings import Readings
 from streamproc.domain.records import Alarm, AlarmKind, LabRecord
-from streamproc.domain.times import DAY, MINUTE
+from streamproc.domain.times import DAY, MINUTE, format_minute
 from streamproc.service.commands import AddEvent, AddLabs
 from streamproc.service.store import journal, points
 from tests.support.console import FRAMES, figure, serving, station_config
@@ -71,7 +70,7 @@ def test_the_trend_has_its_band_limit_and_marks_and_users_text_stays_text(tmp_pa
     assert len(reading) == FRAMES
     assert band[0] > reading[0] > band[-2]
     assert [shape["y0"] for shape in trend.layout["shapes"] if "label" in shape] == [level]
-    assert trend.traces["Cleaning"]["x"] == [minute(time).replace(" ", "T") + ":00"]
+    assert trend.traces["Cleaning"]["x"] == [format_minute(time).replace(" ", "T") + ":00"]
     assert "<a href='x'" not in page + others + str(trend)
     spectrum = figure(page, "spectrum").traces[""]
     assert spectrum["y"] == pytest.approx(river().spectra.absorbance[FRAMES - 1].tolist(), rel=1e-5)
@@ -136,6 +135,13 @@ def test_a_bad_form_is_refused_with_its_cause(shared_console, address, form, wor
     answer = shared_console.http.post(f"/stations/up/{address}", data=form)
     assert (answer.status_code, words in answer.text) == (400, True), answer.text
     assert shared_console.records(LabRecord) == shared_console.records(Event) == []
+
+
+def test_an_absurd_result_does_not_cost_the_page_on_which_it_can_be_withdrawn(console):
+    console.http.post("/stations/up/models", data={"analyte": "cod", "action": "pin"})
+    entry = RESULT | {"time": format_minute(river().times[800]), "value": "1.79e308"}
+    assert console.http.post("/stations/up/labs", data=entry).status_code == 200
+    assert "Withdraw 1.79e+308" in console.http.get("/stations/up").text
 
 
 def test_a_polled_page_is_sent_again_only_when_there_is_news(console):

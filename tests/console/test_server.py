@@ -17,10 +17,18 @@ def test_the_default_address_is_loopback():
 
 
 @pytest.mark.parametrize("address", ["0.0.0.0:8050", "[::]:8050", "station.example:8050"])
-def test_any_other_address_is_refused_without_a_password_before_anything_listens(address, monkeypatch):
-    monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("it tried to listen"))
-    with pytest.raises(InputError, match="STREAMPROC_CONSOLE__PASSWORD"):
-        listen(ConsoleSection(listen=address))
+def test_run_refuses_any_other_address_unless_it_has_a_password(address, monkeypatch, cli, tmp_path):
+    # Nothing really listens: the socket is a stand-in that gives back the address it was asked for.
+    monkeypatch.setattr(socket, "create_server", lambda asked, **_: asked)
+    monkeypatch.setattr("streamproc.cli.run.start_logging", lambda _: None)
+    monkeypatch.setattr("streamproc.cli.run.stop_on_signal", lambda: None)
+    monkeypatch.setenv("STREAMPROC_CONSOLE__LISTEN", address)
+    config = write_config(tmp_path)
+    refused = cli("run", "--config", config)
+    assert (refused.code, "STREAMPROC_CONSOLE__PASSWORD" in refused.err) == (2, True)
+    assert not (tmp_path / "state").exists()
+    monkeypatch.setenv("STREAMPROC_CONSOLE__PASSWORD", "long enough")
+    assert listen(load_config(config).console)[1] == 8050
 
 
 def test_a_short_password_is_refused_without_being_shown(tmp_path):
