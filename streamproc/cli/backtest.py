@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from streamproc.cli.bulk_options import Scheduler, WorkerCount
 from streamproc.cli.options import LabPaths, SpectraPaths, reads_files, refuse_overwriting
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import format_time, parse_duration
@@ -43,6 +44,8 @@ def command(
     ] = "0",
     seed: Annotated[int, typer.Option(min=0, help="The same seed repeats a run exactly.")] = 0,
     decisions: Annotated[bool, typer.Option("--decisions", help="Print each decision but refits.")] = False,
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Play a record forward in time, to see what the service would have read and decided."""
     from streamproc.calibration.model_file import load_models
@@ -56,6 +59,7 @@ def command(
     from streamproc.station.backtest import backtest
     from streamproc.station.evaluation import evaluate
     from streamproc.station.settings import StationSettings
+    from streamproc.transport.workers import Workers
 
     inputs = [*spectra, *labs, *(truth or ()), *(compare or ()), *(events or ()), *([model] if model else ())]
     refuse_overwriting(out, *inputs)
@@ -80,27 +84,29 @@ def command(
     others = _other_series(compare or [], {name: units[name] for name in sorted(wanted)}, options)
     visits = read_events(events, options) if events else []
     recorded = read_spectra(spectra, options)
-    with progress_bar() as progress:
-        run = backtest(
-            recorded,
-            [result for result in results if result.analyte in wanted],
-            warmup=durations[0],
-            lab_delay=durations[1],
-            events=visits,
-            models=[one for one in models if one.analyte in wanted],
-            provisional=provisional,
-            settings=settings,
-            progress=partial(progress, "playing the record"),
-        )
-    _refuse_if_empty(run)
-    count = write_readings(out, run.readings)
-    lines = [
-        f"{count:,} readings from {format_time(run.warmup_end)} on are in {out}",
-        *_summary(run, decisions),
-    ]
-    stream = sys.stderr if str(out) == "-" else sys.stdout
-    print("\n".join(lines), file=stream, flush=True)
-    evaluation = evaluate(run, references, others) if truth else None
+    with Workers(workers, scheduler) as pool:
+        with progress_bar() as progress:
+            run = backtest(
+                recorded,
+                [result for result in results if result.analyte in wanted],
+                warmup=durations[0],
+                lab_delay=durations[1],
+                events=visits,
+                models=[one for one in models if one.analyte in wanted],
+                provisional=provisional,
+                settings=settings,
+                progress=partial(progress, "playing the record"),
+                workers=pool,
+            )
+        _refuse_if_empty(run)
+        count = write_readings(out, run.readings)
+        lines = [
+            f"{count:,} readings from {format_time(run.warmup_end)} on are in {out}",
+            *_summary(run, decisions),
+        ]
+        stream = sys.stderr if str(out) == "-" else sys.stdout
+        print("\n".join(lines), file=stream, flush=True)
+        evaluation = evaluate(run, references, others, workers=pool) if truth else None
     if evaluation:
         print("\n".join(_table(evaluation)), file=stream)
     if report:

@@ -31,7 +31,17 @@ class FitRequest:
     def digest(self) -> bytes:
         """The same for two requests that have the same outcome, whatever their numbers."""
         samples, models = self.samples, [model and model.id for model in (self.model, self.rival)]
-        terms = self.kind, models, self.holdout, self.margin, self.recipe, self.recipe_settings, self.seed
+        terms = (
+            self.analyte,
+            samples.unit,
+            self.kind,
+            models,
+            self.holdout,
+            self.margin,
+            self.recipe,
+            self.recipe_settings,
+            self.seed,
+        )
         digest = hashlib.blake2b(repr(terms).encode() + samples.spectra.grid.key)
         for array in (samples.spectra.times, samples.spectra.absorbance, samples.values, samples.censored):
             digest.update(b"" if array is None else array.tobytes())

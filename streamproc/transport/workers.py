@@ -55,6 +55,10 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         self._closing.close()
 
+    @property
+    def parallel(self) -> bool:
+        return self._count > 1 or bool(self._scheduler)
+
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """Results in the tasks' order; a task's exception is raised in its turn.
 
