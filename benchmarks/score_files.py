@@ -13,6 +13,7 @@ import pandas as pd
 import streamproc
 from benchmarks.peers.pipelines import published_pipeline
 from benchmarks.scoring import PUBLISHED
+from benchmarks.table import Row, print_table
 from streamproc.simulation.river import simulate_station
 
 TARGET = 3
@@ -47,7 +48,7 @@ def measure(*arguments):
     return [float(word) for word in subprocess.check_output(command).split()]
 
 
-def main(days=365):
+def rows(days=365):
     station = simulate_station(days=210, seed=1, analytes=ANALYTES)
     a_day = simulate_station(days=2, seed=1, interval="1min").spectra.take(slice(1440))
     models = streamproc.calibrate(station.spectra, station.labs, recipe="pca-pso-lssvm", settings=PUBLISHED)
@@ -79,12 +80,13 @@ def main(days=365):
         for analyte in ANALYTES:
             values = (table["value"][table["analyte"] == analyte] for table in (mine, theirs))
             np.testing.assert_allclose(*values, rtol=1e-3, atol=1e-3)
-    print(f"{'':26}{'wall, s':>9}{'CPU, s':>9}{'peak, MB':>10}")
-    for title, (wall, cpu, memory) in runs.items():
-        print(f"{title:26}{wall:9.2f}{cpu:9.2f}{memory:10.0f}")
-    _, (wall, cpu, _), _, (peer_wall, peer_cpu, _) = runs.values()
-    print(f"ratio: {peer_wall / wall:.1f}x by the wall, {peer_cpu / cpu:.1f}x by CPU; target {TARGET}x")
+    (_, _, tenth_mb), (wall, _, whole_mb), (auto_wall, _, _), (peer_wall, _, peer_mb) = runs.values()
+    path, peer = f"`score` on {days} days of one-minute `.fp` files", "pandas, SciPy and scikit-learn"
+    yield Row(f"{path}, `pca-pso-lssvm`", peer, wall, peer_wall, "s", TARGET)
+    yield Row(f"{path}, `auto`", f"{peer}, as above", auto_wall, peer_wall, "s", TARGET)
+    yield Row(f"{path}, peak memory", peer, whole_mb, peer_mb, "MB")
+    yield Row(f"{path}, peak memory", "ours on a tenth of the files", whole_mb, tenth_mb, "MB")
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    print_table(rows(*map(int, sys.argv[1:])))

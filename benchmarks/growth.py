@@ -1,0 +1,117 @@
+"""How the service's time and memory grow with stations, channels, history and lab results."""
+
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.backlog import (
+    ANALYTES,
+    Load,
+    backlog,
+    default_models,
+    drain_with_service,
+    peak_mb,
+    station_sections,
+)
+from streamproc import save_models
+from streamproc.domain.times import DAY, now
+from streamproc.formats import wire
+from streamproc.service.commands import SteerModel
+from streamproc.service.operations import carry_out
+from streamproc.service.store.database import FILE_NAME
+from streamproc.simulation.river import simulate_station
+from streamproc.station.fits import run_fit
+from streamproc.transport.connection import Message
+from tests.support.fleet import lab_message, open_fleet, take
+from tests.support.service import ServiceProcess, write_config
+
+
+def fleets() -> None:
+    print(
+        "| stations | channels | frames/s | CPU per frame, µs | peak memory, MB |\n| --- | --- | --- | --- | --- |"
+    )
+    for load in (Load(stations=1), Load(), Load(stations=1000), Load(channels=2048, frames=20_000)):
+        run = drain_with_service(load)
+        print(
+            f"| {load.stations:,} | {load.channels:,} | {run.frames_per_s:,.0f} | {run.cpu_us:.0f} | {run.peak_mb:.0f} |"
+        )
+
+
+def outage() -> None:
+    load = Load(frames=1_000_000, batch=100)
+    with backlog(load) as (folder, broker, influxdb):
+        config = write_config(
+            folder,
+            broker,
+            influxdb,
+            station_sections(folder, load),
+            'client_id = "bench"\nprotocol = "3.1.1"',
+        )
+        influxdb.kill()
+        with ServiceProcess(config) as service:
+            peaks = []
+            for frames in (200_000, 600_000, load.frames):
+                service.wait_for_count("frames", frames)
+                peaks.append(f"{peak_mb(service.process.pid):.0f} MB after {frames:,} frames")
+            influxdb.start()
+            newest = (
+                f"SELECT flag FROM reading WHERE station = 's99' AND time = {load.spectra.times[-1] * 1000}"
+            )
+            service.wait_for(lambda: influxdb.query(newest), timeout=300)
+            assert influxdb.count() == len(ANALYTES) * load.frames
+            print(
+                f"With InfluxDB down, peak memory is {', '.join(peaks)}; {peak_mb(service.process.pid):.0f} MB once it has them."
+            )
+
+
+def history() -> None:
+    """One station with a frame every 10 minutes and weekly lab results. Its models are pinned while it is filled."""
+    print(
+        "| years | frames | store, MB | start, s | a lab result, ms | a refit, ms |\n| --- | --- | --- | --- | --- | --- |"
+    )
+    for years in (0, 1, 10):
+        with tempfile.TemporaryDirectory() as name:
+            save_models(Path(name) / "up.model", default_models(221))
+            config = write_config(name, extra='[stations.up]\nmodel = "up.model"')
+            with open_fleet(config) as fleet:
+                figures = _fill(fleet, years) if years else (0, "", "")
+            starts = []
+            for _ in range(3):
+                start = time.perf_counter()
+                with ServiceProcess(config):
+                    starts.append(time.perf_counter() - start)
+            size = (Path(name) / "state" / FILE_NAME).stat().st_size / 1e6
+            print(
+                f"| {years} | {figures[0]:,} | {size:,.0f} | {min(starts):.2f} | {figures[1]} | {figures[2]} |"
+            )
+
+
+def _fill(fleet, years: int) -> tuple[int, str, str]:
+    def steer(action: str) -> None:
+        with fleet.transaction():
+            carry_out(fleet, SteerModel("up", "cod", action))
+
+    river = simulate_station(days=365 * years, interval="10min", seed=1, analytes=["cod"], campaign_days=0)
+    shift, labs, lab_s = (now() - int(river.times[-1])) // DAY * DAY, list(river.labs), []
+    steer("pin")
+    for block in river.blocks(1000):
+        spectra = replace(block, times=block.times + shift)
+        take(fleet, Message(wire.topic("up", "spectrum"), wire.encode_frames(spectra, compact=True)))
+        while labs and labs[0].time < block.times[-1]:
+            result, start = labs.pop(0), time.perf_counter()
+            take(fleet, lab_message(replace(result, time=result.time + shift)))
+            lab_s.append(time.perf_counter() - start)
+    steer("unpin")
+    request, start = fleet.fits_wanted()[-1][1], time.perf_counter()
+    run_fit(request)
+    refit = f"{1000 * (time.perf_counter() - start):.0f} ({len(request.samples)} samples, {request.kind})"
+    return len(river.times), f"{1000 * np.median(lab_s[-20:]):.1f}", refit
+
+
+if __name__ == "__main__":
+    for part in (fleets, outage, history):
+        part()
+        print()
