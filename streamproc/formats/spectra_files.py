@@ -22,8 +22,6 @@ from streamproc.formats.tables import Table, TextTable, each_table
 from streamproc.formats.time_order import Feed, merge
 from streamproc.formats.traces import Trace, as_spectra
 
-_KEPT_OPEN = 500  # files whose header is remembered until their turn; any more are opened twice
-
 
 class NoWavelengths(OtherKind):
     """A table that holds no spectra, and may be a lab sheet."""
@@ -64,9 +62,7 @@ def stream_spectra(
 def merged_spectra(sources: Sequence[Source], options: ReadOptions, notes: Notes) -> Iterator[Spectra]:
     if len(sources) == 1:
         return merge([Feed(sources[0].name, EARLIEST, _batches(sources[0], options, notes))], notes)
-    return merge(
-        [_feed(source, options, notes, number < _KEPT_OPEN) for number, source in enumerate(sources)], notes
-    )
+    return merge([_feed(source, options, notes) for source in sources], notes)
 
 
 def open_spectra(table: Table, options: ReadOptions, notes: Notes) -> SpectraRows | list[Trace]:
@@ -85,10 +81,9 @@ def open_spectra(table: Table, options: ReadOptions, notes: Notes) -> SpectraRow
     raise NoWavelengths(f"{table.name} holds no spectra: no row or column has wavelengths in nm ({begins})")
 
 
-def _feed(source: Source, options: ReadOptions, notes: Notes, keep: bool) -> Feed:
-    """Look at where a file starts in time, holding on to no more than its header."""
-    unheard, batches = Notes(), _batches(source, options, notes)
-    starts = []
+def _feed(source: Source, options: ReadOptions, notes: Notes) -> Feed:
+    """Look at where a file starts in time, and hold on to none of it."""
+    unheard, starts = Notes(), []
     for name, found in each_table(
         source, options, unheard, lambda table: [(table.name, open_spectra(table, options, unheard))]
     ):
@@ -98,9 +93,7 @@ def _feed(source: Source, options: ReadOptions, notes: Notes, keep: bool) -> Fee
             starts += [int(batch.times[0]) for batch in spectra if batch.times is not None]
         elif found.conversion.usable:
             starts.append(found.start() or EARLIEST)
-            if keep and not found.table.sheet and found.table.source is source:
-                batches = _row_batches(found, notes)
-    return Feed(source.name, min(starts, default=EARLIEST), batches)
+    return Feed(source.name, min(starts, default=EARLIEST), _batches(source, options, notes))
 
 
 def _batches(source: Source, options: ReadOptions, notes: Notes) -> Iterator[Spectra]:
