@@ -28,7 +28,7 @@ def _costs(process, start, link):
     }
 
 
-def _compare(folder, broker, spectra):
+def _compare(folder, broker, service, spectra):
     with TcpProxy(broker.port) as link:
         config = write_gateway_config(folder, link.url, station=f"ours-{len(spectra)}")
         for first in range(0, len(spectra), _FRAMES_A_FILE):
@@ -37,8 +37,9 @@ def _compare(folder, broker, spectra):
                 folder / "probe" / f"{first:06}.fp",
                 fp_header(part.grid) + fp_rows(part.times, part.absorbance),
             )
-        start = time.monotonic()
+        start, before = time.monotonic(), service.counters().get("frames", 0)
         with GatewayProcess(config) as gateway:
+            service.wait_for_count("frames", before + len(spectra))  # asking the spool would hold it up
             wait_for(lambda: gateway.ready and gateway.status().stored == len(spectra))
             ours = _costs(gateway.process, start, link)
     with TcpProxy(broker.port) as link:
@@ -60,10 +61,10 @@ def main():
     with (
         tempfile.TemporaryDirectory() as scratch,
         Mosquitto(Path(scratch, "broker")) as broker,
-        ServiceProcess(write_config(scratch, broker)),
+        ServiceProcess(write_config(scratch, broker)) as service,
     ):
         for count in (720, 100_000):
-            ours, peer = _compare(Path(scratch, str(count)), broker, spectra.take(slice(count)))
+            ours, peer = _compare(Path(scratch, str(count)), broker, service, spectra.take(slice(count)))
             for name in ours:
                 ratio, target = peer[name] / ours[name], "2" * ("seconds" in name)
                 print(f"{count:>8,}  {name:<16}{ours[name]:>8.2f}{peer[name]:>8.2f}{ratio:>8.1f}{target:>8}")

@@ -45,7 +45,6 @@ def run_gateway(config: GatewayConfig, stop: threading.Event, on_ready: Callable
             on_ready(source.name)
             while not reading.done():
                 sender.turn(_TURN_S)
-                spool.write()
                 systemd.notify("WATCHDOG=1")
         finally:
             stop.set()

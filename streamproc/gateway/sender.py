@@ -52,6 +52,8 @@ class Sender:
     def turn(self, wait_s: float) -> None:
         if self._flight is None and self._connection.ready:
             self._send_next()
+            self._connection.flush()
+        self._spool.write()  # the last batch's receipt, while the next batch travels
         messages = self._connection.poll(wait_s)
         self._connection.acknowledge(messages)
         for message in messages:

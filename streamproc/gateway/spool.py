@@ -1,6 +1,6 @@
 """Frames that the service has yet to confirm, and how far their source has got.
 
-Each change goes to disk at once. While the disk refuses, changes gather in memory and the gateway carries on
+New frames go to disk at once. While the disk refuses, changes gather in memory and the gateway carries on
 from there; they are written later in one transaction, so a mark on disk is never ahead of its frames.
 """
 
@@ -73,13 +73,12 @@ class Spool:
         return (entry for entry in frames if entry[0] > after and entry[0] not in self._settled)
 
     def settle(self, outcomes: Mapping[int, str]) -> None:
-        """For each id, the service's reason for refusing the frame, or "" if it is stored."""
+        """For each id, the service's reason for refusing the frame, or "" if it is stored. Then `write`."""
         with self._lock:
             self._settled.update(outcomes)
             for number, reason in outcomes.items():
                 if not reason and (frame := self._frames.pop(number, None)):
                     self._bytes -= len(frame.absorbance)
-        self.write()
 
     def write(self) -> None:
         with self._lock:

@@ -33,6 +33,7 @@ def test_whenever_the_disk_is_full_each_frame_is_waiting_stored_or_refused(full_
                         waiting += new
                     elif batch := spool.waiting(count):
                         spool.settle(dict.fromkeys(batch, "clock" * (action == "refuse")))
+                        spool.write()
                         del waiting[:count]
                         stored += len(batch) * (action == "store")
                         refused += len(batch) * (action == "refuse")
@@ -77,6 +78,7 @@ def test_memory_for_a_full_disk_is_bounded_and_freed_by_receipts(spool, full_dis
 def test_a_frame_refused_twice_is_kept_once(spool, tmp_path):
     spool.add([frame(1), frame(1)], {})
     spool.settle(dict.fromkeys(spool.waiting(2), "clock"))
+    spool.write()
     assert spool_status(tmp_path / "spool").refused == {"clock": 1}
 
 
