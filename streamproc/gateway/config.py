@@ -20,11 +20,12 @@ from streamproc.formats.config_file import (
 from streamproc.formats.reading_options import ReadOptions
 from streamproc.formats.wire import MAX_MESSAGE_BYTES
 from streamproc.gateway.registers import SPECTROLYSER, RegisterMap
-from streamproc.transport.settings import BrokerSection
+from streamproc.transport.settings import BrokerSection, Protocol
 
 
 class MqttSection(BrokerSection):
     url: str = Field(repr=False)
+    protocol: Protocol = "3.1.1"  # which the service's embedded broker speaks too
     receipt_timeout: Duration = Field("30s")  # type: ignore[assignment]
     overtake_after: Duration = Field("2min")  # type: ignore[assignment]
     batch_kb: int = Field(500, ge=1, le=MAX_MESSAGE_BYTES // 1000)

@@ -132,4 +132,6 @@ class Sender:
             return f"the broker refuses them: may this user publish for {self._station}?"
         if self._connection.unconfirmed or not self._connection.ready:
             return "the broker cannot be reached"
-        return "the broker has them; is `streamproc run` running, and does it take this station?"
+        return (
+            f"the broker answers; is `streamproc run` running, and may this user publish for {self._station}?"
+        )

@@ -7,10 +7,12 @@ from pydantic import BeforeValidator, Field, SecretStr, model_validator
 from streamproc.formats.config_file import RelativePath, Section
 from streamproc.transport.broker import Broker
 
+Protocol = Annotated[Literal["5", "3.1.1"], BeforeValidator(str)]
+
 
 class BrokerSection(Section):
     url: str | None = Field(None, repr=False)
-    protocol: Annotated[Literal["5", "3.1.1"], BeforeValidator(str)] = "5"
+    protocol: Protocol = "5"
     username: str | None = None
     password: SecretStr | None = None
     ca_file: RelativePath | None = None

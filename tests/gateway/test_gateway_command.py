@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from streamproc.domain.errors import InputError
 from streamproc.domain.times import DAY, HOUR
 from streamproc.gateway.config import load_gateway_config
 from streamproc.gateway.upkeep import spool_status
@@ -69,6 +70,23 @@ def test_a_light_gateway_process_carries_the_stand_in_probes_frames(tmp_path, mo
     imported = set(re.findall(r"^import time:.*\| +(\w+)", gateway.log, re.MULTILINE))
     assert {"pymodbus", "numpy"} <= imported and not imported & {"numba", "scipy", "sklearn"}
     assert len(stored_times(tmp_path)) >= 2
+
+
+def test_the_defaults_work_with_the_services_embedded_broker(tmp_path, spectra):
+    with running(write_config(tmp_path)) as service:
+        config = write_gateway_config(tmp_path, f"mqtt://{service.connection.broker}")
+        append(tmp_path / "probe/a.fp", fp_header(spectra.grid) + fp_rows(spectra.times, spectra.absorbance))
+        with running_gateway(config) as status:
+            wait_for(lambda: status().stored == len(spectra))
+    assert stored_times(tmp_path) == spectra.times.tolist()
+
+
+def test_a_missing_extra_names_itself(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pymodbus", None)
+    source = f"[modbus]\npreset = 'spectrolyser'\nport = '{tmp_path}/tty'"
+    config = write_gateway_config(tmp_path, f"mqtt://127.0.0.1:{free_port()}", source)
+    with pytest.raises(InputError, match=r"streamproc\[modbus]"), running_gateway(config):
+        pass
 
 
 def test_with_no_broker_and_no_folder_yet_it_waits_for_both(tmp_path, spectra, caplog):
