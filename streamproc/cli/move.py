@@ -48,7 +48,7 @@ def in_(
 
     row = move_in(open_config(config_path), path, force)
     print(f"Took in {row.name}, with {row.frames:,} frames. Start the service, and it catches up.")
-    print(f"Unless the old service sends to the same InfluxDB, also run: streamproc resend -s {row.name}")
+    print(f"To fill this service's InfluxDB bucket with the history: streamproc resend -s {row.name}")
 
 
 @command.command()

@@ -7,6 +7,7 @@ the marker, and the broker keeps what came after it for the new one. Whatever bo
 import gzip
 import secrets
 import shutil
+import sqlite3
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -54,7 +55,7 @@ def move_out(config: Config, station: str, path: Path) -> StationRow:
     """Stop serving the station, and write it to a file. Doing it again writes the file again."""
     if path.exists() or str(path) == "-":
         raise InputError(f"{path}: name a file that is not there yet")
-    with Store(config.state_dir) as store, replacing(path) as file:
+    with _explaining_failure(), Store(config.state_dir) as store, replacing(path) as file:
         store.station(station)
         deadline = time.monotonic() + _MARKER_S
         while time.monotonic() < deadline and not (
@@ -94,13 +95,21 @@ def move_in(config: Config, path: Path, force: bool = False) -> StationRow:
 
 
 @contextmanager
+def _explaining_failure() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:  # such as a full disk
+        raise OSError(f"this step of the move failed ({error}); nothing is lost, so run it again") from None
+
+
+@contextmanager
 def _stopped(config: Config) -> Iterator[Store]:
     if (lock := try_lock(config.state_dir)) is None:
         raise InputError(
             f"{config.state_dir} is in use: stop the service that is to take the station. "
             "The broker keeps its messages meanwhile"
         )
-    with lock, Store(config.state_dir, write=True) as store:
+    with lock, _explaining_failure(), Store(config.state_dir, write=True) as store:
         yield store
 
 
@@ -111,11 +120,8 @@ def _check_room(store: Store, config: Config, station: str) -> None:
         )
     if store.has_station(station) and moves.ticket(store, "gone", station) is None:
         ledger = StoreLedger(store, station)
-        if (
-            store.station(station).frames
-            or ledger.records(LabRecord, limit=1)
-            or ledger.records(Event, limit=1)
-        ):
+        labs, events = ledger.records(LabRecord, limit=1), ledger.records(Event, limit=1)
+        if store.station(station).frames or labs or events:
             raise InputError(
                 f"{store.path} has frames, lab results or events of {station} already, and a move would replace "
                 "them. Is this the new service's configuration?"

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from streamproc import save_models
+from streamproc import load_models, save_models
 from streamproc.domain.records import Decision
 from streamproc.formats.table_writers import write_labs, write_spectra
 from streamproc.service import retuning
@@ -64,6 +64,18 @@ def test_a_fleet_is_retuned_and_rescored_alike_wherever_the_work_runs(config, cl
     for analyte in ("cod", "no3_n"):  # and as if the service had run the swarms
         assert cli("models", "retune", "-s", "up", "-a", analyte, "-c", config).code == 0
     assert decisions(config, "up") == outcomes[0][2]
+
+
+def test_recipes_are_compared_alike_on_a_cluster(tmp_path, cluster, cli):
+    write_spectra(tmp_path / "spectra.csv", [river().spectra])
+    write_labs(tmp_path / "labs.csv", river().labs)
+    files = ("--spectra", tmp_path / "spectra.csv", "--labs", tmp_path / "labs.csv", "--out", tmp_path / "m")
+    kept = []
+    for options in (("--workers", 1), ("--scheduler", cluster.address)):
+        finished = cli("calibrate", *files, "--recipe", "pls", "--recipe", "lssvm", *options)
+        assert finished.code == 0, finished.err
+        kept.append([(model.id, model.validation.errors) for model in load_models(tmp_path / "m")])
+    assert kept[0] == kept[1]
 
 
 def test_a_running_service_takes_the_outcomes_and_runs_no_swarm(config, cli, monkeypatch):

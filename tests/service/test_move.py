@@ -147,6 +147,7 @@ def test_a_station_leaves_a_service_that_takes_all_and_can_come_back(tmp_path, c
         send(mosquitto, "up", frame_message(0, 20), Message("streamproc/up/lab", b"junk"))
         do(old, "rescore", "-s", "up")
         do(new, "move", "expect", "up")
+        send(mosquitto, "up", lab_message(river().labs[0]))  # which both services get
         do(old, "move", "out", "up", tmp_path / "there")
         for order in (("events", "add", "cleaning"), ("rescore",)):
             assert "another service has" in cli(*order, "-s", "up", "--config", old).err
@@ -157,6 +158,9 @@ def test_a_station_leaves_a_service_that_takes_all_and_can_come_back(tmp_path, c
     with running(old):
         assert "up" not in do(old, "status", "--no-check").split()
     assert history(old, "up")["count"] == 20
+    with Store(tmp_path / "old/state") as before, Store(tmp_path / "new/state") as after:
+        labs = [StoreLedger(store, "up").records(LabRecord) for store in (before, after)]
+        assert len(labs[0]) == len(labs[1]) == 1
     with Store(tmp_path / "new/state") as store:
         assert [entry.topic for entry in quarantine.held(store)] == ["streamproc/up/lab"]
         assert moves.ticket(store, "awaited", "up") is None  # its own marker is no leave to go
@@ -170,6 +174,24 @@ def test_a_station_leaves_a_service_that_takes_all_and_can_come_back(tmp_path, c
     with running(old):
         send(mosquitto, "up", frame_message(40, 50))
     assert history(old, "up")["count"] == 50
+
+
+def test_a_fit_under_way_is_finished_by_the_new_service_which_needs_no_model_file(
+    tmp_path, configure, mosquitto, do, monkeypatch
+):
+    old, new = configure("old", "up"), configure("new", "up")
+    with running(old) as service:
+        monkeypatch.setattr(service._fits, "submit", lambda *_: None)
+        send(mosquitto, "up", frame_message(0, 20))
+        do(old, "models", "retune", "-s", "up", "-a", "cod")
+        do(new, "move", "expect", "up")
+        do(old, "move", "out", "up", tmp_path / "file")
+    (tmp_path / "up.model").unlink()
+    do(new, "move", "in", tmp_path / "file")
+    with running(new):
+        send(mosquitto, "up")
+    assert "challenger" in history(new, "up")["records"]
+    assert "challenger" not in history(old, "up")["records"]
 
 
 def test_steps_out_of_order_are_refused_and_a_move_can_be_called_off(
@@ -243,6 +265,11 @@ def test_a_bad_file_or_a_failure_midway_leaves_the_new_store_as_it_was(
     do(new, "move", "in", tmp_path / "again")
     assert history(new, "up") == history(old, "up")
     assert "already" in cli("move", "in", file, "--config", new).err
+    spare = configure("spare", "up")  # as if the new machine were lost
+    assert "does not expect" in cli("move", "in", file, "--config", spare).err
+    do(spare, "move", "expect", "up")
+    do(spare, "move", "in", file, "--force")
+    assert history(spare, "up") == history(old, "up")
     with Store(tmp_path / "new/state") as store:  # an InfluxDB that is added later gets the history too
         assert backlog(store, InfluxSection()) == 50
 

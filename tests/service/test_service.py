@@ -147,9 +147,7 @@ def test_a_second_service_on_one_state_folder_is_refused(tmp_path):
     ]
 
 
-def test_two_services_share_a_broker_and_a_station_moves_between_them_whole(
-    tmp_path, modelled, mosquitto, cli
-):
+def test_two_services_share_a_broker_and_each_takes_its_own_stations(tmp_path, modelled, mosquitto):
     def config(name, stations):
         return write_config(tmp_path / name, mosquitto, extra=stations, mqtt='subscribe = "configured"')
 
