@@ -27,6 +27,7 @@ from streamproc.formats.sources import Paths
 from streamproc.formats.spectra_files import read_spectra
 from streamproc.station.quality.checks import ProbeChecks
 from streamproc.station.recorded import score_spectra
+from streamproc.transport.workers import HERE, Workers
 
 if TYPE_CHECKING:
     from streamproc.calibration.comparison import Comparison
@@ -116,6 +117,7 @@ def fit_analytes(
     settings: Mapping[str, Any] | None = None,
     progress: Callable[[str, float], None] | None = None,
     rank_by: str = "rmse",
+    workers: Workers = HERE,
 ) -> Calibrated:
     """An analyte that cannot be fitted is an error if `every` one was asked for, or if no other can be."""
     from streamproc.calibration import comparison, fitting  # scoring does without SciPy
@@ -123,17 +125,21 @@ def fit_analytes(
     shared = comparison.share_settings(recipes, settings)
     analytes = sorted({*gathered.samples, *(left.result.analyte for left in gathered.unpaired)})
     models, skipped, comparisons = [], [], {}
+    several = gathered.samples if len(shared) > 1 else {}
+    compared = comparison.compare(several, shared, seed, rank_by, progress, workers)
     for analyte in analytes:
         try:
             if analyte not in gathered.samples:
                 raise InputError(f"no result of {analyte} could be paired with a spectrum")
-            report = progress and partial(progress, analyte)
-            samples = gathered.samples[analyte]
-            if len(shared) == 1:
-                models.append(fitting.tune(samples, recipes[0], seed, shared[recipes[0]], report))
+            outcome = compared.get(analyte)
+            if isinstance(outcome, InputError):
+                raise outcome
+            if outcome:
+                comparisons[analyte] = outcome
+                models.append(outcome.best)
             else:
-                comparisons[analyte] = comparison.compare(samples, shared, seed, report, rank_by)
-                models.append(comparisons[analyte].best)
+                report, samples = progress and partial(progress, analyte), gathered.samples[analyte]
+                models.append(fitting.tune(samples, recipes[0], seed, shared[recipes[0]], report))
         except InputError as error:
             if every:
                 raise

@@ -1,20 +1,21 @@
 """Several recipes on the same samples and splits, ranked."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamproc.calibration.fitting import tune, usable_samples, validate
 from streamproc.calibration.model import Model
-from streamproc.calibration.recipe import COMPARISON_ONLY, Progress, find_recipe, read_settings
+from streamproc.calibration.recipe import COMPARISON_ONLY, find_recipe, read_settings
 from streamproc.calibration.samples import Samples
 from streamproc.calibration.validation import Errors
 from streamproc.domain.errors import InputError
+from streamproc.transport.workers import HERE, Workers
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,55 +60,59 @@ def share_settings(recipes: Sequence[str], settings: Mapping[str, Any] | None) -
     return shared
 
 
+class _Trial(NamedTuple):
+    samples: Samples
+    recipe: str
+    seed: int
+    settings: dict[str, Any]
+
+
 def compare(
-    samples: Samples,
+    analytes: Mapping[str, Samples],
     shared: dict[str, dict[str, Any]],
     seed: int = 0,
-    progress: Progress | None = None,
     rank_by: str = "rmse",
-) -> Comparison:
-    """Validate each recipe on the samples that all of them can read, so that their splits are the same.
+    progress: Callable[[str, float], None] | None = None,
+    workers: Workers = HERE,
+) -> dict[str, Comparison | InputError]:
+    """For each analyte, the recipes of `shared` with their settings, ranked; or why none could be fitted.
 
-    `shared` has each recipe's settings. A model that is fit for use goes before any that is not.
+    They are validated on the samples that all of them can read, so that their splits are the same.
     """
     if rank_by not in MEASURES:
         raise InputError(f"cannot rank by {rank_by!r}: use one of {', '.join(MEASURES)}")
-    failures: dict[str, InputError] = {}
-    common = _readable_by_all(samples, shared, failures)
-    ranking = []
-    for number, (name, given) in enumerate(shared.items()):
-        report = progress and partial(_report, progress, number, len(shared))
-        try:
-            ranking += [] if name in failures else [_enter(common, name, seed, given, report)]
-        except InputError as error:
-            failures[name] = error
-    ranking.sort(key=MEASURES[rank_by])
+    common = [_readable_by_all(samples, shared) for samples in analytes.values()]
+    trials = [_Trial(samples, name, seed, given) for samples in common for name, given in shared.items()]
+    results, outcomes = workers.map(_enter, trials), defaultdict[str, dict[str, Entry | InputError]](dict)
+    for done, trial in enumerate(trials):
+        if progress:
+            progress(f"{trial.samples.analyte}, {trial.recipe}", done / len(trials))
+        outcomes[trial.samples.analyte][trial.recipe] = next(results)
+    return {name: _rank(samples, outcomes[name], rank_by) for name, samples in analytes.items()}
+
+
+def _rank(samples: Samples, outcomes: dict[str, Entry | InputError], rank_by: str) -> Comparison | InputError:
+    """A model that is fit for use is kept before any that is not."""
+    ranking = sorted((each for each in outcomes.values() if isinstance(each, Entry)), key=MEASURES[rank_by])
+    failures = {name: each for name, each in outcomes.items() if isinstance(each, InputError)}
     models = [entry.model for entry in ranking if entry.model]
     if not models:
-        raise next(iter(failures.values()))
+        return next(iter(failures.values()))
     best = next((model for model in models if model.fit_for_use), models[0])
     notes = [f"{name} is left out: {error}" for name, error in failures.items()]
-    if len(common) < len(samples):
-        notes.append(f"ranked without {len(samples) - len(common)} samples that not every recipe can read")
-        best = tune(samples, best.recipe, seed, shared[best.recipe])
+    if fewer := len(samples) - len(best.samples):
+        notes.append(f"ranked without {fewer} samples that not every recipe can read")
+        best = tune(samples, best.recipe, best.seed, best.settings)
     return Comparison(best, ranking, notes)
 
 
-def _report(progress: Progress, done: int, total: int, share: float) -> None:
-    progress((done + share) / total)
-
-
-def _readable_by_all(
-    samples: Samples, shared: dict[str, dict[str, Any]], failures: dict[str, InputError]
-) -> Samples:
+def _readable_by_all(samples: Samples, shared: dict[str, dict[str, Any]]) -> Samples:
     kept = np.ones(len(samples), bool)
     for name, given in shared.items():
-        try:
+        with suppress(InputError):  # its trial will say why
             kept &= usable_samples(samples, name, given)
-        except InputError as error:
-            failures[name] = error
     # Without those samples a band may gain a channel, which others then lack.
-    return samples if kept.all() else _readable_by_all(samples.take(kept), shared, failures)
+    return samples if kept.all() else _readable_by_all(samples.take(kept), shared)
 
 
 class _WarmedUpError(Exception):
@@ -118,10 +123,13 @@ def _stop(_: float) -> None:
     raise _WarmedUpError
 
 
-def _enter(samples: Samples, name: str, seed: int, given: dict[str, Any], progress: Progress | None) -> Entry:
-    with suppress(_WarmedUpError):  # the first step compiles kernels, which is no part of the recipe's time
-        validate(samples, name, seed, given, _stop)
-    start = time.process_time()
-    model = None if name in COMPARISON_ONLY else tune(samples, name, seed, given, progress)
-    validation = (model and model.validation) or validate(samples, name, seed, given, progress)
-    return Entry(name, validation.errors, time.process_time() - start, model)
+def _enter(trial: _Trial) -> Entry | InputError:
+    try:
+        with suppress(_WarmedUpError):  # the first step compiles kernels, which is not the recipe's time
+            validate(*trial, _stop)
+        start = time.thread_time()
+        model = None if trial.recipe in COMPARISON_ONLY else tune(*trial)
+        validation = (model and model.validation) or validate(*trial)
+    except InputError as error:
+        return error
+    return Entry(trial.recipe, validation.errors, time.thread_time() - start, model)

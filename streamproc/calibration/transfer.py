@@ -14,7 +14,7 @@ from streamproc.calibration.training import IMPOSSIBLE
 from streamproc.calibration.validation import split_blocks
 from streamproc.chemometrics.resampling import resample
 from streamproc.chemometrics.standardisation import learn_standardisation
-from streamproc.domain.arrays import Floats, Mask
+from streamproc.domain.arrays import Absorbance, Floats, Mask
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 from streamproc.domain.spectra import Spectra
@@ -83,7 +83,9 @@ def known_channels(spectra: Spectra, grid: Grid) -> Floats:
     return resample(absorbance, spectra.grid.wavelengths, grid.wavelengths)
 
 
-def refit_carried(model: Model, probe: Spectra, absorbance: Floats, gaps: Floats | None = None) -> Model:
+def refit_carried(
+    model: Model, probe: Spectra, absorbance: Floats | Absorbance, gaps: Floats | None = None
+) -> Model:
     """The model on its samples as `probe` would see them.
 
     The transfer's own errors, `gaps`, are dealt out over the held-out predictions. So they count in the

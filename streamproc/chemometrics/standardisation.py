@@ -45,7 +45,7 @@ def learn_standardisation(
     gram = design @ design.transpose(0, 2, 1)
     gram += (ridge * np.trace(gram, axis1=1, axis2=2) + 1e-30)[:, None, None] * np.eye(len(taps))
     weights = np.linalg.solve(gram, design @ np.nan_to_num(target - source - offset).T[..., None])
-    return Standardisation(mean, offset, windows, weights[..., 0].T)
+    return Standardisation(mean, offset, windows, weights[..., 0].T.astype(float))
 
 
 def known_mean(rows: Floats) -> Floats:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from streamproc.cli.bulk_options import Scheduler, WorkerCount
 from streamproc.cli.options import LabPaths, SpectraPaths, reads_files, refuse_overwriting
 from streamproc.domain.errors import InputError
 from streamproc.domain.numbers import format_number, format_share
@@ -57,6 +58,8 @@ def command(
     clock_offset: Annotated[
         str, typer.Option(metavar="DURATION", help="The probe's clock less the sampler's, as in -1h.")
     ] = "0",
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Fit a model for each analyte, and say how well it predicts samples that it never saw."""
     from streamproc.calibration.comparison import share_settings
@@ -66,6 +69,7 @@ def command(
     from streamproc.formats.notes import Notes
     from streamproc.formats.spectra_files import stream_spectra
     from streamproc.library import find_samples, fit_analytes
+    from streamproc.transport.workers import Workers
 
     settings = _settings(assignments or [])
     recipes = [name.strip() for names in recipe or ["auto"] for name in names.split(",")]
@@ -80,8 +84,8 @@ def command(
     remarks = [*notes.lines(), *gathered.explain_unpaired()]
     for line in remarks:
         print(line, file=sys.stderr)
-    with progress_bar() as progress:
-        calibrated = fit_analytes(gathered, bool(analyte), recipes, seed, settings, progress, rank_by)
+    with Workers(workers, scheduler) as pool, progress_bar() as progress:
+        calibrated = fit_analytes(gathered, bool(analyte), recipes, seed, settings, progress, rank_by, pool)
     save_models(out, calibrated.models)
 
     summary = [*_input_lines(gathered, options), *(f"Skipped: {why}." for why in calibrated.skipped)]

@@ -124,8 +124,12 @@ def _by_values(model: Model, results: Samples, against: str) -> Transfer:
     for held in (folds == fold for fold in set(folds) if len(set(folds)) >= FEWEST_TO_CHECK):
         predicted = _aligned(model, results.take(~held)).equation.predict(results.spectra.take(held))
         gaps = np.append(gaps, predicted - results.values[held])
-    carried = replace(_aligned(model, results), carried_by="gain and offset")
-    return Transfer(carried, len(results), against, before, root_mean_square(gaps))
+    after, carried = root_mean_square(gaps), _aligned(model, results)
+    if len(model.samples) and model.validation and after > model.validation.errors.rmse:
+        # The model's own error is in its held-out predictions already, so only the excess is added.
+        excess = gaps[np.isfinite(gaps)] * np.sqrt(1 - (model.validation.errors.rmse / after) ** 2)
+        carried = refit_carried(carried, results.spectra, carried.samples.spectra.absorbance, excess)
+    return Transfer(replace(carried, carried_by="gain and offset"), len(results), against, before, after)
 
 
 def _aligned(model: Model, results: Samples) -> Model:

@@ -6,7 +6,7 @@ from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from streamproc import LSSVM, PSOLSSVM, PSOSearch, Resample, SavitzkyGolay, TurbidityCorrection
+from streamproc import LSSVM, PSOLSSVM, GASelector, PSOSearch, Resample, SavitzkyGolay, TurbidityCorrection
 from streamproc.chemometrics import estimators
 from tests.support.mixtures import PROBE, mixtures
 
@@ -18,6 +18,7 @@ from tests.support.mixtures import PROBE, mixtures
         LSSVM(),
         LSSVM("rbf"),
         PSOLSSVM(particles=8, iterations=3),
+        GASelector(generations=5),
         PSOSearch(LSSVM(), {"penalty": (1.0, 100.0)}, cv=2, particles=2, iterations=1),
         SavitzkyGolay(),
         TurbidityCorrection(),

@@ -165,3 +165,13 @@ def test_two_years_of_a_real_river_are_never_taken_for_another_unit(field_data):
         assert np.isnan(
             streamproc.score(models, replace(spectra, absorbance=spectra.absorbance * path_m)).value
         ).all()
+
+
+def test_several_recipes_are_ranked_here_and_in_the_report_and_the_best_is_written(cli, files, tmp_path):
+    recipes = ("--recipe", "uv254", "--recipe", "ga-pls,derivative-ann", "--set", "wavelengths=3")
+    run = cli(*CALIBRATE[:-2], *recipes, "--report", "report.html", "--workers", "1")
+    [model] = streamproc.load_models("a.model")
+    assert model.recipe == "ga-pls"
+    for text in (run.out, (tmp_path / "report.html").read_text()):
+        assert all(expected in text for expected in ("derivative-ann", model.formula, "Detection limit"))
+    assert run.out.index("  ga-pls ") < run.out.index("  uv254 ")

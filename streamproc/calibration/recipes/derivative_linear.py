@@ -16,7 +16,7 @@ from streamproc.calibration.training import Training
 
 def fit(data: Training, settings: DerivativeSettings, _: dict[str, Any]) -> Fit:
     steps, mean = learn_steps(data, settings), float(data.values.mean())
-    coefficients = np.linalg.lstsq(steps(data.absorbance), data.values - mean, rcond=1e-7)[0]
+    coefficients = np.linalg.lstsq(steps(data.absorbance), data.values - mean, rcond=1e-7)[0].astype(float)
     return Fit(Equation(data.grid, (Member.linear(steps, coefficients, mean),)))
 
 
