@@ -30,9 +30,7 @@ from tests.support.service import ServiceProcess, write_config
 
 
 def fleets() -> None:
-    print(
-        "| stations | channels | frames/s | CPU per frame, µs | peak memory, MB |\n| --- | --- | --- | --- | --- |"
-    )
+    print("| stations | channels | frames/s | CPU µs a frame | peak MB |\n| --- | --- | --- | --- | --- |")
     for load in (Load(stations=1), Load(), Load(stations=1000), Load(channels=2048, frames=20_000)):
         run = drain_with_service(load)
         print(
@@ -63,15 +61,14 @@ def outage() -> None:
             service.wait_for(lambda: influxdb.query(newest), timeout=300)
             assert influxdb.count() == len(ANALYTES) * load.frames
             print(
-                f"With InfluxDB down, peak memory is {', '.join(peaks)}; {peak_mb(service.process.pid):.0f} MB once it has them."
+                f"With InfluxDB down, peak memory is {', '.join(peaks)}; "
+                f"{peak_mb(service.process.pid):.0f} MB once it has them."
             )
 
 
 def history() -> None:
     """One station with a frame every 10 minutes and weekly lab results. Its models are pinned while it is filled."""
-    print(
-        "| years | frames | store, MB | start, s | a lab result, ms | a refit, ms |\n| --- | --- | --- | --- | --- | --- |"
-    )
+    print("| years | frames | store, MB | start, s | a lab result, ms | a refit, ms |\n" + "| --- " * 6 + "|")
     for years in (0, 1, 10):
         with tempfile.TemporaryDirectory() as name:
             save_models(Path(name) / "up.model", default_models(221))

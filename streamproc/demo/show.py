@@ -35,6 +35,8 @@ def show(config: Config, scenario: Scenario, stop: threading.Event, deadline: fl
         # In lockstep the river waits for each fit, as a real one in effect does.
         playback = Playback(lockstep=True)
         play_fleet(rivers, service.connection.broker, playback, max(seconds, 0.0), stop)
+        if not (stop.is_set() or screen.is_terminal):  # a terminal has the live view
+            screen.print("The river has reached today.")
 
     screen.print("Starting. The first run compiles the scoring kernels, which takes a few seconds.")
     with service_with_console(config) as (service, url), ThreadPoolExecutor() as threads:

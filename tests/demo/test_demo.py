@@ -1,0 +1,53 @@
+import os
+import re
+import signal
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from tests.support.servers import wait_for
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_from_the_built_wheel_the_demo_shows_drift_a_retune_and_the_error_coming_down(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path)
+    code = (
+        "from streamproc.cli.main import main; from streamproc.demo import show; show._PLAY_S = 1;"
+        "print(show.__file__); main(['demo'])"
+    )
+    log = tmp_path / "log"
+    with log.open("wb") as err:
+        demo = subprocess.Popen(
+            [sys.executable, "-c", code], cwd=tmp_path, stdout=subprocess.PIPE, stderr=err, text=True
+        )
+    try:
+        wait_for(lambda: "reached today" in log.read_text() or demo.poll() is not None, 280, log.read_text)
+        demo.send_signal(signal.SIGINT)
+        summary = demo.communicate(timeout=60)[0]
+    finally:
+        demo.kill()
+    assert demo.returncode == 0, log.read_text()
+    assert summary.startswith(str(tmp_path))
+    assert "Stored 7,560 simulated frames" in summary
+    story = re.search(
+        r"town-bridge: error (\S+) mg/L at the end, after (\S+) at its worst; drift.*re-tuned", summary
+    )
+    assert float(story[1]) < float(story[2]) / 3
+    assert all(mark in log.read_text() for mark in ("COD", "! day", "▲ day"))
+
+
+def test_the_demo_ends_by_itself_and_leaves_a_real_state_folder_alone(tmp_path):
+    environment = os.environ | {"STREAMPROC_STATE_DIR": str(tmp_path / "real"), "TMPDIR": str(tmp_path)}
+    command = [sys.executable, "-m", "streamproc", "demo", "--duration", "5s"]
+    finished = subprocess.run(
+        command, env=environment, cwd=tmp_path, capture_output=True, text=True, timeout=200
+    )
+    assert finished.returncode == 0, finished.stderr
+    assert "simulated frames" in finished.stdout
+    assert list(tmp_path.iterdir()) == []
