@@ -34,7 +34,8 @@ def fleets() -> None:
     for load in (Load(stations=1), Load(), Load(stations=1000), Load(channels=2048, frames=20_000)):
         run = drain_with_service(load)
         print(
-            f"| {load.stations:,} | {load.channels:,} | {run.frames_per_s:,.0f} | {run.cpu_us:.0f} | {run.peak_mb:.0f} |"
+            f"| {load.stations:,} | {load.channels:,} | {run.frames_per_s:,.0f} "
+            f"| {run.cpu_us:.0f} | {run.peak_mb:.0f} |"
         )
 
 

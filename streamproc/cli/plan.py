@@ -10,7 +10,7 @@ import typer
 
 from streamproc.cli.listing import plain
 from streamproc.cli.options import refuse_overwriting
-from streamproc.domain.errors import InputError
+from streamproc.domain.errors import InputError, missing_extra
 from streamproc.formats.reading_options import ReadOptions
 from streamproc.planning.settings import PlanSettings
 
@@ -65,7 +65,7 @@ def command(
 ) -> None:
     """Rank a catchment's pollution sources, and find the best trade-offs between outputs."""
     if find_spec("pymoo") is None:
-        raise InputError("`plan` needs pymoo, from the `plan` extra: pip install 'streamproc[plan]'")
+        raise missing_extra("planning", "plan")
 
     from streamproc.cli.plan_summary import print_plan
     from streamproc.cli.progress import progress_bar

@@ -3,3 +3,9 @@
 
 class InputError(ValueError):
     """Bad input or usage. The message names the file, the place, the cause and what to do next."""
+
+
+def missing_extra(feature: str, extra: str) -> InputError:
+    return InputError(
+        f"{feature} needs the `{extra}` extra: in streamproc's folder, pip install '.[{extra}]'"
+    )

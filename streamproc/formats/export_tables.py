@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamproc.domain.errors import InputError
+from streamproc.domain.errors import missing_extra
 from streamproc.domain.flags import explain
 from streamproc.domain.period import PeriodSummary
 from streamproc.domain.readings import Readings
@@ -76,7 +76,5 @@ def _pyarrow() -> tuple[Any, Any]:
         import pyarrow
         import pyarrow.parquet
     except ImportError:
-        raise InputError(
-            "Parquet needs the `parquet` extra: in streamproc's folder, pip install '.[parquet]'"
-        ) from None
+        raise missing_extra("Parquet", "parquet") from None
     return pyarrow, pyarrow.parquet

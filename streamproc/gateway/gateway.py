@@ -8,7 +8,7 @@ from contextlib import closing
 from importlib.util import find_spec
 from typing import Protocol
 
-from streamproc.domain.errors import InputError
+from streamproc.domain.errors import missing_extra
 from streamproc.domain.times import SECOND
 from streamproc.gateway.config import GatewayConfig
 from streamproc.gateway.sender import Sender
@@ -55,7 +55,7 @@ def _open_source(config: GatewayConfig, spool: Spool) -> Source:
     if config.folder is not None:
         return WatchedFolder(config.folder, spool, config.spool_dir)
     if not (find_spec("pymodbus") and find_spec("serial")):
-        raise InputError("[modbus] needs an extra: pip install 'streamproc[modbus]'")
+        raise missing_extra("a Modbus probe", "modbus")
     from streamproc.gateway.modbus_probe import ModbusProbe
 
     assert config.modbus is not None

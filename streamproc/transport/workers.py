@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from streamproc.domain.errors import InputError
+from streamproc.domain.errors import InputError, missing_extra
 
 log = logging.getLogger(__name__)
 
@@ -123,7 +123,7 @@ class Workers:
         try:
             from distributed import Client, KilledWorker
         except ImportError:
-            raise InputError("--scheduler needs the dask extra: pip install 'streamproc[dask]'") from None
+            raise missing_extra("--scheduler", "dask") from None
         try:
             client = Client(address, timeout=_CONNECT_S, set_as_default=False)
         except ValueError as error:
