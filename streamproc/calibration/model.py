@@ -100,10 +100,10 @@ class Model:
 
     @property
     def formula(self) -> str | None:
-        """The equation as text, if it is a plain sum over few enough wavelengths to type into a photometer."""
+        """The equation as text, if it is a plain sum over a few or chosen wavelengths, for a photometer."""
         equation, member = self.equation, self.equation.members[0]
         plain = len(equation.members) == 1 and not (member.kernel or member.offset or equation.restraint)
-        if not plain or len(self.grid) > FEW_WAVELENGTHS:
+        if not plain or (len(self.grid) > FEW_WAVELENGTHS and "wavelengths" not in self.chosen):
             return None
         gain = equation.gain * equation.shares[0]
         # Neighbouring wavelengths get large coefficients that nearly cancel, so many digits count.

@@ -28,6 +28,7 @@ _CANDIDATES = (
 METHODS = ("auto", "offset", "pds")
 FEWEST_TO_CHECK = 3
 _FEWEST_FOR_PDS = 5
+_CLEARLY_FURTHER = 4.0  # in Q, a squared distance
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,7 @@ class Transfer:
 
 def carry_by_pairs(model: Model, old: Spectra, new: Spectra, method: str = "auto") -> Transfer:
     """Row i of `old` and of `new` is the same water. The plainest method wins unless another is clearly better."""
+    _check_direction(model, old, new)
     readings = model.equation.predict(replace(old, times=None))
     untimed = replace(new, times=None)
     source, target, samples = (known_channels(each, new.grid) for each in (old, new, model.samples.spectra))
@@ -69,6 +71,19 @@ def carry_by_pairs(model: Model, old: Spectra, new: Spectra, method: str = "auto
     before = root_mean_square(model.equation.predict(untimed) - readings)
     against = "the old probe's readings"
     return Transfer(replace(result, carried_by=name), len(new), against, before, root_mean_square(gaps[best]))
+
+
+def _check_direction(model: Model, old: Spectra, new: Spectra) -> None:
+    """Swapped probes would agree just as well, and double the error instead of removing it."""
+    if model.validity:
+        old_q, new_q = (
+            np.median(model.validity.distances(model.equation.band(each))[1]) for each in (old, new)
+        )
+        if old_q > max(1.0, _CLEARLY_FURTHER * new_q):
+            raise InputError(
+                f"the {model.analyte} model finds the old probe's spectra unfamiliar, and the new probe's far "
+                "less so: check that --old and --new are not swapped, and that the old probe was clean"
+            )
 
 
 def _plainest(errors: Floats) -> int:

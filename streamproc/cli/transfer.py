@@ -81,12 +81,14 @@ def command(
 
 def _lines(transfer: "Transfer") -> list[str]:
     model, before, after = transfer.model, transfer.error_before, transfer.error_after
+    read = model.grid.wavelengths
     errors = [
         "no reading" if math.isnan(before) else f"{before:.3g} {model.unit}",
         "too few to check" if math.isnan(after) else f"{after:.3g} {model.unit} (held out)",
     ]
     lines = [
-        f"Carried by {model.carried_by}, from {transfer.count} spectra, to {model.grid}",
+        f"Carried by {model.carried_by}, from {transfer.count} spectra; it reads {len(read)} channels "
+        f"from {read[0]:g} to {read[-1]:g} nm",
         f"RMSE against {transfer.against}: before, {errors[0]}; after, {errors[1]}",
     ]
     if after > before:

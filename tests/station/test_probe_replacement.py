@@ -96,6 +96,13 @@ def test_spectra_that_cannot_serve_are_refused(change, method, message):
         transfer(tune(mixtures(), "pls"), change(old), old, method=method)
 
 
+def test_swapped_probes_are_refused():
+    old = mixtures(10, seed=5).spectra
+    new = replace(old, absorbance=old.absorbance + np.linspace(3, 0, 221))
+    with pytest.raises(InputError, match="swapped"):
+        transfer(tune(mixtures(), "pls"), new=old, old=new)
+
+
 @pytest.mark.parametrize("installed_before_the_swap", [False, True])
 def test_a_station_refits_a_carried_model_without_the_old_probes_spectra(installed_before_the_swap):
     rig = Rig()
