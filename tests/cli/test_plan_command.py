@@ -65,4 +65,4 @@ def test_a_missing_extra_names_itself(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "pymoo", None)
     done = cli("plan", "--example")
     assert done.code == 2
-    assert "streamproc[plan]" in done.err
+    assert ".[plan]" in done.err

@@ -85,7 +85,7 @@ def test_a_missing_extra_names_itself(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pymodbus", None)
     source = f"[modbus]\npreset = 'spectrolyser'\nport = '{tmp_path}/tty'"
     config = write_gateway_config(tmp_path, f"mqtt://127.0.0.1:{free_port()}", source)
-    with pytest.raises(InputError, match=r"streamproc\[modbus]"), running_gateway(config):
+    with pytest.raises(InputError, match=r"\.\[modbus]"), running_gateway(config):
         pass
 
 

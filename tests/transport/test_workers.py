@@ -95,5 +95,5 @@ def test_what_is_wrong_with_a_cluster_is_named(monkeypatch):
     with pytest.raises(InputError, match="install the same on all"):
         module._run("0.0.0", b"")
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(InputError, match=r"streamproc\[dask\]"), Workers(scheduler=closed):
+    with pytest.raises(InputError, match=r"\.\[dask]"), Workers(scheduler=closed):
         pass
