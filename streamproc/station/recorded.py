@@ -40,4 +40,5 @@ def score_spectra(models: Sequence[Model], batches: Iterable[Spectra]) -> Iterat
 
 def usable(spectra: Spectra) -> Mask:
     """The spectra that may train a model: those with no fault of the probe."""
-    return np.logical_not(ProbeChecks().check(spectra) & PROBE_FAULTS)
+    sound: Mask = (ProbeChecks().check(spectra) & PROBE_FAULTS) == 0
+    return sound
