@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import sparse
 
-from streamproc.chemometrics.components import principal_axes, scatter_basis
+from streamproc.chemometrics.components import principal_axes
 from streamproc.chemometrics.projection import Projection
 from streamproc.chemometrics.resampling import interpolation_taps
 from streamproc.domain.arrays import Floats, Indices
@@ -75,16 +75,6 @@ def turbidity_correction(wavelengths: Floats, from_nm: float, exponent: float = 
     measure = sparse.vstack([identity, sparse.csr_array(amounts)], format="csr")
     subtract = sparse.block_array([[identity, -shapes], [None, sparse.eye_array(2)]], format="csr")
     return Projection.linear(measure, subtract)
-
-
-def remove_scatter(wavelengths: Floats) -> Projection:
-    """Take out whatever particles could explain, with no need for a band free of dissolved matter."""
-    basis = scatter_basis(wavelengths)
-    identity = sparse.eye_array(len(wavelengths))
-    return Projection.linear(
-        sparse.vstack([identity, sparse.csr_array(basis)], format="csr"),
-        sparse.hstack([identity, sparse.csr_array(-basis.T)], format="csr"),
-    )
 
 
 def standardise(features: Floats, each: bool = True) -> Projection:

@@ -19,6 +19,10 @@ GAUSSIAN = 0  # a kernel's degree; any other is a polynomial's
 # What the kernel finds in a frame; the caller's table turns each into reasons.
 FAMILIAR, UNFAMILIAR, INCOMPLETE, WRONG_SIZE, NOT_COVERED, FINDINGS = range(6)
 
+# A spectrum is scaled throughout if, of the channels where the calibration's mean is over a share of its peak,
+# most differ from that mean by a factor.
+_ABSORBING, _THROUGHOUT, _SCALED = 0.05, 0.75, 5.0
+
 _unsigned = np.uint64  # an index that cannot be negative lets a loop vectorise
 
 
@@ -88,7 +92,18 @@ def _wrong_size(total: float, dissolved: float, band: Any, mean: Any, limits: An
     noise = 0.0
     for j in range(len(band) // 2, len(band) - 2):
         noise += abs(band[j] + mean[j] - 2 * (band[j + 1] + mean[j + 1]) + band[j + 2] + mean[j + 2])
-    return noise <= limits[8] if small else noise >= limits[9]
+    if noise > limits[8] if small else noise < limits[9]:
+        return False
+    highest = 0.0
+    for j in range(len(band)):
+        highest = max(highest, abs(mean[j]))
+    absorbing = scaled = 0
+    for j in range(len(band)):
+        if abs(mean[j]) > _ABSORBING * highest:
+            ratio = abs(band[j] / mean[j] + 1)
+            absorbing += 1
+            scaled += ratio < 1 / _SCALED if small else ratio > _SCALED
+    return scaled >= _THROUGHOUT * absorbing
 
 
 @inlined

@@ -35,12 +35,6 @@ def command(
     from streamproc.station.period_summary import summarise_periods
 
     config, (first, last) = open_config(config_path), period(start, end, tz)
-    if (
-        out.resolve().is_relative_to(config.state_dir.resolve())
-        and out.suffix not in (".csv", ".parquet")
-        and str(out) != "-"
-    ):
-        raise InputError(f"{out} is in the state folder: write a .csv or .parquet file, or elsewhere")
     if spectra and (summary or revision or out.suffix == ".parquet"):
         raise InputError("--spectra writes CSV, and goes with neither --summary nor --revision")
     with Store(config.state_dir) as store:

@@ -23,6 +23,8 @@ def write_template(package: str, path: Path) -> None:
     """Copy the package's file of that name."""
     if path.exists():
         raise InputError(f"{path} is there already, and was left as it is")
+    if path.parent.is_file():
+        raise InputError(f"{path.parent} is a file: name the folder to write {path.name} in")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch(mode=0o600)  # passwords may be put in it
     path.write_bytes((files(package) / path.name).read_bytes())

@@ -48,7 +48,7 @@ def list_(station: AnyStation = None, as_json: AsJson = False, config_path: Conf
                 "since": format_time(kept.decision.time)
                 if kept.decision and kept.decision.time > 0
                 else None,
-                "why": kept.decision and kept.decision.kind,
+                "why": kept.decision and kept.decision.kind.replace("challenger_rejected", "refitted"),
             }
             for row in store.chosen_stations(station)
             for kept in model_history(StoreLedger(store, row.name))

@@ -46,6 +46,9 @@ def show(number: Annotated[int, typer.Argument(metavar="ID")], config_path: Conf
 def retry(
     numbers: Annotated[list[int] | None, typer.Argument(metavar="[ID]...")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every message in quarantine.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="A frame takes the place of a stored one of the same time.")
+    ] = False,
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """Take messages in again, once the cause is mended. Those still refused stay in quarantine."""
@@ -60,5 +63,5 @@ def retry(
     if everything:
         with Store(config.state_dir) as store:
             groups = quarantine.retryable(store, _RETRY_BYTES)
-    refused = sum(submit(config, RetryQuarantined(group)) for group in groups)
+    refused = sum(submit(config, RetryQuarantined(group, replace)) for group in groups)
     print(f"Retried {sum(map(len, groups)):,}; {refused:,} refused again.")

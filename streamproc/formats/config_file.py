@@ -1,10 +1,11 @@
 """A TOML configuration file, with the environment laid over it."""
 
+import os
 import tomllib
 from contextvars import ContextVar
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
@@ -62,7 +63,20 @@ class ConfigFile(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, init_settings
+        def environment() -> dict[str, Any]:
+            return _in_case_of(init_settings(), env_settings())
+
+        return cast(PydanticBaseSettingsSource, environment), init_settings
+
+
+def _in_case_of(file: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The environment's keys come in lower case, and a station's id in the file may not be."""
+    spelled = {key.lower(): key for key in file} | {key: key for key in file}
+    content = {spelled.get(key, key): value for key, value in given.items()}
+    for key, value in content.items():
+        if isinstance(value, dict) and isinstance(file.get(key), dict):
+            content[key] = _in_case_of(file[key], value)
+    return content
 
 
 C = TypeVar("C", bound=ConfigFile)
@@ -90,6 +104,8 @@ def load_config_file(shape: type[C], path: Path) -> C:
 
 def _describe(problem: ErrorDetails, shape: type[ConfigFile]) -> str:
     place = ".".join(str(part) for part in problem["loc"] if part != "[key]")
+    if (variable := f"STREAMPROC_{place.replace('.', '__').upper()}") in os.environ:
+        place += f" (from {variable})"
     if problem["type"] == "extra_forbidden":
         near = get_close_matches(str(problem["loc"][-1]), _keys(shape.model_json_schema()), 1)
         return f"{place}: unknown key" + "".join(

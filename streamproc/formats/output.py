@@ -11,6 +11,9 @@ from typing import BinaryIO
 
 from streamproc.domain.errors import InputError
 
+# A result under such a name would mislead, or replace a configuration or the store.
+_NEVER_WRITTEN, _STORE = (".xlsx", ".xls", ".ods", ".toml"), "streamproc.sqlite"
+
 
 @contextmanager
 def replacing(path: Path | str) -> Iterator[BinaryIO]:
@@ -20,6 +23,8 @@ def replacing(path: Path | str) -> Iterator[BinaryIO]:
         sys.stdout.buffer.flush()
         return
     path = Path(path)
+    if path.suffix.lower() in _NEVER_WRITTEN or path.name.startswith(_STORE):
+        raise InputError(f"{path}: a result is not written under that name: give it another ending")
     if path.is_dir():
         raise InputError(f"{path} is a folder: name a file to write")
     if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced

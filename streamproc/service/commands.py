@@ -89,6 +89,7 @@ class RetryQuarantined(_Command):
     """Gives how many were refused again."""
 
     numbers: list[int]
+    replace: bool = False  # a stored frame of the same time
 
 
 class LetGo(_Command):

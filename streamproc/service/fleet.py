@@ -104,6 +104,10 @@ class Fleet:
         self.store.add_station(name)
 
     def _install_first(self, name: str, path: Path, provisional: bool) -> None:
+        if not path.is_file():
+            raise InputError(
+                f"stations.{name}.model: {path} is not a file; `streamproc calibrate` writes one"
+            )
         member, models = self._members[name], self._load_models(path)
         modelled = {version.analyte for version in model_versions(self.store, member.ledger.id)}
         if fresh := [model for model in models if model.analyte not in modelled]:

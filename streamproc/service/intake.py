@@ -30,11 +30,11 @@ class Echo(NamedTuple):
 class Intake:
     """A station's frames are scored together, but never out of order with its lab results and events."""
 
-    def __init__(self, fleet: Fleet, now: int) -> None:
+    def __init__(self, fleet: Fleet, now: int, replacing: bool = False) -> None:
         self.echoes: list[Echo] = []
         self.counts: Counter[str] = Counter()
         self.first_refusal = ""
-        self._fleet, self._now = fleet, now
+        self._fleet, self._now, self._replacing = fleet, now, replacing
         self._held: dict[str, tuple[Member, dict[int, Frame]]] = {}
         self._untold: dict[str, list[int]] = {}  # this message's refusals that no receipt has named yet
 
@@ -88,10 +88,14 @@ class Intake:
         if time > member.newest:
             member.newest = time
         elif known := _content(frames[time]) if time in frames else member.ledger.spectrum_at(time):
-            if not _same_spectrum(known, _content(frame)):
+            if _same_spectrum(known, _content(frame)):
+                self.counts["repeats"] += 1
+                return ""
+            if not self._replacing:
                 return "the station has a different frame at this time already"
-            self.counts["repeats"] += 1
-            return ""
+            old, store = wire.encode_frames(member.ledger.take_out(time)), self._fleet.store
+            place = f"replaced at {store.station_name(member.ledger.id)}"
+            quarantine.hold(store, self._now, place, "replaced by an operator", old)
         frames[time] = frame
         return ""
 

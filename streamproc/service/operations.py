@@ -50,8 +50,8 @@ def carry_out(fleet: Fleet, command: commands.Command) -> int:
             fleet.check_here(station)
             for readings in batches:
                 points.add_readings(fleet.store, fleet.store.station(station).id, readings, revision)
-        case commands.RetryQuarantined(numbers):
-            return _retry(fleet, numbers)
+        case commands.RetryQuarantined(numbers, replace):
+            return _retry(fleet, numbers, replace)
         case commands.LetGo(station):
             fleet.let_go(station)
         case _:
@@ -117,16 +117,18 @@ def _take_retune(fleet: Fleet, command: commands.TakeRetune) -> None:
     fleet.take_fit(command.station, request, result)
 
 
-def _retry(fleet: Fleet, numbers: list[int]) -> int:
-    messages = []
+def _retry(fleet: Fleet, numbers: list[int], replace: bool) -> int:
+    refused = 0
     for number in numbers:
-        held = quarantine.held_payload(fleet.store, number)
-        if held[0] == quarantine.REJECTED_TOPIC:
+        message = Message(*quarantine.held_payload(fleet.store, number))
+        if message.topic == quarantine.REJECTED_TOPIC:
             raise InputError(
                 f"entry {number} is a line that InfluxDB rejected: `streamproc resend` sends it again"
             )
-        quarantine.release(fleet.store, number)
-        messages.append(Message(*held))
-    intake = Intake(fleet, times.now())
-    intake.take(messages)
-    return intake.counts["refused"]
+        intake = Intake(fleet, times.now(), replace)
+        intake.take([message])
+        if intake.counts["refused"]:
+            refused += 1
+        else:
+            quarantine.release(fleet.store, number)
+    return refused

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamproc import calibrate, load_labs, load_spectra
 from streamproc.calibration.equation import Offset
 from streamproc.calibration.fitting import tune
 from streamproc.calibration.model import linear_model
@@ -187,3 +188,13 @@ def test_a_scorer_lets_go_of_the_samples():
     gc.collect()
     assert spectra() is None
     assert np.isfinite(scorer.score(water(5, 4, 3)).value).all()
+
+
+@pytest.mark.field
+def test_another_river_is_outside_the_calibration_and_not_in_another_unit(field_data):
+    stream = load_spectra(field_data / "river/spectra.csv")
+    models = calibrate(stream, load_labs(field_data / "river/labs-weekly.csv")[:264], recipe="pls")
+    reservoir = load_spectra(field_data / "reservoir/fp", tz="Etc/GMT+4")
+    scorer = Scorer(models, reservoir.grid)
+    assert (scorer.score(reservoir.absorbance).reasons == Reason.OUTSIDE_CALIBRATION).all()
+    assert (scorer.score(reservoir.absorbance * 0.035).reasons == Reason.WRONG_UNIT).all()

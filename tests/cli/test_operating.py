@@ -12,6 +12,7 @@ import pytest
 from streamproc import load_models, load_spectra, save_models, score
 from streamproc.domain.times import format_time
 from streamproc.formats.table_writers import write_labs
+from streamproc.formats.wire import encode_frames
 from streamproc.service.store.database import FILE_NAME
 from streamproc.transport.connection import Message
 from tests.support.fleet import frame_message, frames, open_fleet, river, river_models, take
@@ -196,6 +197,10 @@ def test_the_quarantine_is_listed_and_retried_once_the_cause_is_mended(config, c
         (("models", "pin", *COD, "9"), "no version 9"),
         (("models", "install", "up.model", *UP, "--analyte", "tss"), "no model of tss"),
         (("rescore", *UP, "--from", "1h"), "no frames in that period"),
+        (("export", *UP, "--out", "x.xlsx"), "another ending"),
+        (("export", *UP, "--out", f"state/{FILE_NAME}"), "another ending"),
+        (("models", "show", *COD, "--out", "streamproc.toml"), "another ending"),
+        (("init", "up.model"), "is a file"),
         (("resend",), "[influxdb]"),
         (("quarantine", "retry", "7"), "no entry 7"),
     ],
@@ -204,3 +209,20 @@ def test_bad_usage_gives_one_message_and_exit_2(config, cli, arguments, cause):
     finished = cli(*arguments)
     assert (finished.code, len(finished.err.splitlines())) == (2, 1)
     assert cause in finished.err
+
+
+def test_frames_sent_in_the_wrong_unit_are_replaced_on_request_only(config, cli, ask):
+    wrong = frames(50, 53, absorbance=frames(50, 53).absorbance * 200)
+    with open_fleet(config) as fleet:
+        take(fleet, Message("streamproc/up/spectrum", encode_frames(wrong)), frame_message(50, 53))
+    held = ask("quarantine", "list")
+    assert "3 refused again" in cli("quarantine", "retry", "--all").out
+    assert ask("quarantine", "list") == held
+    for _ in range(2):
+        assert "0 refused again" in cli("quarantine", "retry", "--all", "--replace").out
+    assert [entry["topic"] for entry in ask("quarantine", "list")] == ["replaced at up"] * 3
+    assert ask("status")["stations"][0]["frames"] == 915
+    period = ("--from", format_time(wrong.times[0]), "--to", format_time(wrong.times[-1] + 1))
+    assert cli("rescore", *UP, *period).code == 0
+    revised = [float(row["value"]) for row in table(cli("export", *UP, "--revision", "1").out)]
+    assert revised == score(river_models(), frames(50, 53)).value.T.ravel().tolist()

@@ -32,6 +32,14 @@ def test_the_environment_overrides_the_file_and_secrets_stay_hidden(tmp_path, mo
     assert not re.search("12345|hush", f"{config!r} {config.mqtt.broker!r} {config.mqtt.broker}")
 
 
+def test_the_environment_reaches_a_station_with_capitals_and_is_named_when_wrong(tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAMPROC_STATIONS__Up__SEED", "7")
+    assert {name: one.seed for name, one in load(tmp_path, "[stations.Up]").stations.items()} == {"Up": 7}
+    monkeypatch.setenv("STREAMPROC_INFLUXDB__TOKN", "x")
+    with pytest.raises(InputError, match="from STREAMPROC_INFLUXDB__TOKN"):
+        load(tmp_path, "")
+
+
 def test_a_station_takes_what_it_leaves_out_from_the_defaults(tmp_path):
     text = '[defaults]\npairing_window = "1h"\nlimits = {COD = {III = 20}}\n[stations.Up]\nclock_offset = "-5min"'
     settings = load(tmp_path, text).station("Up").settings

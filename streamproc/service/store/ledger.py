@@ -72,6 +72,13 @@ class StoreLedger:
             start = first + DAY
             yield from (published.spectra for published in self.frames(first, min(end, start - 1)))
 
+    def take_out(self, time: int) -> Spectra:
+        """Remove a frame, to make way for another. Its published readings stay."""
+        (published,) = self.frames(time, time)
+        self.store.sql.execute("DELETE FROM frames WHERE station = ? AND time = ?", (self.id, time))
+        self.store.sql.execute("UPDATE stations SET frames = frames - 1 WHERE id = ?", (self.id,))
+        return published.spectra
+
     def spectrum_at(self, time: int) -> tuple[bytes, bytes] | None:
         """The grid's key and the absorbance of the frame at a time."""
         query = "SELECT content, absorbance FROM frames JOIN grids ON grids.id = grid WHERE station = ? AND time = ?"

@@ -52,9 +52,9 @@ def held_payload(store: Store, number: int) -> tuple[str, bytes]:
 
 
 def retryable(store: Store, group_bytes: int) -> list[list[int]]:
-    """The ids of all messages, in groups of about so many bytes."""
-    query = "SELECT id, bytes_so_far / ? FROM quarantine WHERE topic != ? ORDER BY id"
-    rows = store.sql.execute(query, (group_bytes, REJECTED_TOPIC))
+    """The ids of all messages that came by MQTT, in groups of about so many bytes."""
+    query = "SELECT id, bytes_so_far / ? FROM quarantine WHERE topic LIKE 'streamproc/%' ORDER BY id"
+    rows = store.sql.execute(query, (group_bytes,))
     return [[number for number, _ in group] for _, group in groupby(rows, lambda row: row[1])]
 
 
