@@ -9,24 +9,20 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from streamproc.domain import times
 from streamproc.domain.errors import InputError
 from streamproc.formats.folder_lock import try_lock
-from streamproc.formats.wire import topic
 from streamproc.service.announcer import Announcer
 from streamproc.service.commands import Command
+from streamproc.service.committer import Committer
 from streamproc.service.config import Config
 from streamproc.service.control import ControlServer, Vitals
 from streamproc.service.feed import Feed, Undeliverable
 from streamproc.service.fit_pool import FitPool
 from streamproc.service.fleet import Fleet
 from streamproc.service.influx_feed import InfluxFeed
-from streamproc.service.intake import Echo, Intake
 from streamproc.service.mailbox import Mailbox
 from streamproc.service.operations import carry_out
-from streamproc.service.overflow import Overflow
 from streamproc.service.retention import prune
 from streamproc.service.round_trip import round_trips
 from streamproc.service.store import quarantine
@@ -38,7 +34,6 @@ from streamproc.service.watch import Watch
 from streamproc.service.webhook import Webhook
 from streamproc.station.fits import FitRequest, FitResult
 from streamproc.transport import systemd
-from streamproc.transport.connection import Message
 
 if TYPE_CHECKING:
     from streamproc.service.embedded_broker import EmbeddedBroker
@@ -65,7 +60,6 @@ class Service:
         self._feeds: list[Feed] = []
         self._influx: InfluxFeed | None = None
         self._embedded: EmbeddedBroker | None = None
-        self._echoes: list[Echo] = []
         self._saved: dict[str, int] = {}
         self._store_problem = ""
         self._last_turn = self._next_save = self._next_watch = time.monotonic()
@@ -106,7 +100,7 @@ class Service:
             self.connection = subscribe(store, config, broker)
         warm_up()
         self._fleet.compile_scorers()
-        self._overflow = Overflow(store)
+        self._committer = Committer(self._fleet, self.connection)
         self._outliner = Outliner(store)
         self._watch = Watch(store, config, self._started)
         stack.callback(self._attempt, self._save_cursors)
@@ -156,18 +150,18 @@ class Service:
 
     def _turn(self, stop: threading.Event) -> bool:
         """One round of everything. True if messages came."""
-        catching_up = self._overflow.senders and not self._store_problem
+        catching_up = self._committer.behind and not self._store_problem
         messages = self.connection.poll(0 if catching_up else _POLL_S, wake=self._mailbox.fileno())
-        while messages and not self._attempt(partial(self._take, messages)):
+        while messages and not self._attempt(partial(self._committer.take, messages)):
             self._beat()
             if stop.wait(_STORE_RETRY_S):
                 break  # never acknowledged, so the broker still has them
-        if self._overflow.senders:
-            self._attempt(self._catch_up)
+        if self._committer.behind:
+            self._attempt(self._committer.catch_up)
         self._answer_post()
         for station, request in self._fleet.fits_wanted():
             self._fits.submit(station, request)
-        self._echo_receipts()
+        self._committer.echo_receipts()
         self._announcer.announce(self.connection)
         now = time.monotonic()
         if now >= self._next_save:
@@ -202,46 +196,6 @@ class Service:
             log.info("the store can be written again")
             self._store_problem = ""
         return True
-
-    def _take(self, messages: list[Message]) -> None:
-        if others := self._overflow.divert(messages):
-            self._commit(others)
-        self.connection.acknowledge(messages)
-
-    def _catch_up(self) -> None:
-        messages = self._overflow.oldest()
-        self._commit(messages)
-        self._overflow.release(len(messages))
-
-    def _commit(self, messages: list[Message]) -> None:
-        intake = Intake(self._fleet, times.now())
-        try:
-            with self._fleet.transaction():
-                intake.take(messages)
-        except sqlite3.DatabaseError:
-            raise
-        except Exception as error:
-            # A message that breaks a station must not come back for ever, nor hold up the others.
-            if len(messages) > 1:
-                self._commit(messages[: len(messages) // 2])
-                self._commit(messages[len(messages) // 2 :])
-                return
-            if not isinstance(error, InputError):
-                log.exception("a message on %r could not be processed", messages[0].topic)
-            intake = Intake(self._fleet, times.now())
-            with self._fleet.transaction():
-                intake.refuse(messages[0], f"it could not be processed: {error}"[:500])
-        self._echoes += intake.echoes
-        if intake.first_refusal:
-            log.warning("%d quarantined, the first from %s", intake.counts["refused"], intake.first_refusal)
-
-    def _echo_receipts(self) -> None:
-        echoes, self._echoes = self._echoes, []
-        for echo in echoes:
-            if echo.await_fits and self._fleet.is_fitting(echo.station):
-                self._echoes.append(echo)
-            else:
-                self.connection.publish(topic(echo.station, "stored"), msgspec.json.encode(echo.receipt))
 
     def _answer_post(self) -> None:
         for work, future in self._mailbox.collect():
