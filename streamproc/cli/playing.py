@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,6 +57,24 @@ def find_broker(url: str, ca_file: Path | None) -> "Broker":
     from streamproc.transport.broker import Broker
 
     return Broker(url, password=os.environ.get("STREAMPROC_BROKER_PASSWORD"), ca_file=ca_file)
+
+
+def report(sent: "Sent", whose: str, broker: "Broker") -> None:
+    """Say what became of the messages. A refusal is a failure; silence is not, as anyone may be listening."""
+    refused, fates = sent.refused.total(), []
+    for reason, count in sent.refused.most_common():
+        print(f"{count:,} refused: {reason!r}", file=sys.stderr)
+    if refused:
+        fates.append(f"the service refused {refused:,} of them (see `streamproc quarantine`)")
+    if sent.unconfirmed:
+        which = f"{sent.unconfirmed:,} of the {sent.messages:,} messages"
+        fates.append(
+            f"nothing confirmed that {'they' if sent.unconfirmed == sent.messages else which} were stored, "
+            "and a broker keeps them only for a service that has run before, as far as its queue allows"
+        )
+    print(f"published {sent} of {whose} to {broker}; {'; '.join(fates) or 'the service stored them all'}")
+    if refused:
+        raise typer.Exit(1)
 
 
 @contextmanager

@@ -53,4 +53,4 @@ def command(
     if target is not None:
         with playing.frames_shown(frames) as progress:
             sent = play_fleet(simulate_fleet(chosen), target, playback, progress=progress)
-        print(f"published {sent} of {stations} to {target}")
+        playing.report(sent, stations, target)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from types import TracebackType
 
-from streamproc.formats.wire import decode_receipt, topic
+from streamproc.formats.wire import Receipt, decode_receipt, topic
 from streamproc.transport.broker import Broker
 from streamproc.transport.connection import Connection
 
@@ -24,7 +24,7 @@ class Publisher:
     ) -> None:
         self._connection = Connection(broker, [topic(station, "stored") for station in receipts_of])
         self._stop = stop or threading.Event()
-        self._receipts: set[str] = set()
+        self._receipts: dict[str, Receipt] = {}
 
     def publish(self, topic: str, payload: bytes) -> None:
         self._wait(lambda: self._connection.ready and self._connection.unconfirmed < _WINDOW)
@@ -41,9 +41,14 @@ class Publisher:
         """Whether the service echoed the receipt in time. If not, publish the message again."""
         end = time.monotonic() + timeout
         self._wait(lambda: receipt in self._receipts or time.monotonic() > end)
-        echoed = receipt in self._receipts
-        self._receipts.discard(receipt)
-        return echoed
+        return self._receipts.pop(receipt, None) is not None
+
+    def take_receipts(self, timeout: float = 0.0) -> list[Receipt]:
+        """Those that have come since the last call. If none has, waits up to `timeout` for news."""
+        if timeout and not self._receipts:
+            self._poll(timeout)
+        taken, self._receipts = self._receipts, {}
+        return list(taken.values())
 
     def __enter__(self) -> "Publisher":
         return self
@@ -61,5 +66,5 @@ class Publisher:
         messages = self._connection.poll(timeout)
         self._connection.acknowledge(messages)
         self._receipts.update(
-            echo.receipt for message in messages if (echo := decode_receipt(message.payload))
+            (echo.receipt, echo) for message in messages if (echo := decode_receipt(message.payload))
         )

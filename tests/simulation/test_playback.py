@@ -21,6 +21,12 @@ from streamproc.simulation.river import simulate_station
 from streamproc.transport.broker import Broker
 from streamproc.transport.connection import Connection
 from tests.support.servers import wait_for
+from tests.support.service import running, write_config
+
+
+@pytest.fixture(autouse=True)
+def short_first_wait(monkeypatch):
+    monkeypatch.setattr(playback, "_FIRST_ECHO_S", 0.05)
 
 
 class Listener:
@@ -97,6 +103,7 @@ def test_replay_sends_every_frame_and_each_lab_result_after_its_delay(
         *("--labs", tmp_path / "labs.csv", "--lab-delay", "1d", *options),
     )
     assert finished.code == 0 and "96 frames, 4 lab results" in finished.out
+    assert "nothing confirmed that they were stored" in finished.out and "has run before" in finished.out
     contents = listener.hear(100)
     assert np.array_equal(spectra_in(contents).absorbance, station.spectra.absorbance)
     assert max(listener.sizes) == (10 if options else 1)
@@ -187,10 +194,40 @@ def test_a_service_that_falls_behind_holds_the_playback_back(listener, backgroun
     assert len(listener.hear(600)) == 600
 
 
-def test_without_a_service_the_playback_goes_on_and_says_so(background, monkeypatch, caplog):
-    monkeypatch.setattr(playback, "_FIRST_ECHO_S", 0.05)
+def test_without_a_service_the_playback_goes_on_and_says_so(background, caplog):
     assert background(simulate_station(days=1, interval="1min", channels=3)).result().frames == 1440
     assert caplog.text.count("no service confirms") == 1
+
+
+@pytest.mark.parametrize("options", [(), ("--lockstep",), ("--batch", 10)])
+def test_replay_counts_every_refusal_and_fails(cli, mosquitto, tmp_path, monkeypatch, options):
+    monkeypatch.setattr(playback, "_FIRST_ECHO_S", 600)
+    replay = ("replay", tmp_path / "s.csv", "--station", "a", "--broker", mosquitto.url, *options)
+    finished = []
+    with running(write_config(tmp_path, mosquitto)):
+        for years in ([2024], [1990, 1991, 1992, 2024]):
+            rows = "".join(f"{year}-01-01T00:00:00Z,3,2,1\n" for year in years)
+            (tmp_path / "s.csv").write_text("time,200,202,204\n" + rows)
+            finished.append(cli(*replay))
+    good, bad = finished
+    assert good.code == 0 and "stored them all" in good.out
+    assert bad.code == 1 and "refused 3 of them" in bad.out and "3 refused: 'clock fault" in bad.err
+
+
+def test_frames_wait_for_a_lab_results_fits_but_not_for_a_service_that_has_gone(
+    listener, background, monkeypatch
+):
+    monkeypatch.setattr(playback, "_FIRST_ECHO_S", 600)
+    monkeypatch.setattr(playback, "_LATER_ECHO_S", 1)
+    playing = background(simulate_station(days=2, analytes=["cod"], lab_delay="0"))
+    wait_for(lambda: listener.poll() or any(item.envelope.await_fits for item in listener.items))
+    count = len(listener.items)
+    listener.confirm(0)
+    listener.hear(count + 1)
+    listener.confirm(count)  # still here, and still fitting
+    lab, *repeats = listener.hear(count + 2)[count - 1 : count + 2]
+    assert isinstance(lab, LabResult) and repeats == [lab, lab]
+    assert playing.result().frames == 48
 
 
 def test_a_slow_playback_holds_frames_back_until_it_is_stopped(listener, background):
