@@ -53,7 +53,8 @@ def status(context: typer.Context, as_json: AsJson = False, config_path: _AnyCon
     from streamproc.gateway.config import load_gateway_config
     from streamproc.gateway.upkeep import spool_status
 
-    found = spool_status(load_gateway_config(config_path or context.obj).spool_dir)
+    config = load_gateway_config(config_path or context.obj)
+    found = spool_status(config.spool_dir, config.folder)
     oldest = None if found.oldest_waiting is None else format_time(found.oldest_waiting)
     if as_json:
         print(json.dumps(asdict(found) | {"oldest_waiting": oldest}))

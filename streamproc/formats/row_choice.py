@@ -10,6 +10,7 @@ from streamproc.formats.notes import Notes, quote
 from streamproc.formats.numerals import to_number
 from streamproc.formats.reading_options import ReadOptions
 
+NOT_CHOSEN = "not chosen by"
 _SUMMARIES = {"total", "sum", "mean", "average", "avg", "median", "sd", "stdev", "合计", "平均", "平均值"}
 
 
@@ -47,7 +48,7 @@ class RowChoice:
             matching = {cell for cell in set(cells) if _comparable(cell) in wanted}
             others = [cell for cell, kept in zip(cells, keep, strict=True) if kept and cell not in matching]
             if notes and others:
-                why = f"not chosen by {self._header.label(index)}"
+                why = f"{NOT_CHOSEN} {self._header.label(index)}"
                 notes.leave_out("row", why, f"{self._name} has {listed(others)}", len(others))
             keep = [kept and cell in matching for cell, kept in zip(cells, keep, strict=True)]
         return keep

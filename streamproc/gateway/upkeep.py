@@ -7,8 +7,9 @@ from pathlib import Path
 from streamproc.domain.errors import InputError
 from streamproc.formats.table_writers import write_spectra
 from streamproc.formats.wire import gather
+from streamproc.gateway.config import FolderSection
 from streamproc.gateway.spool_file import SpoolFile
-from streamproc.gateway.watched_folder import saved_progress
+from streamproc.gateway.watched_folder import Progress, list_files, saved_progress
 
 _FRAMES_PER_FILE = 20_000
 
@@ -19,14 +20,28 @@ class SpoolStatus:
     waiting: int
     oldest_waiting: int | None
     refused: dict[str, int]  # by the service's reason
-    unread_files: list[str]  # why each is not being read
+    unread_files: list[str]  # why each, or the whole folder, is not being read
 
 
-def spool_status(folder: Path) -> SpoolStatus:
+def spool_status(folder: Path, watched: FolderSection | None = None) -> SpoolStatus:
     with SpoolFile(folder) as spool:
         counts = spool.ask("SELECT (SELECT stored FROM totals), count(*), min(time) FROM waiting")
-        problems = [known.problem for known in saved_progress(spool.marks()).values() if known.problem]
-        return SpoolStatus(counts[0], counts[1], counts[2], spool.refusals(), problems)
+        files, refusals = saved_progress(spool.marks()), spool.refusals()
+    problems = _problems(watched, folder, files) if watched else []
+    return SpoolStatus(counts[0], counts[1], counts[2], refusals, problems)
+
+
+def _problems(watched: FolderSection, spool_dir: Path, files: dict[str, Progress]) -> list[str]:
+    """Of the folder as it is now: the spool may remember files of another path or pattern."""
+    try:
+        present = list_files(watched, spool_dir)
+    except OSError as error:
+        return [f"{watched.path}: {error.strerror}; folder.path must name the folder of the probe's files"]
+    if not present:
+        return [f"{watched.path}: no file there matches {watched.pattern!r}"]
+    return [
+        why for name, known in files.items() if name in present and (why := known.problem or known.unchosen)
+    ]
 
 
 def take_out_refused(folder: Path, target: Path) -> dict[Path, int]:

@@ -5,6 +5,7 @@ import logging
 import os
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from streamproc.domain.timeline import frame_times
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.formats.growing_files import Bookmark, read_new_rows
 from streamproc.formats.notes import Notes
+from streamproc.formats.row_choice import NOT_CHOSEN
 from streamproc.formats.wire import Frame
 from streamproc.gateway.config import FolderSection, name_keys
 from streamproc.gateway.spool import Spool
@@ -36,6 +38,9 @@ class Progress(msgspec.Struct, frozen=True):
     seen: tuple[int, int] | None = None  # its size and time of change when there was no more to read
     finished: bool = False
     problem: str = ""
+    options: str = ""  # under which it was read
+    gave_frames: bool = False
+    unchosen: str = ""  # the rows that `where` or `site` left out, while they have chosen none
 
 
 def saved_progress(marks: Mapping[bytes, bytes]) -> dict[str, Progress]:
@@ -46,23 +51,40 @@ def saved_progress(marks: Mapping[bytes, bytes]) -> dict[str, Progress]:
     }
 
 
+def list_files(settings: FolderSection, spool_dir: Path) -> dict[str, os.stat_result]:
+    top, pattern, found = settings.path, settings.pattern.lower(), {}
+    os.scandir(top).close()  # os.walk would pass over a missing folder in silence
+    for folder, folders, names in os.walk(top):
+        folders[:] = [one for one in folders if one[0] != "." and Path(folder, one) != spool_dir]
+        for name in names:
+            path = Path(folder, name)
+            if not name.startswith((".", "~$")) and fnmatch(name.lower(), pattern) and path.is_file():
+                with contextlib.suppress(FileNotFoundError):
+                    found[str(path.relative_to(top))] = path.stat()
+    return found
+
+
 class WatchedFolder:
     def __init__(self, settings: FolderSection, spool: Spool, spool_dir: Path) -> None:
         self.name = str(settings.path)
         self.interval = settings.interval
         self._settings, self._spool, self._spool_dir = settings, spool, spool_dir
         self._options = settings.options
-        self._files = {  # the configuration may have been mended since a file was refused
-            name: replace(known, seen=None, problem="") if known.problem else known
-            for name, known in saved_progress(spool.saved_marks).items()
-        }
+        given = {key: value for key, value in asdict(self._options).items() if value}
+        self._unread = Progress(options=msgspec.json.encode(given, order="sorted").decode())
+        self._files = saved_progress(spool.saved_marks)
+        for name, known in self._files.items():
+            if known.options != self._unread.options:  # other options may give other frames
+                self._files[name] = self._unread
+            elif known.problem:  # its cause may have been mended
+                self._files[name] = replace(known, seen=None, problem="")
 
     def read(self) -> Iterator[None]:
         """Spool what is new, pausing after each step."""
-        found, before = self._list(), dict(self._files)
+        found, before = list_files(self._settings, self._spool_dir), dict(self._files)
         by_inode = {known.inode: known for known in before.values() if known.inode}
         for name, stat in sorted(found.items(), key=lambda file: (file[1].st_mtime_ns, file[0])):
-            known = before.get(name, Progress())
+            known = before.get(name, self._unread)
             if known.inode != stat.st_ino:  # renamed or replaced; a bookmark that does not fit is set aside
                 known = replace(by_inode.get(stat.st_ino, known), inode=stat.st_ino, seen=None)
             finished = time.time() - stat.st_mtime > _FINISHED_S
@@ -76,26 +98,15 @@ class WatchedFolder:
     def close(self) -> None:
         """No file stays open."""
 
-    def _list(self) -> dict[str, os.stat_result]:
-        top, pattern, found = self._settings.path, self._settings.pattern.lower(), {}
-        os.scandir(top).close()  # os.walk would pass over a missing folder in silence
-        for folder, folders, names in os.walk(top):
-            folders[:] = [one for one in folders if one[0] != "." and Path(folder, one) != self._spool_dir]
-            for name in names:
-                path = Path(folder, name)
-                if not name.startswith((".", "~$")) and fnmatch(name.lower(), pattern) and path.is_file():
-                    with contextlib.suppress(FileNotFoundError):
-                        found[str(path.relative_to(top))] = path.stat()
-        return found
-
     def _read_file(self, name: str, known: Progress, seen: tuple[int, int]) -> Iterator[None]:
         path = self._settings.path / name
         while known.seen is None and self._spool.has_room:
             try:
-                frames, bookmark = self._new_frames(path, known.bookmark, finished=False)
+                notes = Notes()
+                frames, bookmark = self._new_frames(path, known.bookmark, notes, finished=False)
                 ended = bookmark == known.bookmark or bookmark.offset >= seen[0]
                 if ended and known.finished and bookmark.offset < seen[0]:
-                    frames += self._new_frames(path, bookmark, finished=True)[0]
+                    frames += self._new_frames(path, bookmark, notes, finished=True)[0]
                 if (
                     path.stat().st_ino != known.inode
                 ):  # what was read may be part of one file, part of the next
@@ -113,6 +124,12 @@ class WatchedFolder:
                     known, problem=problem, seen=None if isinstance(error, OSError) else seen
                 )
                 return
+            for line in notes.lines():
+                log.warning("%s: %s", path, name_keys(line))
+            if frames:
+                known = replace(known, gave_frames=True, unchosen="")
+            elif not known.gave_frames and (why := _why_unchosen(path, notes)):
+                known = replace(known, unchosen=why)
             self._keep(name, known, frames)
             yield
 
@@ -121,15 +138,18 @@ class WatchedFolder:
         self._spool.add(frames, {_MARK + os.fsencode(name): msgspec.json.encode(known)})
 
     def _new_frames(
-        self, path: Path, bookmark: Bookmark | None, finished: bool
+        self, path: Path, bookmark: Bookmark | None, notes: Notes, finished: bool
     ) -> tuple[list[Frame], Bookmark]:
-        notes = Notes()
         batches, bookmark = read_new_rows(path, bookmark, self._options, notes, finished)
         if any(spectra.unit is not AbsorbanceUnit.PER_METRE for spectra in batches):
             raise InputError(f"{path}: spectra in AU need their path length: give --path-mm")
-        for line in notes.lines():
-            log.warning("%s: %s", path, name_keys(line))
         return [frame for spectra in batches for frame in _frames(spectra)], bookmark
+
+
+def _why_unchosen(path: Path, notes: Notes) -> str:
+    causes = [f"{one.why} ({one.places[0]})" for one in notes.left_out if one.why.startswith(NOT_CHOSEN)]
+    why = f"{path}: no row matches folder.where or folder.site: {'; '.join(causes)}"
+    return why.encode(errors="replace").decode() if causes else ""
 
 
 def _frames(spectra: Spectra) -> Iterator[Frame]:

@@ -30,6 +30,10 @@ def look(folder, **keys):
         return list(spool.waiting(10**6).values())
 
 
+def unread(folder, **keys):
+    return spool_status(folder / "spool", FolderSection(**{"path": folder} | keys)).unread_files
+
+
 def times(frames):
     return [frame.time for frame in frames]
 
@@ -90,10 +94,33 @@ def test_a_file_that_cannot_be_read_is_named_holds_up_no_other_and_is_read_once_
     (tmp_path / os.fsdecode(b"photo\xff.jpg")).write_bytes(b"\xff\xd8\xff\xe0\0\0\x01\x02" * 9)
     write_spectra(tmp_path / "b.csv", spectra.take(slice(2, 4)))
     assert times(look(tmp_path, tz=None)) == spectra.times[2:4].tolist()
-    problems = sorted(spool_status(tmp_path / "spool").unread_files)
+    problems = sorted(unread(tmp_path))
     assert "a.fp" in problems[0] and "give folder.tz" in problems[0] and "photo" in problems[1]
-    assert sorted(times(look(tmp_path))) == spectra.times[:4].tolist()
-    assert len(spool_status(tmp_path / "spool").unread_files) == 1
+    assert sorted(times(look(tmp_path))[2:]) == spectra.times[:4].tolist()  # a new zone: all are read again
+    assert len(unread(tmp_path)) == 1
+
+
+def test_a_choice_that_matches_no_row_is_named_and_its_rows_are_read_once_it_is_mended(tmp_path):
+    rows = [f"2024-01-01T0{hour}:00:00Z,{valve},3,2,1\n" for hour, valve in enumerate([3, 4, 3, 4])]
+    append(tmp_path / "a.csv", "time,valve,200,202,204\n" + "".join(rows[:3]))
+    for _ in range(2):
+        assert not look(tmp_path, where=["valve=99"])
+        [problem] = unread(tmp_path)
+        assert "no row matches folder.where" in problem and "'3', '4'" in problem
+    assert len(look(tmp_path, where=["valve=3"])) == 2
+    append(tmp_path / "a.csv", rows[3])
+    assert len(look(tmp_path, where=["valve=3"], interval="1s")) == 2 and not unread(tmp_path)
+
+
+def test_status_speaks_of_the_folder_that_is_configured_now(tmp_path, spectra):
+    append(tmp_path / "a.fp", fp(spectra, 0, 2))
+    look(tmp_path, tz=None)
+    (tmp_path / "new").mkdir()
+    for path, cause in [("gone", "No such file"), ("a.fp", "Not a directory"), ("new", "no file there")]:
+        [problem] = unread(tmp_path, path=tmp_path / path)
+        assert cause in problem
+    append(tmp_path / "new/b.fp", fp(spectra, 0, 2))
+    assert unread(tmp_path) and not unread(tmp_path, path=tmp_path / "new")
 
 
 def test_the_pattern_ignores_case(tmp_path, spectra):
