@@ -1,6 +1,8 @@
 """`streamproc labs`"""
 
+import sys
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,6 +28,7 @@ from streamproc.formats.reading_options import ReadOptions
 
 if TYPE_CHECKING:
     from streamproc.domain.records import LabRecord
+    from streamproc.service.lab_entry import Line
 
 command = typer.Typer(help="Add, import and list lab results.", no_args_is_help=True)
 
@@ -43,15 +46,16 @@ def add(
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """Add one result. The same station, analyte, time and sample again corrects it."""
-    from streamproc.formats.typed import parse_typed_result
-    from streamproc.service.lab_entry import enter_results
+    from streamproc.formats.typed import explain_name, parse_typed_result
+    from streamproc.service.lab_entry import enter_results, twin_cautions
 
     if (value is None) != withdraw:
         raise InputError("give either --value or --withdraw")
     result = parse_typed_result(time, analyte, value, unit, sample, tz)
-    print_rows(
-        _row(station, record) for _, record, _ in enter_results(open_config(config_path), {station: [result]})
-    )
+    config, results = open_config(config_path), {station: [result]}
+    print_rows(_row(station, record) for _, record, _ in enter_results(config, results))
+    if not withdraw:
+        _say(explain_name(analyte, result.analyte) + twin_cautions(config, results))
 
 
 @command.command("import")
@@ -62,28 +66,71 @@ def import_(
     station: Annotated[
         str | None, typer.Option("--station", "-s", help="Left out: the stations that the sheet names.")
     ] = None,
+    withdraw: Annotated[
+        bool, typer.Option("--withdraw", help="Undo an import: give the same sheets and options.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")
+    ] = False,
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """Add every result in lab sheets. Importing a sheet twice changes nothing."""
     from streamproc.formats.lab_files import read_labs, read_labs_by_site
-    from streamproc.service.lab_entry import enter_results
+    from streamproc.formats.notes import Notes
+    from streamproc.service.lab_entry import compare_sheet, enter_results, to_enter
 
-    config = open_config(config_path)
-    results = {station: read_labs(paths, options)} if station else read_labs_by_site(paths, options)
+    config, notes = open_config(config_path), Notes()
+    results = (
+        {station: read_labs(paths, options, notes)} if station else read_labs_by_site(paths, options, notes)
+    )
     if "" in results:
         raise InputError(f"{paths[0]}: some results name no station; say whose they are with --station")
-    entered = enter_results(config, results)
+    lines = compare_sheet(config, results, notes, withdraw)
+    _say(notes.lines())
+    if dry_run:
+        _preview(lines, notes.understood)
+        return
+    if not (wanted := to_enter(lines)):
+        raise InputError("none of these results is stored: give the station and options of their import")
+    entered = enter_results(config, wanted)
     for name in results:
-        changes = Counter(change for at, _, change in entered if at == name)
-        states = Counter(record.state for at, record, _ in entered if at == name)
-        parts = (", ".join(f"{count} {what}" for what, count in tally.items()) for tally in (changes, states))
-        print(plain("{}: {} ({})".format(name, *parts)))
+        changes = _tally(line.change for line in lines if line.station == name)
+        states = _tally(record.state for at, record, _ in entered if at == name)
+        print(plain(f"{name}: {changes}" + f" ({states})" * (not withdraw)))
     if doubtful := [
         _row(name, record) for name, record, change in entered if record.note and change != "unchanged"
     ]:
         print_rows(doubtful[:20])
         if len(doubtful) > 20:
             print(f"and {len(doubtful) - 20} more: see `streamproc labs list`")
+
+
+def _preview(lines: list["Line"], understood: list[str]) -> None:
+    for text in understood:
+        print(plain(text))
+    print_rows(
+        {
+            "station": line.station,
+            "time": format_time(line.result.time or 0),
+            **{
+                name: getattr(line.result, name)
+                for name in ("analyte", "sample", "censored", "value", "unit")
+            },
+            "change": line.change,
+            "was": line.earlier.result.value if line.earlier and line.change == "corrected" else None,
+        }
+        for line in lines
+    )
+    print(f"Dry run, nothing was changed: {_tally(line.change for line in lines)}")
+
+
+def _tally(words: Iterable[str]) -> str:
+    return ", ".join(f"{count} {word}" for word, count in Counter(words).items())
+
+
+def _say(notes: list[str]) -> None:
+    for note in notes:
+        print(plain(note), file=sys.stderr)
 
 
 @command.command("list")

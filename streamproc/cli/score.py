@@ -35,10 +35,12 @@ def command(
     rows = write_readings(out, _counted(score_spectra(models, stream_spectra(spectra, options)), counts))
     good = sum(count for reasons, count in counts.items() if explain(reasons)[0] is Flag.GOOD)
     print(f"Wrote {rows:,} readings to {out}: {good:,} good", file=sys.stderr)
-    for reason in Reason:
-        if count := sum(count for reasons, count in counts.items() if reasons & reason):
-            flag, words = explain(reason)
-            print(f"  {count:,} {flag.name.lower()}: {words}", file=sys.stderr)
+    for flag in Flag:
+        flagged = {reasons: count for reasons, count in counts.items() if explain(reasons)[0] is flag}
+        if flagged and flag is not Flag.GOOD:
+            tally = {one: sum(count for reasons, count in flagged.items() if reasons & one) for one in Reason}
+            causes = "; ".join(f"{explain(one)[1]} ({count:,})" for one, count in tally.items() if count)
+            print(f"  {sum(flagged.values()):,} {flag.name.lower()}: {causes}", file=sys.stderr)
     if any(reasons & Reason.WRONG_UNIT for reasons in counts):
         unit = models[0].absorbance_unit
         print(

@@ -15,7 +15,7 @@ from streamproc.domain.numbers import format_number
 from streamproc.domain.records import LabRecord
 from streamproc.domain.times import format_minute
 from streamproc.service.commands import AddEvent, SteerModel
-from streamproc.service.lab_entry import enter_results
+from streamproc.service.lab_entry import enter_results, twin_cautions
 from streamproc.service.model_history import find_version
 from streamproc.service.service import Service
 from streamproc.service.store.database import Store
@@ -43,7 +43,7 @@ def _check_station(service: Service, station: str) -> None:
 
 
 def enter_result(service: Service, station: str, form: FormData) -> Response:
-    from streamproc.formats.typed import parse_typed_result
+    from streamproc.formats.typed import explain_name, parse_typed_result
 
     _check_station(service, station)
     time, analyte, value, unit, sample, zone = (
@@ -57,6 +57,8 @@ def enter_result(service: Service, station: str, form: FormData) -> Response:
         text += f" The reading was {format_number(record.reading)}: residual {signed(record.residual)}."
     if record.note:
         text += f" It is {record.state}: {record.note}."
+    for note in explain_name(analyte, result.analyte) + twin_cautions(service.config, {station: [result]}):
+        text += f" Note: {note}."
     return PlainTextResponse(text, headers={"x-analyte": quote(result.analyte)})
 
 

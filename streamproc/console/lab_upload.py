@@ -2,7 +2,6 @@
 
 import threading
 from collections import Counter
-from dataclasses import dataclass
 
 from starlette.datastructures import FormData, UploadFile
 from starlette.responses import PlainTextResponse, Response
@@ -12,34 +11,17 @@ from streamproc.console.rendering import render
 from streamproc.console.station_page import find_station
 from streamproc.console.wording import FIELDS
 from streamproc.domain.errors import InputError
-from streamproc.domain.labs import LabResult
-from streamproc.domain.records import LabRecord, LabState
+from streamproc.domain.records import LabState
 from streamproc.formats.notes import Notes, quote
 from streamproc.formats.reading_options import ReadOptions
-from streamproc.service.lab_entry import enter_results
+from streamproc.service.lab_entry import Line, Results, compare_sheet, enter_results, to_enter
 from streamproc.service.service import Service
 from streamproc.service.store.database import Store
-from streamproc.service.store.ledger import StoreLedger
 
 LARGEST_SHEET = 2 << 20
 _MOST_RESULTS = 2_000  # frames wait while these are paired, about a millisecond for each
 _PREVIEWED = 200
 _reading = threading.Lock()  # one sheet in memory at a time
-
-Results = dict[str, list[LabResult]]
-
-
-@dataclass(frozen=True, slots=True)
-class Line:
-    station: str
-    result: LabResult
-    earlier: LabRecord | None
-
-    @property
-    def change(self) -> str:
-        if self.earlier is None:
-            return "new"
-        return "unchanged" if self.earlier.result == self.result else "corrected"
 
 
 def take_sheet(service: Service, station: str, form: FormData) -> Response:
@@ -49,9 +31,10 @@ def take_sheet(service: Service, station: str, form: FormData) -> Response:
             find_station(store, station)
         by_site, notes = _read(form)
         results = _assign(by_site, [row.name for row in store.stations()], station, form, notes)
-        if field(form, "step") != "import":
-            return _preview(store, results, notes)
-    entered = enter_results(service.config, results, service.submit)
+    lines = compare_sheet(service.config, results, notes)
+    if field(form, "step") != "import":
+        return _preview(lines, notes)
+    entered = enter_results(service.config, to_enter(lines), service.submit)
     changes = ", ".join(f"{n:,} {change}" for change, n in Counter(one.change for one in entered).items())
     states = Counter(one.record.state for one in entered)
     pairing = ", ".join(f"{states[state]:,} {state}" for state in LabState if states[state])
@@ -100,11 +83,7 @@ def _assign(by_site: Results, stations: list[str], here: str, form: FormData, no
     raise InputError(f"the sheet's stations ({names}) have other names here: {where}")
 
 
-def _preview(store: Store, results: Results, notes: Notes) -> Response:
-    lines = []
-    for station, sheet in results.items():
-        ledger = StoreLedger(store, station)
-        lines += [Line(station, result, ledger.record(LabRecord, result.key)) for result in sheet]
+def _preview(lines: list[Line], notes: Notes) -> Response:
     # What replaces a stored value most needs a second look.
     lines.sort(key=lambda line: line.change)
     changes = Counter(line.change for line in lines)

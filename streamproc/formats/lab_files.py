@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from streamproc.domain.errors import InputError
 from streamproc.domain.labs import LabResult
+from streamproc.domain.times import MINUTE
 from streamproc.formats.lab_sheets import Entry, read_sheet
 from streamproc.formats.notes import Notes, quote, reported
 from streamproc.formats.reading_options import ALL_SITES, DEFAULTS, ReadOptions
@@ -99,13 +100,25 @@ def sheets_as_sites(entries: list[Entry]) -> list[Entry]:
     return entries
 
 
+def without_seconds(result: LabResult) -> set[LabResult]:
+    """What a spreadsheet may make of a result whose time has seconds: it drops them, or rounds them."""
+    if result.time is None or not result.time % MINUTE:
+        return set()
+    return {replace(result, time=(result.time + half) // MINUTE * MINUTE) for half in (0, MINUTE // 2)}
+
+
 def _settle(entries: Sequence[Entry], notes: Notes) -> list[LabResult]:
     """Each result once, under a key of its own that is the same at every reading of these files."""
     units = Counter((entry.result.analyte, entry.result.unit) for entry in entries)
     usual = {analyte: unit for (analyte, unit), _ in reversed(units.most_common())}
     groups: dict[str, list[Entry]] = {}
+    resaved = {copy for entry in entries for copy in without_seconds(entry.result)}
     for entry in entries:
-        if entry.result.unit in (usual[entry.result.analyte], "") or not usual[entry.result.analyte]:
+        if entry.result in resaved:
+            notes.leave_out(
+                "result", "a repeat whose time has lost its seconds", entry.table.place(entry.line)
+            )
+        elif entry.result.unit in (usual[entry.result.analyte], "") or not usual[entry.result.analyte]:
             groups.setdefault(entry.result.key, []).append(entry)
         else:
             why = f"{entry.result.analyte} is mostly in {usual[entry.result.analyte]}, and this cannot be converted"

@@ -31,6 +31,14 @@ def parse_typed_time(text: str, tz: str | None) -> int:
     return time
 
 
+def explain_name(typed: str, analyte: str) -> list[str]:
+    """How a typed analyte was read, unless that is plain."""
+    if typed.strip().lower() == analyte:
+        return []
+    ion = f", the ion; if it is as N, withdraw it and enter it as {analyte}_n" * (analyte in ("no3", "no2"))
+    return [f"{quote(typed)} is taken as {analyte}{ion}"]
+
+
 def parse_typed_result(
     time: str, analyte: str, value: str | None, unit: str, sample: str, tz: str | None
 ) -> LabResult:

@@ -97,7 +97,7 @@ def _on_drift(book: Logbook, analyte: str, track: Track, evidence: str, fouling:
     if not track.drifting:
         track.drifting, track.rejections = True, 0
         book.decide(DecisionKind.DRIFT, analyte, evidence)
-        book.raise_alarm(AlarmKind.DRIFT, analyte, evidence)
+        book.raise_alarm(AlarmKind.DRIFT, analyte, f"{evidence}, as of {format_time(book.state.now)}")
     if fouling and not track.awaits_cleaning:
         text = "the window is fouling, which would explain the drift: clean the probe. No re-tune until then"
         book.decide(DecisionKind.FOULING, analyte, text)

@@ -19,6 +19,7 @@ from streamproc.station.state import Track
 from streamproc.station.watch import FrameWatch
 
 MAX_ANALYTES = 64
+_LOOK_BACK = 2_000  # results
 # Short of proven fouling, a call to clean may be a false alarm: it holds a re-tune back for so many results.
 _AWAIT_CLEANING = 4
 
@@ -79,6 +80,8 @@ class LabDesk:
 
     def _file(self, result: LabResult, earlier: LabRecord | None) -> LabRecord:
         book, tracks = self._book, self._book.state.tracks
+        if result.withdrawn and earlier is not None and earlier.result == result:
+            return earlier
         assert result.time is not None
         if result.analyte not in tracks and len(tracks) >= MAX_ANALYTES:
             note = f"a station follows at most {MAX_ANALYTES} analytes"
@@ -93,7 +96,12 @@ class LabDesk:
         # A withdrawal may concern a sample of the installed model, which was never paired here.
         if record.spectrum or was_paired or result.withdrawn:
             self._judge(track, record, was_paired)
+        if result.withdrawn and track.standing is None and self._all_withdrawn(result.analyte):
+            del tracks[result.analyte]
         return record
+
+    def _all_withdrawn(self, analyte: str) -> bool:
+        return all(record.result.withdrawn for record in self._book.lab_records(analyte, _LOOK_BACK))
 
     def _judge(self, track: Track, record: LabRecord, was_paired: bool) -> None:
         analyte, checks = record.result.analyte, self._checks

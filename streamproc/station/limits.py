@@ -71,7 +71,7 @@ class LimitWatch:
     def _announce(self, limit: Limit, exceeded: bool, value: float) -> None:
         kind, analyte = AlarmKind.LIMIT_EXCEEDED, limit.analyte
         standing = self._book.state.tracks[analyte].standing
-        reading = f"{analyte} is {value:.3g} {standing.unit if standing else ''}".strip()
+        reading = f"{analyte} was {value:.3g} {standing.unit if standing else ''}".strip()
         named = f"{limit.name or 'the limit'} ({limit.above:g})"
         if exceeded:
             self._book.raise_alarm(kind, analyte, f"{reading}, above {named}", again=True)

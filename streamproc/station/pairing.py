@@ -38,6 +38,8 @@ def pair_result(book: Logbook, track: Track, result: LabResult, newest_frame: in
         return replace(record, note="waiting for frames from its sampling time")
     if not parts:
         return replace(record, note=f"no frame within {format_duration(window)}")
+    if track.probe_changed is None:  # a stray frame must not impose its grid on the sample
+        parts = [part for part in parts if book.state.probe.has_grid(part.spectra.grid)] or parts
     spectra = concatenate([on_grid(part.spectra, parts[-1].spectra.grid) for part in parts])
     columns = [_columns(part, result.analyte) for part in parts]
     reasons, numbers = np.concatenate([one[0] for one in columns]), np.hstack([one[1] for one in columns])

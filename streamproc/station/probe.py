@@ -26,6 +26,16 @@ class Probe:
             return f"the probe's wavelengths changed from {self.grid} to {later.grid}"
         return ""
 
+    def known_to(self, calibrated_on: Grid) -> tuple["Probe", ...]:
+        """What a model that trusts this probe takes for its own: this may have been a stray first frame."""
+        return self, Probe(self.serial, _describe(calibrated_on))
+
+    def is_among(self, known: tuple["Probe", ...]) -> bool:
+        return any(not probe.change_to(self) for probe in known)
+
+    def has_grid(self, grid: Grid) -> bool:
+        return self.grid == _describe(grid)
+
 
 @lru_cache(maxsize=256)
 def _describe(grid: Grid) -> str:

@@ -22,13 +22,20 @@ def score_spectra(models: Sequence[Model], batches: Iterable[Spectra]) -> Iterat
     load = {model.id: model for model in models}.__getitem__
     seats = [Seat.of(model) for model in models]
     lineup, checks, probe = Lineup(seats, load), ProbeChecks(), Probe()
+    known: dict[str, tuple[Probe, ...]] = {}  # for each model in doubt, the probes that it trusts
     for spectra in batches:
         if spectra.times is not None and len(spectra):
             before, probe = probe, probe.after(spectra)
             if before.change_to(probe):
-                lineup = Lineup(
-                    [replace(seat, reasons=seat.reasons | _CHANGED) for seat in seats], load, lineup
-                )
+                for model in models:
+                    if probe.is_among(
+                        known.setdefault(model.id, before.known_to(model.samples.spectra.grid))
+                    ):
+                        del known[model.id]
+                marked = [
+                    replace(seat, reasons=seat.reasons | _CHANGED * (seat.model in known)) for seat in seats
+                ]
+                lineup = Lineup(marked, load, lineup)
         readings = lineup.read(spectra, checks.check(spectra))
         if other_unit := [
             row for row, name in enumerate(readings.models) if load(name).absorbance_unit is not spectra.unit

@@ -71,6 +71,8 @@ class Track(Struct):
     replaced: str = ""  # while a re-tuned model is on probation, the one it replaced
     reviews: int = 0  # that it has passed
     probe_changed: int | None = None
+    known_probes: tuple[Probe, ...] = ()  # whose return undoes that change; none after a logged swap
+    known_since: int = EARLIEST  # the standing's `since` before that change
 
     @property
     def stretch(self) -> float:

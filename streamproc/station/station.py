@@ -8,6 +8,7 @@ import numpy as np
 from streamproc.calibration.model import Model
 from streamproc.domain.arrays import Mask, Times
 from streamproc.domain.events import Event, EventKind
+from streamproc.domain.flags import Reason
 from streamproc.domain.grid import Grid
 from streamproc.domain.labs import LabResult
 from streamproc.domain.readings import Readings, join_readings
@@ -67,12 +68,22 @@ class Station:
     def _publish(self, spectra: Spectra, fresh: Mask | None) -> Readings:
         checks = self._checks.check(spectra)
         published = Published(spectra, checks, self._lineup.read(spectra, checks))
+        if fresh is not None and not fresh.all():
+            self._trust_known_probe(published)
         self._book.ledger.add_frames(published)
         if fresh is None or fresh.all():
             self._watch.take(published)
         elif fresh.any():
             self._watch.take(published.take(fresh))
         return published.readings
+
+    def _trust_known_probe(self, published: Published) -> None:
+        """Late frames tell nothing of which probe is there now, but may be from the model's own."""
+        state, readings = self._book.state, published.readings
+        probe = state.probe.after(published.spectra)
+        for row, analyte in enumerate(readings.analytes):
+            if probe.is_among(state.tracks[analyte].known_probes):
+                readings.reasons[row] &= ~np.uint32(Reason.PROBE_CHANGED)
 
     def _take_in_runs(self, spectra: Spectra, times: Times) -> Readings:
         """Cut the batch after each frame that does more than get a reading."""
@@ -114,7 +125,7 @@ class Station:
         self._book.changed |= state.probe is not before
         if change := before.change_to(state.probe):
             self._book.advance(time)
-            self._succession.probe_changed(time, change)
+            self._succession.probe_changed(time, change, before)
             self._settle()
 
     def take_lab(self, result: LabResult) -> None:

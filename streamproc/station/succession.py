@@ -10,7 +10,9 @@ from streamproc.domain.records import AlarmKind, DecisionKind
 from streamproc.domain.times import EARLIEST
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.station.logbook import Logbook
+from streamproc.station.probe import Probe
 from streamproc.station.state import Standing, Track, recall, remember
+from streamproc.station.training import count_usable
 
 
 class Succession:
@@ -99,17 +101,29 @@ class Succession:
             DecisionKind.ROLLED_BACK, analyte, f"an operator went back from {standing.model}", target
         )
 
-    def probe_changed(self, time: int, change: str) -> None:
-        for track in self._book.state.tracks.values():
-            # A swap from before the model's own samples is history.
-            if track.standing is not None and time >= track.judged_from:
-                track.probe_changed, track.usable = time, 0
-                track.stale |= track.job is not None  # its outcome would be for the old probe
-                track.job = None
-                if track.standing.provisional:
-                    track.standing = replace(track.standing, since=time)
-        text = f"{change}: readings are suspect until lab results agree with them or a model is installed"
-        self._book.decide(DecisionKind.PROBE_CHANGED, "", text)
+    def probe_changed(self, time: int, change: str, before: Probe | None = None) -> None:
+        """`before` is given when frames show the change. Then the model's own probe may come back."""
+        book, returned, doubted = self._book, False, False
+        for analyte, track in book.state.tracks.items():
+            if (standing := track.standing) is None:
+                continue
+            if before and track.probe_changed is None:
+                track.known_probes = before.known_to(book.ledger.model(standing.model).samples.spectra.grid)
+                track.known_since = standing.since
+            if before and book.state.probe.is_among(track.known_probes):
+                returned = True
+                if track.probe_changed is not None:
+                    _count_from(track, standing, None, track.known_since)
+                    track.usable = count_usable(book, analyte, track)
+            elif time >= track.judged_from:  # a swap from before the model's own samples is history
+                doubted = True
+                _count_from(track, standing, time, time)
+                if before is None:
+                    track.known_probes = ()
+        outcome = "readings are suspect until lab results agree with them or a model is installed"
+        if returned and not doubted:
+            outcome = "the probe that the model knows is back, and readings are trusted"
+        book.decide(DecisionKind.PROBE_CHANGED, "", f"{change}: {outcome}")
 
     def in_force(self, analyte: str) -> tuple[Track, Standing]:
         tracks = self._book.state.tracks
@@ -127,3 +141,11 @@ class Succession:
         track.stale = track.retune_wanted = False
         track.watched_from = self._book.state.now + 1
         return standing
+
+
+def _count_from(track: Track, standing: Standing, probe_changed: int | None, since: int) -> None:
+    track.probe_changed, track.usable = probe_changed, 0
+    track.stale |= track.job is not None  # its outcome would be for the other probe
+    track.job = None
+    if standing.provisional:
+        track.standing = replace(standing, since=since)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from streamproc.domain.arrays import Mask, Reasons, Times
 from streamproc.domain.flags import NO_VALUE, PROBE_FAULTS, Reason, explain
 from streamproc.domain.records import AlarmKind, DecisionKind
-from streamproc.domain.times import DAY, EARLIEST, format_duration, format_time
+from streamproc.domain.times import DAY, EARLIEST, format_time
 from streamproc.station.drift import spectra_have_moved
 from streamproc.station.latch import Latch, Turn, follow_named
 from streamproc.station.ledger import Published
@@ -141,25 +141,32 @@ class FrameWatch:
         text = f"a sample was taken at {format_time(time)}"
         if state.now - time <= book.settings.lab_overdue:
             book.clear_alarm(AlarmKind.LAB_OVERDUE, "", text)
+        elif book.alarmed(AlarmKind.LAB_OVERDUE):
+            self._look_for_overdue()
         if state.samples_asked and time >= state.samples_asked[-1]:
             book.clear_alarm(AlarmKind.SAMPLE_WANTED, "", text)
 
     def close_day(self, cleaning_due: bool) -> None:
         """The checks that need no more than one look a day."""
-        book, state = self._book, self._state
+        state = self._state
         state.day_end = (state.newest // DAY + 1) * DAY
         self.note_cleaning(cleaning_due)
-        waited = state.newest - max(book.state.first_frame or 0, book.state.last_sampled or 0)
-        if 0 < book.settings.lab_overdue < waited:
-            book.raise_alarm(AlarmKind.LAB_OVERDUE, "", f"no lab result for {format_duration(waited)}")
-        else:
-            book.clear_alarm(AlarmKind.LAB_OVERDUE, "", "no lab result is overdue")
+        self._look_for_overdue()
         self._limits.forget_removed()
         if state.sound_today:
             percent = 100 * state.outside_today // state.sound_today
             state.daily_percent = state.daily_percent[1 - _DAYS_KEPT :] + bytes([percent])
             state.sound_today = state.outside_today = 0
             self._judge_spectra(cleaning_due)
+
+    def _look_for_overdue(self) -> None:
+        book = self._book
+        since = max(book.state.first_frame or 0, book.state.last_sampled or 0)
+        if 0 < book.settings.lab_overdue < self._state.newest - since:
+            text = f"no lab result since {format_time(since)}"
+            book.raise_alarm(AlarmKind.LAB_OVERDUE, "", text, again=text not in book.state.alarms.values())
+        else:
+            book.clear_alarm(AlarmKind.LAB_OVERDUE, "", "no lab result is overdue")
 
     def _judge_spectra(self, cleaning_due: bool) -> None:
         book, days = self._book, self._state.daily_percent
@@ -169,8 +176,9 @@ class FrameWatch:
                 self._state.daily_percent = days[-3:]
         elif not cleaning_due and spectra_have_moved(days):
             text = (
-                f"{sum(days[-5:]) // len(days[-5:])}% of the last days' spectra lie outside the calibration "
-                "(ADWIN on T² and Q), and the window is not fouled"
+                f"{sum(days[-5:]) // len(days[-5:])}% of the spectra in the days up to "
+                f"{format_time(book.state.now)} lay outside the calibration (ADWIN on T² and Q), "
+                "with no sign of fouling then"
             )
             book.decide(DecisionKind.DRIFT, "", text)
             book.raise_alarm(AlarmKind.DRIFT, "", text)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import streamproc
+from streamproc.calibration.model import linear_model
 from streamproc.domain.labs import LabResult
 from streamproc.domain.times import DAY
 from streamproc.formats.table_writers import write_labs, write_spectra
@@ -76,6 +77,14 @@ def test_a_seed_repeats_to_the_byte(cli, files, tmp_path):
         assert cli(*CALIBRATE, *swarm, "--seed", seed).code == 0
         written.append((tmp_path / "a.model").read_bytes())
     assert written[0] == written[1] != written[2]
+
+
+def test_the_summary_counts_each_reading_under_its_final_flag(cli, files):
+    bare = linear_model("cod", "mg/L", {900.0: 1.0}, 0.0, 1.0)  # provisional, and out of range
+    streamproc.save_models("a.model", [bare])
+    _, line = cli(*SCORE).err.splitlines()[-2:]
+    assert line.startswith("  40 fail: ")
+    assert "provisional model (40)" in line
 
 
 def test_spectra_in_au_fail_until_their_path_is_given(cli, files):

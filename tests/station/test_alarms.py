@@ -50,7 +50,7 @@ def test_limits_make_a_ladder_with_hysteresis():
     read_as(rig, 10, 25, 10, 25)
     assert not rig.alarm("limit_exceeded", "cod")
     read_as(rig, 25)
-    assert rig.alarm("limit_exceeded", "cod").text == "cod is 25 mg/L, above class III (20)"
+    assert rig.alarm("limit_exceeded", "cod").text == "cod was 25 mg/L, above class III (20)"
     read_as(rig, 35, 35)
     assert "class IV" in rig.alarm("limit_exceeded", "cod").text
     read_as(rig, *[19.5] * 8)
