@@ -20,8 +20,8 @@ class Size:
 
     A wrong unit scales everything alike. A storm mostly adds scatter, and clear water keeps the probe's
     noise. So a spectrum is judged by the norm of its dissolved part (what `scatter` cannot explain), and
-    fails only if its noise has moved the same way, and so has nearly every absorbing channel: water with
-    far more or less nitrate differs in a few channels only.
+    fails only if its noise has moved the same way, and it either has the calibration's shape or is scaled
+    throughout. Water with far more or less nitrate has another shape, and differs in a few channels only.
     """
 
     scatter: Floats  # orthonormal rows

@@ -21,7 +21,8 @@ FAMILIAR, UNFAMILIAR, INCOMPLETE, WRONG_SIZE, NOT_COVERED, FINDINGS = range(6)
 
 # A spectrum is scaled throughout if, of the channels where the calibration's mean is over a share of its peak,
 # most differ from that mean by a factor.
-_ABSORBING, _THROUGHOUT, _SCALED = 0.05, 0.75, 5.0
+_ABSORBING, _THROUGHOUT, _SCALED = 0.05, 0.75, 10.0
+_SAME_SHAPE = 0.9  # the cosine between a frame's dissolved part and the calibration's
 
 _unsigned = np.uint64  # an index that cannot be negative lets a loop vectorise
 
@@ -83,8 +84,12 @@ def _project(rows: Any, shifts: Any, band: Any, features: Any) -> None:
 
 
 @inlined
-def _wrong_size(total: float, dissolved: float, band: Any, mean: Any, limits: Any) -> Any:
+def _wrong_size(total: float, band: Any, mean: Any, scatter: Any, usual_scatter: Any, limits: Any) -> Any:
     """See `calibration.validity.Size`. Sizes are sums of squares here."""
+    dissolved = total
+    for amount in scatter:
+        dissolved -= amount**2
+    dissolved = abs(dissolved)
     small = dissolved < limits[4]
     large = dissolved > limits[5] and (total < limits[6] * dissolved or dissolved > limits[7])
     if not (small or large):
@@ -94,9 +99,16 @@ def _wrong_size(total: float, dissolved: float, band: Any, mean: Any, limits: An
         noise += abs(band[j] + mean[j] - 2 * (band[j + 1] + mean[j + 1]) + band[j + 2] + mean[j + 2])
     if noise > limits[8] if small else noise < limits[9]:
         return False
-    highest = 0.0
+    highest = usual = overlap = 0.0
     for j in range(len(band)):
         highest = max(highest, abs(mean[j]))
+        usual += mean[j] ** 2
+        overlap += mean[j] * (band[j] + mean[j])
+    for k in range(len(scatter)):
+        usual -= usual_scatter[k] ** 2
+        overlap -= usual_scatter[k] * scatter[k]
+    if overlap >= _SAME_SHAPE * np.sqrt(abs(usual) * dissolved):
+        return True
     absorbing = scaled = 0
     for j in range(len(band)):
         if abs(mean[j]) > _ABSORBING * highest:
@@ -245,12 +257,8 @@ def score_frames(
                 finding = INCOMPLETE
                 if np.isfinite(total):
                     _project(rows, shifts, band, features)
-                    dissolved = total
-                    for k in range(scatter):
-                        dissolved -= features[k] ** 2
-                    finding = (
-                        WRONG_SIZE if _wrong_size(total, abs(dissolved), band, mean, limits) else FAMILIAR
-                    )
+                    wrong = _wrong_size(total, band, mean, features[:scatter], shifts, limits)
+                    finding = WRONG_SIZE if wrong else FAMILIAR
                 if finding == FAMILIAR:
                     t2, off = 0.0, spread
                     for k in range(components):

@@ -3,7 +3,7 @@
 import shutil
 
 from streamproc.domain.records import Alarm, AlarmKind
-from streamproc.domain.times import MINUTE, format_duration
+from streamproc.domain.times import MINUTE, format_minute
 from streamproc.service.config import Config
 from streamproc.service.influx_feed import backlog
 from streamproc.service.store import journal
@@ -29,7 +29,7 @@ class Watch:
             # The stations' backlog gets time to arrive before they are blamed for our own absence.
             settled = now - self._started > min(limit, 2 * MINUTE)
             if quiet <= limit or settled:
-                text = f"no frame for {format_duration(quiet)}{'' if listening else '; the broker is unreachable'}"
+                text = f"no frame since {format_minute(now - quiet)} UTC{'' if listening else '; the broker is unreachable'}"
                 self._set(
                     station.id, now, AlarmKind.STATION_SILENT, quiet > limit, text, "frames arrive again"
                 )

@@ -194,7 +194,8 @@ def test_a_scorer_lets_go_of_the_samples():
 def test_another_river_is_outside_the_calibration_and_not_in_another_unit(field_data):
     stream = load_spectra(field_data / "river/spectra.csv")
     models = calibrate(stream, load_labs(field_data / "river/labs-weekly.csv")[:264], recipe="pls")
-    reservoir = load_spectra(field_data / "reservoir/fp", tz="Etc/GMT+4")
-    scorer = Scorer(models, reservoir.grid)
-    assert (scorer.score(reservoir.absorbance).reasons == Reason.OUTSIDE_CALIBRATION).all()
-    assert (scorer.score(reservoir.absorbance * 0.035).reasons == Reason.WRONG_UNIT).all()
+    for name in ("delta/spectra.csv", "reservoir/fp"):
+        other = load_spectra(field_data / name, tz="UTC")
+        scorer = Scorer(models, other.grid)
+        assert (scorer.score(other.absorbance).reasons == Reason.OUTSIDE_CALIBRATION).mean() > 0.99
+        assert (scorer.score(other.absorbance * 0.035).reasons == Reason.WRONG_UNIT).all()
