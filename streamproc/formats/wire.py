@@ -13,6 +13,7 @@ from msgspec import Meta, Raw, Struct
 
 from streamproc.domain import times
 from streamproc.domain.analytes import standardise
+from streamproc.domain.arrays import Times
 from streamproc.domain.errors import InputError
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.grid import MAX_CHANNELS, Grid
@@ -262,22 +263,28 @@ def encode_frames(
     if spectra.unit is not AbsorbanceUnit.PER_METRE:
         raise InputError("spectra in AU need their path length to be published: give --path-mm")
     wavelengths = _spell_grid(spectra.grid)
-    rows = spectra.absorbance if compact else short_decimals(spectra.absorbance)
+    rows = spectra.absorbance.astype(_FLOAT32, copy=False) if compact else short_decimals(spectra.absorbance)
+    statuses = spectra.status or ("",) * len(spectra)
+    extras = {status: _present(status=status, serial=spectra.serial) for status in set(statuses)}
     frames = [
         {
-            "time": times.format_time(moment),
+            "time": moment,
             "wavelengths": wavelengths,
             "unit": "abs/m",
-            "absorbance": row.astype(_FLOAT32).tobytes() if compact else row.tolist(),
+            "absorbance": row.tobytes() if compact else row.tolist(),
         }
-        | _present(status=status, serial=spectra.serial)
-        for moment, row, status in zip(
-            spectra.times.tolist(), rows, spectra.status or ("",) * len(spectra), strict=True
-        )
+        | extras[status]
+        for moment, row, status in zip(_spell_times(spectra.times), rows, statuses, strict=True)
     ]
     frames[-1] |= _present(receipt=receipt, await_fits=await_fits)
     content = frames if len(frames) > 1 else frames[0]
     return msgspec.msgpack.encode(content) if compact else msgspec.json.encode(content)
+
+
+def _spell_times(moments: Times) -> list[str]:
+    """As `times.format_time` does, but all at once."""
+    texts = np.datetime_as_string(moments.astype("datetime64[us]")).tolist()
+    return [text.removesuffix(".000000") + "Z" for text in texts]
 
 
 @lru_cache(maxsize=64)

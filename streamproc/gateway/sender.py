@@ -19,6 +19,7 @@ from streamproc.transport.connection import Connection
 log = logging.getLogger(__name__)
 
 _FIRST_BYTES = 16_000  # a few seconds of the slowest mobile link
+_FILL = 0.98  # of the budget, as frames differ a little in size
 _PROMPT_S = 4.0  # twice this is still far inside the connection's keepalive
 _MOST_PATIENCE = 8  # times the receipt timeout
 _FRESH = 10  # the last frames to arrive, which may overtake a backlog
@@ -39,6 +40,7 @@ class Sender:
         self._timeout_s = settings.receipt_timeout / SECOND
         self._patience = 1
         self._budget = min(_FIRST_BYTES, 1000 * settings.batch_kb)
+        self._frame_bytes = 0.0  # in the last batch; it spares encoding the next one twice
         self._flight: _Flight | None = None
         self._batches: dict[str, list[int]] = {}
         self._draining_since: float | None = None
@@ -79,6 +81,7 @@ class Sender:
         receipt, spectra = secrets.token_hex(8), next(wire.gather(list(frames.values())))
         while len(payload := wire.encode_frames(spectra, True, receipt)) > self._budget and len(spectra) > 1:
             spectra = spectra.take(slice(max(1, len(spectra) * self._budget // len(payload))))
+        self._frame_bytes = len(payload) / len(spectra)
         self._batches[receipt] = list(frames)[: len(spectra)]
         if len(self._batches) > _REMEMBERED:
             del self._batches[next(iter(self._batches))]
@@ -87,8 +90,10 @@ class Sender:
 
     def _next_frames(self, after: int) -> dict[int, wire.Frame]:
         first = self._spool.waiting(1, after)
-        size = sum(len(frame.absorbance) for frame in first.values())
-        return first and self._spool.waiting(min(wire.MAX_BATCH, self._budget // size + 1), after)
+        size = max(self._frame_bytes, sum(len(frame.absorbance) for frame in first.values()))
+        return first and self._spool.waiting(
+            min(wire.MAX_BATCH, round(_FILL * self._budget / size) or 1), after
+        )
 
     def _take(self, receipt: wire.Receipt) -> None:
         if (numbers := self._batches.pop(receipt.receipt, None)) is None:

@@ -66,7 +66,7 @@ class SpoolFile:
             raise InputError(f"{self.path}: the spool has format {version}, from a newer streamproc. Upgrade")
         # Unlike a write-ahead log, a journal that stays in place needs no free space to be opened or reused.
         self._sql.executescript(
-            "PRAGMA journal_mode = PERSIST; PRAGMA journal_size_limit = 1048576;"
+            "PRAGMA page_size = 16384; PRAGMA journal_mode = PERSIST; PRAGMA journal_size_limit = 1048576;"
             "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF"
         )
         if blank:
