@@ -29,7 +29,8 @@ class Watch:
             # The stations' backlog gets time to arrive before they are blamed for our own absence.
             settled = now - self._started > min(limit, 2 * MINUTE)
             if quiet <= limit or settled:
-                text = f"no frame since {format_minute(now - quiet)} UTC{'' if listening else '; the broker is unreachable'}"
+                text = f"no frame since {format_minute(now - quiet)} UTC"
+                text += "" if listening else "; the broker is unreachable"
                 self._set(
                     station.id, now, AlarmKind.STATION_SILENT, quiet > limit, text, "frames arrive again"
                 )
