@@ -13,7 +13,7 @@ class PackedReadings(Struct, gc=False):
 
     lineup: bytes
     times: list[int]
-    points: list[bytes]
+    points: bytes
 
 
 class Fitted(Struct):

@@ -5,6 +5,7 @@ from itertools import groupby, repeat
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 import numpy as np
 
 from streamproc.domain.grid import Grid
@@ -28,18 +29,18 @@ class StoreLedger:
     def add_frames(self, published: Published) -> None:
         spectra = published.spectra
         assert spectra.times is not None
-        self.store.sql.executemany(
-            "INSERT INTO frames VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-            zip(
-                repeat(self.id),
-                spectra.times.tolist(),
-                repeat(self.store.intern("grids", spectra.grid.key)),
-                published.checks.tolist(),
-                spectra.status or repeat(""),
-                repeat(spectra.serial),
-                points.split_rows(spectra.absorbance.astype("<f4", copy=False).tobytes(), len(spectra)),
-            ),
-        )
+        grid, times, start = self.store.intern("grids", spectra.grid.key), spectra.times.tolist(), 0
+        for (checks, status), run in groupby(
+            zip(published.checks.tolist(), spectra.status or repeat(""), strict=False)
+        ):
+            end = start + len(list(run))
+            absorbance = spectra.absorbance[start:end].astype("<f4", copy=False).tobytes()
+            rows = absorbance, 4 * len(spectra.grid), msgspec.json.encode(times[start:end]).decode()
+            self.store.sql.execute(
+                f"INSERT INTO frames SELECT NULL, ?4, value, ?5, ?6, ?7, ?8, {points.ROW_OF_EACH_TIME}",
+                (*rows, self.id, grid, checks, status, spectra.serial),
+            )
+            start = end
         if published.readings.analytes:
             points.add_readings(self.store, self.id, points.pack(published.readings))
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from streamproc.service.store.database import Store
-from streamproc.service.store.points import split_rows
 
 if TYPE_CHECKING:
     from streamproc.calibration.model import Model
@@ -25,7 +24,7 @@ def add_model(store: Store, station: int, model: "Model") -> None:
     if store.value("SELECT 1 FROM models WHERE station = ? AND model = ?", station, model.id):
         return
     body, absorbance = split_model(model)
-    rows = split_rows(absorbance.astype("<f4").tobytes(), len(absorbance))
+    rows = [row.tobytes() for row in absorbance.astype("<f4")]
     samples = np.array([keep_sample(store, row) for row in rows], dtype="<i8").tobytes()
     last = store.value(
         "SELECT max(version) FROM models WHERE station = ? AND analyte = ?", station, model.analyte

@@ -1,7 +1,7 @@
 """Readings as the store keeps them: a row per frame, with a packed point for each analyte."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby, repeat
+from itertools import groupby
 
 import msgspec
 import numpy as np
@@ -14,6 +14,9 @@ from streamproc.service.store.database import Store
 POINT = np.dtype([("value", "<f8"), ("lower", "<f8"), ("upper", "<f8"), ("reasons", "<u4")])
 PUBLISHED = 0
 _PAGE = 20_000
+# The end of a SELECT that cuts a blob (?1) into rows of a size (?2), one for each time in a JSON array (?3). A batch
+# is then one statement, where executemany would give up the GIL, and wait to have it back, at every row.
+ROW_OF_EACH_TIME = "substr(?1, key * ?2 + 1, ?2) FROM json_each(?3)"
 
 Lineup = tuple[tuple[str, ...], tuple[str, ...]]  # analytes, and the model of each
 ReadingRow = tuple[int, int, int, int, int, bytes]  # id, station, revision, time, lineup, points
@@ -26,25 +29,15 @@ def pack(readings: Readings) -> PackedReadings:
     by_analyte["value"], by_analyte["reasons"] = readings.value, readings.reasons
     by_analyte["lower"], by_analyte["upper"] = readings.lower, readings.upper
     lineup = msgspec.json.encode((readings.analytes, readings.models))
-    return PackedReadings(lineup, readings.times.tolist(), split_rows(points.tobytes(), len(points)))
-
-
-def split_rows(content: bytes, rows: int) -> list[bytes]:
-    size = len(content) // max(rows, 1)
-    return [content[row * size : (row + 1) * size] for row in range(rows)]
+    return PackedReadings(lineup, readings.times.tolist(), points.tobytes())
 
 
 def add_readings(store: Store, station: int, packed: PackedReadings, revision: int = PUBLISHED) -> None:
     # A frame that retention removed may come again, and its first reading stands.
-    store.sql.executemany(
-        "INSERT OR IGNORE INTO readings (station, revision, time, lineup, points) VALUES (?, ?, ?, ?, ?)",
-        zip(
-            repeat(station),
-            repeat(revision),
-            packed.times,
-            repeat(store.intern("lineups", packed.lineup)),
-            packed.points,
-        ),
+    lineup, size = store.intern("lineups", packed.lineup), len(packed.points) // max(len(packed.times), 1)
+    store.sql.execute(
+        f"INSERT OR IGNORE INTO readings SELECT NULL, ?4, ?5, value, ?6, {ROW_OF_EACH_TIME}",
+        (packed.points, size, msgspec.json.encode(packed.times).decode(), station, revision, lineup),
     )
 
 
