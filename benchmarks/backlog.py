@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
@@ -25,7 +25,7 @@ from streamproc.transport.broker import Broker
 from streamproc.transport.connection import Connection
 from streamproc.transport.publisher import Publisher
 from tests.support.servers import InfluxDB, Mosquitto, wait_for
-from tests.support.service import write_config
+from tests.support.service import ServiceProcess, write_config
 
 ANALYTES = ["cod", "no3_n", "tss"]
 
@@ -99,12 +99,18 @@ def backlog(load: Load) -> Iterator[tuple[Path, Mosquitto, InfluxDB]]:
             yield folder, broker, influxdb
 
 
-def drain_with_service(load: Load, wrapper: tuple[str, ...] = ()) -> Drained:
+def drain_with_service(load: Load, to_influxdb: bool = True) -> Drained:
     with backlog(load) as (folder, broker, influxdb):
         mqtt = f'client_id = "bench"\nprotocol = "{load.protocol}"\nwindow = {WINDOW}'
-        config = write_config(folder, broker, influxdb, station_sections(folder, load), mqtt)
+        config = write_config(
+            folder, broker, influxdb if to_influxdb else None, station_sections(folder, load), mqtt
+        )
+        command = [sys.executable, "-m", "streamproc", "run", "--config", config]
+        if to_influxdb:
+            return _time_to_influxdb(command, load, broker, influxdb)
+        counters = ServiceProcess(config).counters
         return _time(
-            [*wrapper, sys.executable, "-m", "streamproc", "run", "--config", config], load, broker, influxdb
+            command, load, broker, lambda _: wait_for(lambda: counters().get("frames") == load.frames)
         )
 
 
@@ -119,32 +125,34 @@ def drain_with_peer(name: str, load: Load) -> Drained:
         (folder / "pipelines").write_bytes(pickle.dumps(dict.fromkeys(load.names, pipelines)))
         arguments = [name, broker.port, load.protocol, influxdb.url, load.frames, folder / "pipelines"]
         command = [sys.executable, "-m", "benchmarks.peers.mqtt_scripts", *map(str, arguments)]
-        return _time(command, load, broker, None if name == "ceiling" else influxdb)
+        if name == "ceiling":
+            return _time(command, load, broker, lambda consumer: consumer.stdout.readline())
+        return _time_to_influxdb(command, load, broker, influxdb)
 
 
-def _time(command: list, load: Load, broker: Mosquitto, influxdb: InfluxDB | None) -> Drained:
-    """From the moment the broker sees the consumer connect, until InfluxDB has the last frame's readings."""
+def _time_to_influxdb(command: list, load: Load, broker: Mosquitto, influxdb: InfluxDB) -> Drained:
     newest = int(load.spectra.times[-1]) * 1000
     last = f"SELECT value FROM reading WHERE station = '{load.names[-1]}' AND time = {newest}"
+    drained = _time(
+        command, load, broker, lambda _: wait_for(lambda: len(influxdb.query(last)) == len(ANALYTES), 600)
+    )
+    assert influxdb.count(field="value") == load.frames * len(ANALYTES)
+    return drained
+
+
+def _time(command: list, load: Load, broker: Mosquitto, await_end: Callable) -> Drained:
+    """From the moment that the broker sees the consumer connect."""
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as consumer:
         try:
             while (broker.folder / "server.log").read_text().count(" as bench ") < 2:
                 assert consumer.poll() is None
                 time.sleep(0.003)
-            started, cpu_s = time.perf_counter(), _cpu_s(consumer.pid)
-            if influxdb:
-                wait_for(lambda: len(influxdb.query(last)) == len(ANALYTES), timeout=600)
-            else:
-                consumer.stdout.readline()
-            seconds, cpu_s, peak = (
-                time.perf_counter() - started,
-                _cpu_s(consumer.pid) - cpu_s,
-                peak_mb(consumer.pid),
-            )
+            started, cpu_before = time.perf_counter(), _cpu_s(consumer.pid)
+            await_end(consumer)
+            seconds, cpu_s = time.perf_counter() - started, _cpu_s(consumer.pid) - cpu_before
+            return Drained(load.frames / seconds, 1e6 * cpu_s / load.frames, peak_mb(consumer.pid))
         finally:
             consumer.terminate()
-    assert influxdb is None or influxdb.count(field="value") == load.frames * len(ANALYTES)
-    return Drained(load.frames / seconds, 1e6 * cpu_s / load.frames, peak)
 
 
 def _cpu_s(pid: int) -> float:

@@ -33,8 +33,14 @@ def rows() -> Iterator[Row]:
         yield Row(
             f"broker to InfluxDB, {what}", _BATCHING, service(load), peer("micro_batch", load), "frames/s"
         )
-    compact = service(replace(usual, batch=500, frames=300_000))
-    yield Row("compact batches of 500 to InfluxDB", "our one-frame rate", compact, ours, "frames/s", 4)
+    batches = replace(usual, batch=500, frames=300_000)
+    yield Row(
+        "compact batches of 500 to InfluxDB", "our one-frame rate", service(batches), ours, "frames/s", 4
+    )
+    compact, single = (drain_with_service(load, to_influxdb=False).frames_per_s for load in (batches, usual))
+    yield Row(
+        "compact batches of 500 to the store alone", "our one-frame rate", compact, single, "frames/s", 4
+    )
 
 
 if __name__ == "__main__":
