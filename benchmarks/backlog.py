@@ -28,6 +28,7 @@ from tests.support.servers import InfluxDB, Mosquitto, wait_for
 from tests.support.service import ServiceProcess, write_config
 
 ANALYTES = ["cod", "no3_n", "tss"]
+BROKER_SETTINGS = f"max_queued_messages 0\nmax_inflight_messages {WINDOW}"
 
 
 @dataclass(frozen=True)
@@ -82,8 +83,11 @@ def station_sections(folder: Path, load: Load) -> str:
 def backlog(load: Load) -> Iterator[tuple[Path, Mosquitto, InfluxDB]]:
     """Fresh servers, with the load queued for the session `bench`. Stations take turns, as they do live."""
     with tempfile.TemporaryDirectory() as name:
-        folder, settings = Path(name), f"max_queued_messages 0\nmax_inflight_messages {WINDOW}"
-        with Mosquitto(folder / "mosquitto", settings) as broker, InfluxDB(folder / "influxdb") as influxdb:
+        folder = Path(name)
+        with (
+            Mosquitto(folder / "mosquitto", BROKER_SETTINGS) as broker,
+            InfluxDB(folder / "influxdb") as influxdb,
+        ):
             influxdb.query("CREATE DATABASE water")
             session = Connection(Broker(broker.url, load.protocol), [wire.topic("+", "spectrum")], "bench")
             wait_for(lambda: session.poll(0.05) or session.ready)

@@ -4,12 +4,13 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.backlog import Load, station_sections
+from benchmarks.backlog import BROKER_SETTINGS, Load, station_sections
 from benchmarks.table import Row, print_table
 from streamproc.domain.times import MINUTE
 from streamproc.formats import wire
@@ -21,10 +22,11 @@ from streamproc.transport.publisher import Publisher
 from tests.support.servers import InfluxDB, Mosquitto, wait_for
 from tests.support.service import ServiceProcess, write_config
 
-RATE = 2_500  # frames/s: about a tenth of full load
+RATE = 1_700  # frames/s: about a tenth of full load
 SECONDS = 10
 _TIMED_EVERY = 7
 _FLOOD_BATCHES = 400  # of 1,000 frames
+_FLOODS = {"at 50,000 a second": 0.02, "at once": 0.0}  # the pause after each batch
 
 
 def p99_ms(url: str, load: Load, phase: int) -> float:
@@ -56,7 +58,7 @@ def p99_ms(url: str, load: Load, phase: int) -> float:
     return 1000 * float(np.quantile(waits, 0.99))
 
 
-def flood(url: str) -> None:
+def flood(url: str, pause_s: float) -> None:
     spectra = Load(stations=1, frames=1000).spectra
     batches = (
         replace(spectra, times=spectra.times - 1000 * MINUTE * ago) for ago in range(_FLOOD_BATCHES, 0, -1)
@@ -64,28 +66,42 @@ def flood(url: str) -> None:
     with Publisher(Broker(url)) as publisher:
         for payload in [wire.encode_frames(batch, compact=True) for batch in batches]:
             publisher.publish(wire.topic("flood", "spectrum"), payload)
+            publisher.idle(pause_s)
+
+
+@contextmanager
+def warm_service(load: Load) -> Iterator[tuple[ServiceProcess, str]]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        with (
+            Mosquitto(folder / "mosquitto", BROKER_SETTINGS) as broker,
+            InfluxDB(folder / "influxdb") as influxdb,
+        ):
+            sections = station_sections(folder, load) + '[stations.flood]\nmodel = "s0.model"\n'
+            with ServiceProcess(write_config(folder, broker, influxdb, sections)) as service:
+                p99_ms(broker.url, load, 0)
+                yield service, broker.url
 
 
 def rows() -> Iterator[Row]:
     load = Load(frames=3 * RATE * SECONDS)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        with Mosquitto(folder / "mosquitto") as broker, InfluxDB(folder / "influxdb") as influxdb:
-            sections = station_sections(folder, load) + '[stations.flood]\nmodel = "s0.model"\n'
-            with ServiceProcess(write_config(folder, broker, influxdb, sections)) as service:
-                calm = p99_ms(broker.url, load, 0)
-                with ProcessPoolExecutor(1) as other:
-                    flooding = other.submit(flood, broker.url)
-                    flooded = p99_ms(broker.url, load, 1)
-                    flooding.result()
-                service.wait_for(lambda: influxdb.count() >= 3 * (1000 * _FLOOD_BATCHES + 2 * RATE * SECONDS))
-                for station in load.names:
-                    ask(service.state_dir, SteerModel(station, "cod", "retune"))
-                retuning = p99_ms(broker.url, load, 2)
-                assert ask(service.state_dir, Enquiry(False)).fits_pending, "the re-tunes ended too soon"
+    with warm_service(load) as (service, url):
+        calm = p99_ms(url, load, 1)
+        for station in load.names:
+            ask(service.state_dir, SteerModel(station, "cod", "retune"))
+        retuning = p99_ms(url, load, 2)
+        assert ask(service.state_dir, Enquiry(False)).fits_pending, "the re-tunes ended too soon"
     path = f"publish to committed reading at {RATE:,} frames/s, p99"
     yield Row(f"{path}, during re-tunes", "the same with none", retuning, calm, "ms", 0.5)
-    yield Row(f"{path}, while another station sends 400,000", "the same with none", flooded, calm, "ms")
+    for pace, pause_s in _FLOODS.items():
+        with warm_service(load) as (service, url), ProcessPoolExecutor(1) as other:
+            flooding = other.submit(flood, url, pause_s)
+            flooded = p99_ms(url, load, 1)
+            flooding.result()
+            assert "overflow" in service.counters(), "the flood was no faster than the service"
+        yield Row(
+            f"{path}, as another station sends 400,000 {pace}", "the same with none", flooded, calm, "ms"
+        )
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +15,7 @@ from streamproc.formats.reading_options import ReadOptions
 
 if TYPE_CHECKING:
     from streamproc.domain.readings import Readings
+    from streamproc.domain.spectra import Spectra
 
 
 @reads_files
@@ -32,7 +34,9 @@ def command(
     refuse_overwriting(out, model, *spectra)
     models = load_models(model)
     counts: Counter[int] = Counter()
-    rows = write_readings(out, _counted(score_spectra(models, stream_spectra(spectra, options)), counts))
+    rows = write_readings(
+        out, _counted(score_spectra(models, _read_ahead(stream_spectra(spectra, options))), counts)
+    )
     good = sum(count for reasons, count in counts.items() if explain(reasons)[0] is Flag.GOOD)
     print(f"Wrote {rows:,} readings to {out}: {good:,} good", file=sys.stderr)
     for flag in Flag:
@@ -46,6 +50,15 @@ def command(
         print(
             f"The model expects {unit}: check --unit and --path-mm against its calibration.", file=sys.stderr
         )
+
+
+def _read_ahead(batches: Iterator["Spectra"]) -> Iterator["Spectra"]:
+    """The next batch is parsed while this one is scored and written."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
 
 
 def _counted(batches: Iterable["Readings"], counts: Counter[int]) -> Iterator["Readings"]:

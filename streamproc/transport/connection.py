@@ -16,7 +16,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from streamproc.transport.broker import Broker
-from streamproc.transport.lean_client import LeanClient
+from streamproc.transport.lean_client import BufferedSocket, LeanClient
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,7 @@ _ANSWER_S = 10.0
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.1, 3.0
 _NEVER_EXPIRES = 0xFFFFFFFF
 _BATCH_BYTES = 32 << 20
+_BACKLOG_BYTES, _REFILL_MS, _LINGER_S = 1 << 20, 5, 0.05
 
 
 class Message(NamedTuple):
@@ -80,14 +81,21 @@ class Connection:
                 waiting.register(stream, select.POLLIN | (select.POLLOUT if stream.unsent else 0))
             waiting.poll(timeout * 1000)
         if stream is not None:
-            inbox, read = self._inbox, self._client.loop_read
-            while (
-                not read() and not stream.drained and len(inbox) < limit and self._inbox_bytes < _BATCH_BYTES
-            ):
-                pass
+            self._read(stream, limit)
             self.flush()
         messages, self._inbox, self._inbox_bytes = self._inbox, [], 0
         return messages
+
+    def _read(self, stream: BufferedSocket, limit: int) -> None:
+        inbox, read, until = self._inbox, self._client.loop_read, time.monotonic() + _LINGER_S
+        while not read() and len(inbox) < limit and self._inbox_bytes < _BATCH_BYTES:
+            # In a backlog the socket runs dry while the broker refills it, which is not yet the end.
+            if stream.drained and (
+                self._inbox_bytes < _BACKLOG_BYTES
+                or time.monotonic() > until
+                or not _readable(stream, _REFILL_MS)
+            ):
+                return
 
     def acknowledge(self, messages: Iterable[Message]) -> None:
         """In order of arrival. Those of an earlier connection are left: the broker sends them again."""
@@ -141,12 +149,14 @@ class Connection:
         self._log(logging.INFO, "connected to the broker at %s", self.broker)
         self.ready, self.problem, self._retry_s = True, "", _FIRST_RETRY_S
 
-    def _on_connect(self, client: Client, _: Any, flags: ConnectFlags, code: ReasonCode, __: Any) -> None:
+    def _on_connect(self, client: Client, _: Any, flags: ConnectFlags, code: ReasonCode, terms: Any) -> None:
         self._answered_on = self.links
         if code.is_failure:
             self._report(f"it refuses the connection: {code}")
             return
         self.session_present = flags.session_present
+        if self.broker.protocol == "5":
+            self._client.allow_in_flight(getattr(terms, "ReceiveMaximum", 65_535))
         if self._dropped:
             client.unsubscribe(list(self._dropped))
         if self._subscriptions:
@@ -175,6 +185,12 @@ class Connection:
         self._inbox.append(Message(topic, payload, retained, packet, self.links))
 
 
+def _readable(stream: BufferedSocket, timeout_ms: int) -> bool:
+    waiting = select.poll()
+    waiting.register(stream, select.POLLIN)
+    return bool(waiting.poll(timeout_ms))
+
+
 def _client_for(broker: Broker, session: str, window: int) -> LeanClient:
     version5 = broker.protocol == "5"
     client = LeanClient(
@@ -187,7 +203,7 @@ def _client_for(broker: Broker, session: str, window: int) -> LeanClient:
     )
     # Tells paho that writing is ours to start, so that a batch of acknowledgements leaves as one write.
     client.on_socket_register_write = lambda *_: None
-    client.max_inflight_messages = 20 if version5 else 0  # an MQTT 5 broker enforces its limit, often 20
+    client.max_inflight_messages = 20 if version5 else 0  # an MQTT 5 broker names its own limit
     username, password = broker.login
     if username:
         client.username_pw_set(username, password)

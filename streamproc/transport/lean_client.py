@@ -1,7 +1,7 @@
 """paho's client, less its cost per message.
 
 As shipped it makes four system calls to read a message and one to acknowledge it, and builds three objects and
-their lookup tables for each. That is half of the service's work. Two private methods are replaced here, which is
+their lookup tables for each. That is half of the service's work. Its private parts are used here, which is
 why paho's version is capped.
 """
 
@@ -73,6 +73,10 @@ class LeanClient(Client):
     @property
     def stream(self) -> BufferedSocket | None:
         return cast(BufferedSocket | None, self.socket())
+
+    def allow_in_flight(self, messages: int) -> None:
+        """Follow the broker's Receive Maximum, which is known only once paho's own setting is locked."""
+        self._max_inflight_messages = messages
 
     def _create_socket(self) -> BufferedSocket:  # type: ignore[override]
         return BufferedSocket(cast(socket.socket, super()._create_socket()))
