@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from sklearn.decomposition import PCA
@@ -43,7 +43,11 @@ class Load:
     def names(self) -> list[str]:
         return [f"s{number}" for number in range(self.stations)]
 
-    @property
+    @cached_property
+    def last_time(self) -> int:
+        return int(self.spectra.times[-1])
+
+    @cached_property
     def spectra(self) -> Spectra:
         each = self.frames // self.stations
         river = _river(self.channels, days=each // 1440 + 1, interval="1min", seed=2)
@@ -134,12 +138,16 @@ def drain_with_peer(name: str, load: Load) -> Drained:
         return _time_to_influxdb(command, load, broker, influxdb)
 
 
-def _time_to_influxdb(command: list, load: Load, broker: Mosquitto, influxdb: InfluxDB) -> Drained:
-    newest = int(load.spectra.times[-1]) * 1000
-    last = f"SELECT value FROM reading WHERE station = '{load.names[-1]}' AND time = {newest}"
-    drained = _time(
-        command, load, broker, lambda _: wait_for(lambda: len(influxdb.query(last)) == len(ANALYTES), 600)
+def has_arrived(influxdb: InfluxDB, load: Load) -> bool:
+    """Whether every station's last readings are there. The first query is the cheap one."""
+    last = f"SELECT value FROM reading WHERE time = {load.last_time * 1000}"
+    return bool(influxdb.query(f"{last} AND station = '{load.names[-1]}'")) and (
+        len(influxdb.query(last)) == len(ANALYTES) * load.stations
     )
+
+
+def _time_to_influxdb(command: list, load: Load, broker: Mosquitto, influxdb: InfluxDB) -> Drained:
+    drained = _time(command, load, broker, lambda _: wait_for(lambda: has_arrived(influxdb, load), 600))
     assert influxdb.count(field="value") == load.frames * len(ANALYTES)
     return drained
 

@@ -13,6 +13,7 @@ from benchmarks.backlog import (
     backlog,
     default_models,
     drain_with_service,
+    has_arrived,
     peak_mb,
     station_sections,
 )
@@ -26,6 +27,7 @@ from streamproc.simulation.river import simulate_station
 from streamproc.station.fits import run_fit
 from streamproc.transport.connection import Message
 from tests.support.fleet import lab_message, open_fleet, take
+from tests.support.servers import wait_for
 from tests.support.service import ServiceProcess, write_config
 
 
@@ -56,10 +58,7 @@ def outage() -> None:
                 service.wait_for_count("frames", frames)
                 peaks.append(f"{peak_mb(service.process.pid):.0f} MB after {frames:,} frames")
             influxdb.start()
-            newest = (
-                f"SELECT flag FROM reading WHERE station = 's99' AND time = {load.spectra.times[-1] * 1000}"
-            )
-            service.wait_for(lambda: influxdb.query(newest), timeout=300)
+            wait_for(lambda: has_arrived(influxdb, load), 300)
             assert influxdb.count() == len(ANALYTES) * load.frames
             print(
                 f"With InfluxDB down, peak memory is {', '.join(peaks)}; "

@@ -100,12 +100,12 @@ class _Worker:
         if self._running is None:
             context = multiprocessing.get_context("spawn")  # a fork would inherit the store's connection
             ours, theirs = context.Pipe()
-            process = context.Process(
-                target=_work, args=(theirs, self._niceness), name="streamproc fit", daemon=True
-            )
+            process = context.Process(target=_work, args=(theirs,), name="streamproc fit", daemon=True)
             process.start()
             theirs.close()
             self._running = process, ours
+            # From here, and not by the worker itself, which would first import its libraries at full priority.
+            os.setpriority(os.PRIO_PROCESS, process.pid or 0, max(self._niceness, os.nice(0)))
         return self._running[1]
 
     def interrupt(self) -> None:
@@ -120,9 +120,8 @@ class _Worker:
             running[1].close()
 
 
-def _work(pipe: Connection, niceness: int) -> None:
+def _work(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the service, which then ends us
-    os.nice(niceness)
     try:
         while True:
             pipe.send(attempt(pipe.recv()))
