@@ -27,7 +27,7 @@ _REDRAW_S = 0.3
 def show(config: Config, scenario: Scenario, stop: threading.Event, deadline: float | None) -> str:
     """Play until `stop` is set or the monotonic clock reaches `deadline`. Gives the summary."""
     screen = Console(stderr=True)
-    rivers = simulate_fleet(scenario.ending_at(times.now()))
+    rivers = simulate_fleet(scenario.ending_at(times.now() // times.MINUTE * times.MINUTE))
     stations = [StationProgress.of(name, river) for name, river in rivers.items()]
 
     def perform(service: Service) -> None:
