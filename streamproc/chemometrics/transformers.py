@@ -1,5 +1,6 @@
 """The preprocessing steps as scikit-learn transformers. Without `wavelengths`, channels count 1, 2, 3, ..."""
 
+from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from streamproc.domain.arrays import Floats
 from streamproc.domain.grid import Grid
 
 
-class _SpectralStep(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class _SpectralStep(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):  # type: ignore[misc]
     wavelengths: ArrayLike | None
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
@@ -35,8 +36,8 @@ class _SpectralStep(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             validate_data(self, spectra, reset=reset, dtype=np.float64, ensure_all_finite=finite)
         )
 
-    def _apply(self, spectra: Floats) -> Floats:
-        raise NotImplementedError
+    @abstractmethod
+    def _apply(self, spectra: Floats) -> Floats: ...
 
 
 class SavitzkyGolay(_SpectralStep):

@@ -60,4 +60,4 @@ def command(
     timeline = in_arrival_order(interleave(recorded), results, visits, delay)
     with playing.frames_shown(sum(map(len, recorded))) as progress:
         sent = play({station: timeline}, target, playback, progress=progress)
-    playing.report(sent, station, target)
+    playing.report(sent, f"station {station}", target)

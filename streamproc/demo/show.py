@@ -71,5 +71,6 @@ def _watch(
                     station.update(store)
                 footer = f"{'Played up to today. ' * played()}Console: {url}  Ctrl-C ends the demo."
                 live.update(draw(stations, screen.width, footer), refresh=True)
+        screen.line()
     finally:
         stop.set()
