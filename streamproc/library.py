@@ -15,7 +15,7 @@ from streamproc.calibration.model import Model
 from streamproc.calibration.pairing import WINDOW, on_grid
 from streamproc.domain.analytes import standardise
 from streamproc.domain.errors import InputError
-from streamproc.domain.flags import PROBE_FAULTS, explain
+from streamproc.domain.flags import explain
 from streamproc.domain.grid import Grid
 from streamproc.domain.labs import LabResult
 from streamproc.domain.readings import Readings
@@ -26,7 +26,7 @@ from streamproc.formats.reading_options import ReadOptions
 from streamproc.formats.sources import Paths
 from streamproc.formats.spectra_files import read_spectra
 from streamproc.station.quality.checks import ProbeChecks
-from streamproc.station.recorded import score_spectra
+from streamproc.station.recorded import score_spectra, usable
 from streamproc.transport.workers import HERE, Workers
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ def find_samples(
         raise InputError("the pairing window cannot be negative")
     checks = ProbeChecks()
     batches = [spectra] if isinstance(spectra, Spectra) else spectra
-    checked = ((batch, (checks.check(batch) & PROBE_FAULTS) == 0) for batch in batches)
+    checked = ((batch, usable(batch, checks)) for batch in batches)
     return gather_samples(
         checked, [lab for lab in labs if lab.analyte in (wanted or present)], window, clock_offset
     )

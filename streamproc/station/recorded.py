@@ -45,7 +45,7 @@ def score_spectra(models: Sequence[Model], batches: Iterable[Spectra]) -> Iterat
         yield readings
 
 
-def usable(spectra: Spectra) -> Mask:
-    """The spectra that may train a model: those with no fault of the probe."""
-    sound: Mask = (ProbeChecks().check(spectra) & PROBE_FAULTS) == 0
+def usable(spectra: Spectra, checks: ProbeChecks | None = None) -> Mask:
+    """The spectra that may train a model: those with no fault of the probe. One record's batches share `checks`."""
+    sound: Mask = ((checks or ProbeChecks()).check(spectra) & PROBE_FAULTS) == 0
     return sound
