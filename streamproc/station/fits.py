@@ -10,10 +10,20 @@ from streamproc.station.state import FitKind
 
 
 @dataclass(frozen=True, eq=False)
-class FitRequest:
+class FitOrder:
+    """Names a fit that a station wants. Unlike the request, it costs nothing to make or to queue."""
+
     analyte: str
     number: int
     kind: FitKind
+
+    @property
+    def slow(self) -> bool:
+        return self.kind in (FitKind.RETUNE, FitKind.CALIBRATE)
+
+
+@dataclass(frozen=True, eq=False)
+class FitRequest(FitOrder):
     samples: Samples
     model: Model | None = None  # the one in force; for a correction, the one that was installed
     rival: Model | None = None  # in a review, the model that the one in force replaced
@@ -22,10 +32,6 @@ class FitRequest:
     recipe: str = "auto"  # these two serve where there is no model
     recipe_settings: dict[str, Any] = field(default_factory=dict)
     seed: int = 0
-
-    @property
-    def slow(self) -> bool:
-        return self.kind in (FitKind.RETUNE, FitKind.CALIBRATE)
 
     @property
     def digest(self) -> bytes:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from streamproc.domain.errors import InputError
 from streamproc.domain.records import AlarmKind, DecisionKind, LabRecord, LabState
 from streamproc.station import training
-from streamproc.station.fits import FitRequest, FitResult
+from streamproc.station.fits import FitOrder, FitResult
 from streamproc.station.logbook import Logbook
 from streamproc.station.state import FitKind, Job, Standing, Track
 from streamproc.station.succession import Succession
@@ -57,16 +57,16 @@ class Policy:
         tracks = self._book.state.tracks.values()
         return sum(track.job is not None or self._next_kind(track) is not None for track in tracks)
 
-    def requests(self) -> list[FitRequest]:
+    def orders(self) -> list[FitOrder]:
         """One fit at a time for each analyte: what comes meanwhile goes into the next."""
-        requests = []
+        orders = []
         for analyte, track in self._book.state.tracks.items():
             if track.job is None and (kind := self._next_kind(track)):
                 track.job = self._plan(analyte, track, kind)
             if track.job is not None and track.job.number not in self._handed_out:
                 self._handed_out.add(track.job.number)
-                requests.append(training.build_request(self._book, analyte, track.standing, track.job))
-        return requests
+                orders.append(FitOrder(analyte, track.job.number, track.job.kind))
+        return orders
 
     def _next_kind(self, track: Track) -> FitKind | None:
         if track.pinned or not (track.stale or track.retune_wanted):
@@ -142,8 +142,8 @@ class Policy:
             track.replaced, track.reviews = replaced, 0
             track.watched_from = self._book.state.now + 1
 
-    def fit_failed(self, request: FitRequest, why: str) -> None:
-        if (claimed := self._claim(request.analyte, request.number)) is None:
+    def fit_failed(self, order: FitOrder, why: str) -> None:
+        if (claimed := self._claim(order.analyte, order.number)) is None:
             return
         track, job = claimed
         if job.kind is FitKind.RETUNE:
@@ -153,9 +153,7 @@ class Policy:
         if job.kind in (FitKind.RETUNE, FitKind.REVIEW):
             track.stale = True  # the results that it would have folded in still want a plain refit
         outcome = f"{track.standing.model} stays in force" if track.standing else "there is still no model"
-        self._book.decide(
-            DecisionKind.FIT_FAILED, request.analyte, f"the {job.kind} failed ({why}): {outcome}"
-        )
+        self._book.decide(DecisionKind.FIT_FAILED, order.analyte, f"the {job.kind} failed ({why}): {outcome}")
 
     def after_cleaning(self, time: int) -> None:
         """Drift that was put down to fouling is judged anew from here."""

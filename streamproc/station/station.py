@@ -15,7 +15,7 @@ from streamproc.domain.readings import Readings, join_readings
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import frame_times
 from streamproc.domain.times import LATEST
-from streamproc.station.fits import FitRequest, FitResult
+from streamproc.station.fits import FitOrder, FitRequest, FitResult
 from streamproc.station.lab_desk import LabDesk
 from streamproc.station.ledger import Ledger, Published
 from streamproc.station.lineup import Lineup, seats_in_force
@@ -25,6 +25,7 @@ from streamproc.station.quality.checks import ProbeChecks
 from streamproc.station.quality.visits import LONGEST_VISIT
 from streamproc.station.settings import StationSettings
 from streamproc.station.succession import Succession
+from streamproc.station.training import build_request
 from streamproc.station.watch import FrameWatch
 
 
@@ -150,12 +151,20 @@ class Station:
             self._desk.pair_again(event.time - reach, event.time + reach)
         self._settle()
 
-    def fits_wanted(self) -> list[FitRequest]:
-        """Each request is handed out once, and again by a station rebuilt before its result came."""
+    def fits_ordered(self) -> list[FitOrder]:
+        """Each order is handed out once, and again by a station rebuilt before its result came."""
         if not self._may_want_fits:
             return []
         self._may_want_fits = False
-        return self._policy.requests()
+        return self._policy.orders()
+
+    def request(self, order: FitOrder) -> FitRequest | None:
+        """None for an order that has been answered or overtaken."""
+        return build_request(self._book, order)
+
+    def fits_wanted(self) -> list[FitRequest]:
+        """The new orders, as requests."""
+        return [request for order in self.fits_ordered() if (request := self.request(order))]
 
     @property
     def fits_pending(self) -> int:
@@ -165,8 +174,8 @@ class Station:
         self._policy.take_fit(result)
         self._settle()
 
-    def fit_failed(self, request: FitRequest, why: str) -> None:
-        self._policy.fit_failed(request, why)
+    def fit_failed(self, order: FitOrder, why: str) -> None:
+        self._policy.fit_failed(order, why)
         self._settle()
 
     def install(self, models: Iterable[Model], provisional: bool = False) -> None:

@@ -16,10 +16,11 @@ from streamproc.domain.records import LabRecord, LabState
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import frame_times
 from streamproc.domain.times import DAY, EARLIEST
-from streamproc.station.fits import FitRequest
+from streamproc.station.fits import FitOrder, FitRequest
 from streamproc.station.ledger import Ledger
 from streamproc.station.logbook import Logbook
-from streamproc.station.state import FitKind, Job, Standing, Track, recall, remember
+from streamproc.station.settings import StationSettings
+from streamproc.station.state import FitKind, Job, Track, recall, remember
 
 _LOOK_BACK = 4  # times as many results as a fit may take are considered for it
 _OWN_RESULTS_ONLY = (FitKind.CALIBRATE, FitKind.CORRECT)
@@ -88,8 +89,18 @@ def _thin(values: Floats, most: int) -> Indices:
     return np.concatenate([np.sort(spread), np.arange(len(values) - newest, len(values))])
 
 
-def build_request(book: Logbook, analyte: str, standing: Standing | None, job: Job) -> FitRequest:
-    ledger, settings = book.ledger, book.settings
+def requested_fit(ledger: Ledger, settings: StationSettings, order: FitOrder) -> FitRequest | None:
+    """An order's request, as of the ledger's last checkpoint. It only reads, so any process can ask."""
+    return build_request(Logbook(ledger, settings), order)
+
+
+def build_request(book: Logbook, order: FitOrder) -> FitRequest | None:
+    """None for an order that has been answered or overtaken."""
+    ledger, settings, analyte = book.ledger, book.settings, order.analyte
+    track = book.state.tracks.get(analyte)
+    if track is None or track.job is None or track.job.number != order.number:
+        return None
+    standing, job = track.standing, track.job
     origin = ledger.model(standing.origin) if standing and standing.origin else None
     parts = [_recall_sample(ledger, analyte, job.unit, *result) for result in job.results]
     if origin is not None and job.kind not in _OWN_RESULTS_ONLY:

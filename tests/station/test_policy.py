@@ -15,6 +15,7 @@ from streamproc.domain.units import AbsorbanceUnit
 from streamproc.station import gate
 from streamproc.station.backtest import feed, run_wanted_fits
 from streamproc.station.fits import run_fit
+from streamproc.station.training import requested_fit
 from tests.support.stations import PER_DAY, Rig, first_model, river, true_result
 
 
@@ -125,6 +126,22 @@ def test_a_fit_is_handed_out_once_and_the_same_again_after_a_restart():
     rig.station.take_fit(result)
     run_wanted_fits(rig.station)
     assert len(rig.model.samples) == len(first_model().samples) + 2
+
+
+def test_an_order_gives_the_same_request_from_the_ledger_until_it_is_answered():
+    rig = Rig()
+    rig.flow()
+    rig.station.take_lab(rig.result())
+    (order,) = rig.station.fits_ordered()
+    request = rig.station.request(order)
+    rig.flow()
+    rig.station.take_lab(rig.result())
+    rig.station.checkpoint()
+    assert requested_fit(rig.ledger, rig.settings, order).digest == request.digest
+    rig.station.take_fit(run_fit(request))
+    assert rig.station.fits_ordered()
+    rig.station.checkpoint()
+    assert requested_fit(rig.ledger, rig.settings, order) is None
 
 
 def test_a_fit_that_an_operator_overtook_is_ignored():
