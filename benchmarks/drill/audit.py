@@ -80,8 +80,8 @@ def _check_invalid(rig, store, figures):
     for station, probe in rig.probes.items():
         invalid = {probe.absorbance[row].tobytes() for row in probe.invalid}
         payloads = b"".join(payload for topic, payload in held if f"/{station}/" in topic)
-        with SpoolFile(rig.folder / station / "spool") as spool, spool.frames("refused") as rows:
-            kept = [frame.absorbance for _, frame in rows]
+        with SpoolFile(rig.folder / station / "spool") as spool:
+            kept = [frame.absorbance for frame in spool.refused(len(probe.absorbance)).values()]
         if sorted(kept) != sorted(invalid):
             yield f"{station}: the spool keeps {len(kept)} refused frames, not the {len(invalid)} invalid ones"
         if lost := sum(absorbance not in payloads for absorbance in invalid):

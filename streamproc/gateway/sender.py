@@ -52,11 +52,16 @@ class Sender:
         return Connection(broker, [wire.topic(self._station, "stored")])
 
     def turn(self, wait_s: float) -> None:
+        idle = False
         if self._flight is None and self._connection.ready:
+            self._spool.grown.clear()
             self._send_next()
             self._connection.flush()
+            idle = self._flight is None
         self._spool.write()  # the last batch's receipt, while the next batch travels
-        messages = self._connection.poll(wait_s)
+        if idle:
+            self._spool.grown.wait(wait_s)
+        messages = self._connection.poll(0 if idle else wait_s)
         self._connection.acknowledge(messages)
         for message in messages:
             if receipt := wire.decode_receipt(message.payload):
@@ -68,18 +73,18 @@ class Sender:
         self._connection.close()
 
     def _send_next(self) -> None:
-        now, frames = time.monotonic(), {}
-        # Overtaking makes the rest of the backlog late, and late frames get no checks that need their
-        # neighbours. So it waits until the backlog has had its chance, and then takes every other turn.
-        since = self._draining_since
-        if since is not None and now - since > self._settings.overtake_after / SECOND and not self._overtook:
-            frames = self._next_frames(self._spool.last_id - _FRESH)
+        now = time.monotonic()
+        frames = self._next_frames(after=self._spool.last_id - _FRESH) if self._may_overtake(now) else {}
         self._overtook = bool(frames)
-        if not (frames := frames or self._next_frames(0)):
+        frames = frames or self._next_frames(after=0)
+        if not frames:
             self._draining_since = None
             return
         receipt, spectra = secrets.token_hex(8), next(wire.gather(list(frames.values())))
-        while len(payload := wire.encode_frames(spectra, True, receipt)) > self._budget and len(spectra) > 1:
+        while True:
+            payload = wire.encode_frames(spectra, compact=True, receipt=receipt)
+            if len(payload) <= self._budget or len(spectra) == 1:
+                break
             spectra = spectra.take(slice(max(1, len(spectra) * self._budget // len(payload))))
         self._frame_bytes = len(payload) / len(spectra)
         self._batches[receipt] = list(frames)[: len(spectra)]
@@ -88,12 +93,22 @@ class Sender:
         self._connection.publish(wire.topic(self._station, "spectrum"), payload)
         self._flight = _Flight(receipt, now, self._connection.links, len(payload))
 
+    def _may_overtake(self, now: float) -> bool:
+        """Overtaking makes the rest of the backlog late, and late frames get no checks that need their neighbours.
+
+        So it waits until the backlog has had its chance, and then takes every other turn.
+        """
+        if self._draining_since is None or self._overtook:
+            return False
+        return now - self._draining_since > self._settings.overtake_after / SECOND
+
     def _next_frames(self, after: int) -> dict[int, wire.Frame]:
-        first = self._spool.waiting(1, after)
-        size = max(self._frame_bytes, sum(len(frame.absorbance) for frame in first.values()))
-        return first and self._spool.waiting(
-            min(wire.MAX_BATCH, round(_FILL * self._budget / size) or 1), after
-        )
+        """About as many as fit the budget."""
+        first = next(iter(self._spool.waiting(1, after).values()), None)
+        if first is None:
+            return {}
+        fitting = round(_FILL * self._budget / max(self._frame_bytes, len(first.absorbance)))
+        return self._spool.waiting(min(wire.MAX_BATCH, max(1, fitting)), after)
 
     def _take(self, receipt: wire.Receipt) -> None:
         if (numbers := self._batches.pop(receipt.receipt, None)) is None:

@@ -8,7 +8,7 @@ import logging
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
@@ -35,9 +35,10 @@ class Spool:
             stack.enter_context(lock)
             self._file = stack.enter_context(SpoolFile(folder, create=True))
             self.saved_marks = self._file.marks()  # as they stood at the start
-            self.last_id: int = self._file.ask("SELECT coalesce(max(id), 0) FROM waiting")[0]
+            self.last_id = self._file.last_id()
             self._closing = stack.pop_all()
         self.problem = ""
+        self.grown = threading.Event()  # for the sender to wait on, and to clear
         self._lock = threading.RLock()
         self._frames: dict[int, Frame] = {}
         self._marks: dict[bytes, bytes | None] = {}
@@ -57,6 +58,7 @@ class Spool:
                 self._bytes += len(frame.absorbance)
             self._marks.update(marks)
             self.write()  # before the sender can see them
+        self.grown.set()
 
     def waiting(self, limit: int, after: int = 0) -> dict[int, Frame]:
         """By id, in order of arrival."""
@@ -64,13 +66,10 @@ class Spool:
             found: dict[int, Frame] = {}
             # After a failed write the file may be unreadable too, until that write can be undone.
             excused = (sqlite3.OperationalError,) if self.problem else ()
-            with suppress(*excused), self._file.frames("waiting", after) as written:
-                found.update(islice(self._unsettled(written, after), limit))
-            found.update(islice(self._unsettled(self._frames.items(), after), limit - len(found)))
-            return found
-
-    def _unsettled(self, frames: Iterable[tuple[int, Frame]], after: int) -> Iterator[tuple[int, Frame]]:
-        return (entry for entry in frames if entry[0] > after and entry[0] not in self._settled)
+            with suppress(*excused):
+                found = self._file.waiting(limit, after, without=self._settled)
+            unwritten = (number for number in self._frames if number > after and number not in self._settled)
+            return found | {number: self._frames[number] for number in islice(unwritten, limit - len(found))}
 
     def settle(self, outcomes: Mapping[int, str]) -> None:
         """For each id, the service's reason for refusing the frame, or "" if it is stored. Then `write`."""

@@ -1,12 +1,11 @@
 """The spool on disk: one SQLite file."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
-from functools import lru_cache
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamproc.domain.errors import InputError
@@ -46,6 +45,12 @@ _SCHEMA = f"""
 """
 
 
+class Counts(NamedTuple):
+    stored: int
+    waiting: int
+    oldest_waiting: int | None
+
+
 class SpoolFile:
     def __init__(self, folder: Path, create: bool = False) -> None:
         self.path = folder / FILE_NAME
@@ -58,8 +63,8 @@ class SpoolFile:
             raise self._unusable(error) from None
 
     def _prepare(self) -> None:
-        (version,), (application,) = self.ask("PRAGMA user_version"), self.ask("PRAGMA application_id")
-        blank = self.ask("SELECT count(*) FROM sqlite_schema") == (0,)
+        version, application = self._number("PRAGMA user_version"), self._number("PRAGMA application_id")
+        blank = not self._number("SELECT count(*) FROM sqlite_schema")
         if not blank and application != _APPLICATION_ID:
             raise InputError(f"{self.path}: this is not a gateway's spool")
         if version > VERSION:
@@ -78,32 +83,46 @@ class SpoolFile:
             advice = "it is damaged: move its folder away, and the gateway starts a new one"
         return InputError(f"{self.path}: cannot use the spool ({error}); {advice}")
 
-    def ask(self, query: str) -> tuple[Any, ...]:
-        return tuple(self._sql.execute(query).fetchone())
+    def _number(self, query: str, *parameters: object) -> int:
+        return int(self._sql.execute(query, parameters).fetchone()[0])
+
+    def last_id(self) -> int:
+        return self._number("SELECT coalesce(max(id), 0) FROM waiting")
+
+    def counts(self) -> Counts:
+        query = "SELECT (SELECT stored FROM totals), count(*), min(time) FROM waiting"
+        return Counts(*self._sql.execute(query).fetchone())
 
     def marks(self) -> dict[bytes, bytes]:
         return dict(self._sql.execute("SELECT name, content FROM marks"))
 
-    @contextmanager
-    def frames(self, table: str, after: int = 0) -> Iterator[Iterator[tuple[int, Frame]]]:
-        """Those waiting or those refused, each with its id, in order of arrival."""
-        query = (
-            f"SELECT {table}.id, time, wavelengths, absorbance, status, serial FROM {table} "
-            f"JOIN grids ON grids.id = grid WHERE {table}.id > ? ORDER BY {table}.id"
-        )
-        with closing(self._sql.execute(query, (after,))) as rows:
-            yield ((number, Frame(time, _grid(key), *rest)) for number, time, key, *rest in rows)
+    def waiting(self, limit: int, after: int, without: Iterable[int]) -> dict[int, Frame]:
+        """By id, in order of arrival."""
+        choice = "waiting WHERE id > ? AND id NOT IN (SELECT value FROM json_each(?))"
+        return self._frames(choice, after, _json_list(without), limit=limit)
+
+    def refused(self, limit: int) -> dict[int, Frame]:
+        return self._frames("refused", limit=limit)
+
+    def _frames(self, choice: str, *parameters: object, limit: int) -> dict[int, Frame]:
+        query = f"SELECT id, time, grid, absorbance, status, serial FROM {choice} ORDER BY id LIMIT ?"
+        rows = self._sql.execute(query, (*parameters, limit)).fetchall()
+        grids = {grid: self._grid(grid) for grid in {grid for _, _, grid, _, _, _ in rows}}
+        return {
+            number: Frame(time, grids[grid], absorbance, status, serial)
+            for number, time, grid, absorbance, status, serial in rows
+        }
 
     def commit(
         self, frames: Mapping[int, Frame], marks: Mapping[bytes, bytes | None], settled: Mapping[int, str]
     ) -> None:
         """All or nothing. A settled frame has the service's reason for refusing it, or "" if it is stored."""
         with self._sql as sql:
-            grids = {grid: self._grid_id(grid) for grid in {frame.grid for frame in frames.values()}}
+            grids = {key: self._grid_id(key) for key in {frame.grid.key for frame in frames.values()}}
             sql.executemany(
                 "INSERT INTO waiting VALUES (?, ?, ?, ?, ?, ?)",
                 (
-                    (number, frame.time, grids[frame.grid], frame.absorbance, frame.status, frame.serial)
+                    (number, frame.time, grids[frame.grid.key], frame.absorbance, frame.status, frame.serial)
                     for number, frame in frames.items()
                 ),
             )
@@ -113,7 +132,9 @@ class SpoolFile:
                 "(SELECT 1 FROM refused WHERE time = new.time AND absorbance = new.absorbance)",
                 ((reason, number) for number, reason in settled.items() if reason),
             )
-            sql.executemany("DELETE FROM waiting WHERE id = ?", zip(settled))
+            sql.execute(
+                "DELETE FROM waiting WHERE id IN (SELECT value FROM json_each(?))", (_json_list(settled),)
+            )
             if stored := sum(not reason for reason in settled.values()):
                 sql.execute("UPDATE totals SET stored = stored + ?", (stored,))
             for name, content in marks.items():
@@ -122,9 +143,13 @@ class SpoolFile:
                 else:
                     sql.execute("INSERT OR REPLACE INTO marks VALUES (?, ?)", (name, content))
 
-    def _grid_id(self, grid: Grid) -> int:
-        self._sql.execute("INSERT OR IGNORE INTO grids VALUES (NULL, ?)", (grid.key,))
-        return int(self._sql.execute("SELECT id FROM grids WHERE wavelengths = ?", (grid.key,)).fetchone()[0])
+    def _grid_id(self, key: bytes) -> int:
+        self._sql.execute("INSERT OR IGNORE INTO grids VALUES (NULL, ?)", (key,))
+        return self._number("SELECT id FROM grids WHERE wavelengths = ?", key)
+
+    def _grid(self, number: int) -> Grid:
+        (key,) = self._sql.execute("SELECT wavelengths FROM grids WHERE id = ?", (number,)).fetchone()
+        return Grid(np.frombuffer(key, "<f8"))
 
     def refusals(self) -> dict[str, int]:
         return dict(self._sql.execute("SELECT reason, count(*) FROM refused GROUP BY reason"))
@@ -142,6 +167,6 @@ class SpoolFile:
             raise self._unusable(error) from None
 
 
-@lru_cache(maxsize=16)
-def _grid(key: bytes) -> Grid:
-    return Grid(np.frombuffer(key, "<f8"))
+def _json_list(numbers: Iterable[int]) -> str:
+    """Many ids as one parameter, so that a batch is one statement."""
+    return msgspec.json.encode(list(numbers)).decode()

@@ -1,7 +1,6 @@
 """What a technician asks of a spool, whether its gateway is running or not."""
 
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from streamproc.domain.errors import InputError
@@ -25,10 +24,9 @@ class SpoolStatus:
 
 def spool_status(folder: Path, watched: FolderSection | None = None) -> SpoolStatus:
     with SpoolFile(folder) as spool:
-        counts = spool.ask("SELECT (SELECT stored FROM totals), count(*), min(time) FROM waiting")
-        files, refusals = saved_progress(spool.marks()), spool.refusals()
+        counts, files, refusals = spool.counts(), saved_progress(spool.marks()), spool.refusals()
     problems = _problems(watched, folder, files) if watched else []
-    return SpoolStatus(counts[0], counts[1], counts[2], refusals, problems)
+    return SpoolStatus(*counts, refusals, problems)
 
 
 def _problems(watched: FolderSection, spool_dir: Path, files: dict[str, Progress]) -> list[str]:
@@ -48,11 +46,7 @@ def take_out_refused(folder: Path, target: Path) -> dict[Path, int]:
     """Move the refused frames into tables in `target`. Gives each table's number of frames."""
     written: dict[Path, int] = {}
     with SpoolFile(folder) as spool:
-        while True:
-            with spool.frames("refused") as rows:
-                frames = dict(islice(rows, _FRAMES_PER_FILE))
-            if not frames:
-                return written
+        while frames := spool.refused(_FRAMES_PER_FILE):
             spectra = next(gather(list(frames.values())))
             numbers = list(frames)[: len(spectra)]
             path = target / f"refused-{numbers[0]}.csv"
@@ -60,3 +54,4 @@ def take_out_refused(folder: Path, target: Path) -> dict[Path, int]:
                 raise InputError(f"{path} is there already: move it away, or name another folder")
             written[path] = write_spectra(path, spectra)
             spool.forget_refused(numbers[-1])
+    return written
