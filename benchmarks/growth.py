@@ -21,10 +21,10 @@ from streamproc import save_models
 from streamproc.domain.times import DAY, now
 from streamproc.formats import wire
 from streamproc.service.commands import SteerModel
+from streamproc.service.errands import run_errand
 from streamproc.service.operations import carry_out
 from streamproc.service.store.database import FILE_NAME
 from streamproc.simulation.river import simulate_station
-from streamproc.station.fits import run_fit
 from streamproc.transport.connection import Message
 from tests.support.fleet import lab_message, open_fleet, take
 from tests.support.servers import wait_for
@@ -102,9 +102,9 @@ def _fill(fleet, years: int) -> tuple[int, str, str]:
             take(fleet, lab_message(replace(result, time=result.time + shift)))
             lab_s.append(time.perf_counter() - start)
     steer("unpin")
-    request, start = fleet.fits_wanted()[-1][1], time.perf_counter()
-    run_fit(request)
-    refit = f"{1000 * (time.perf_counter() - start):.0f} ({len(request.samples)} samples, {request.kind})"
+    errand, start = fleet.new_errands()[-1], time.perf_counter()
+    fitted = run_errand(errand).model
+    refit = f"{1000 * (time.perf_counter() - start):.0f} ({len(fitted.samples)} samples, {errand.order.kind})"
     return len(river.times), f"{1000 * np.median(lab_s[-20:]):.1f}", refit
 
 

@@ -25,8 +25,8 @@ def command(
 ) -> None:
     """Rebuild a period in InfluxDB from the store; by default, everything. Sending twice does no harm."""
     from streamproc.service.feed import Undeliverable
-    from streamproc.service.influx_feed import period_lines
-    from streamproc.service.influx_writer import InfluxWriter
+    from streamproc.service.influx.resend import resend
+    from streamproc.service.influx.writer import InfluxWriter
     from streamproc.service.store.database import Store
 
     config, (first, last) = open_config(config_path), period(start, end, tz)
@@ -36,11 +36,11 @@ def command(
     with Store(config.state_dir) as store:
         try:
             for row in store.chosen_stations(station):
-                for lines in period_lines(store, row.name, first, last):
-                    rejected += [reason for _, reason in writer.write(lines)]
-                    sent += len(lines)
+                lines, refused = resend(store, writer, row.name, first, last)
+                sent += lines
+                rejected += [reason for _, reason in refused]
         except Undeliverable as trouble:
-            raise OSError(f"InfluxDB at {config.influxdb.url}, after {sent:,} points: {trouble}") from None
+            raise OSError(f"InfluxDB at {config.influxdb.url}, while sending {row.name}: {trouble}") from None
     print(f"Sent {sent - len(rejected):,} points.")
     if rejected:
         print(

@@ -11,7 +11,7 @@ from starlette.responses import PlainTextResponse, Response
 from streamproc.domain.records import AlarmKind
 from streamproc.domain.times import SECOND
 from streamproc.service.control import Vitals
-from streamproc.service.influx_feed import backlog
+from streamproc.service.influx.cursors import backlog
 from streamproc.service.overview import StationOverview, service_alarms
 from streamproc.service.service import Service
 from streamproc.service.store.database import Store

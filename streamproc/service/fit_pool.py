@@ -9,27 +9,19 @@ import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from typing import Any
 
-from streamproc.station.fits import FitRequest, FitResult, run_fit
+from streamproc.service.errands import Errand, Outcome, run_errand
 
 _IDLE_S = 600.0  # a station needs a fit about once a week, and a worker holds some 200 MB
 
-Deliver = Callable[[str, FitRequest, FitResult | str], object]  # a string says why the fit failed
-
-
-def attempt(request: FitRequest) -> FitResult | str:
-    try:
-        return run_fit(request)
-    except Exception as error:
-        return f"{type(error).__name__}: {error}"
+Deliver = Callable[[Errand, Outcome], object]
 
 
 class FitPool:
-    """Requests queue, cheap refits ahead of swarms, for a fixed number of workers that start on demand."""
+    """Errands queue, cheap refits ahead of swarms, for a fixed number of workers that start on demand."""
 
     def __init__(self, workers: int, timeout_s: float, deliver: Deliver, niceness: int = 0) -> None:
-        self._waiting: queue.PriorityQueue[tuple[int, int, Any]] = queue.PriorityQueue()
+        self._waiting: queue.PriorityQueue[tuple[int, int, Errand | None]] = queue.PriorityQueue()
         self._order = itertools.count()
         self.timeout_s, self._deliver = timeout_s, deliver
         self._closed = False
@@ -41,8 +33,8 @@ class FitPool:
         for thread in self.threads:
             thread.start()
 
-    def submit(self, station: str, request: FitRequest) -> None:
-        self._waiting.put((int(request.slow), next(self._order), (station, request)))
+    def submit(self, errand: Errand) -> None:
+        self._waiting.put((int(errand.order.slow), next(self._order), errand))
 
     @property
     def pending(self) -> int:
@@ -60,15 +52,14 @@ class FitPool:
     def _serve(self, worker: "_Worker") -> None:
         while not self._closed:
             try:
-                job = self._waiting.get(timeout=_IDLE_S)[2]
+                _, _, errand = self._waiting.get(timeout=_IDLE_S)
             except queue.Empty:
                 worker.end()
                 continue
-            if job is not None:
-                station, request = job
-                outcome = worker.fit(request, self.timeout_s)
-                if not self._closed:
-                    self._deliver(station, request, outcome)
+            if errand is not None:
+                outcome = worker.fit(errand, self.timeout_s)
+                if outcome is not None and not self._closed:
+                    self._deliver(errand, outcome)
             self._waiting.task_done()
         worker.end()
 
@@ -78,15 +69,15 @@ class _Worker:
         self._niceness = niceness
         self._running: tuple[BaseProcess, Connection] | None = None
 
-    def fit(self, request: FitRequest, timeout_s: float) -> FitResult | str:
+    def fit(self, errand: Errand, timeout_s: float) -> Outcome | None:
         # A timer, since a stopped process blocks the send as well as the answer.
         overdue = threading.Timer(timeout_s, self.interrupt)
         overdue.daemon = True
         overdue.start()
         try:
             pipe = self._pipe()
-            pipe.send(request)
-            outcome: FitResult | str = pipe.recv()
+            pipe.send(errand)
+            outcome: Outcome | None = pipe.recv()
         except (EOFError, OSError):
             self.end()
             return f"it took over {timeout_s:g} s" if not overdue.is_alive() else "its process died"
@@ -124,6 +115,6 @@ def _work(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the service, which then ends us
     try:
         while True:
-            pipe.send(attempt(pipe.recv()))
+            pipe.send(run_errand(pipe.recv()))
     except (EOFError, OSError):  # the service is gone
         return

@@ -12,12 +12,14 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.station_id import check_station_id
 from streamproc.domain.times import EARLIEST
 from streamproc.service.config import Config
+from streamproc.service.errands import Errand, Outcome
 from streamproc.service.overflow import holds_messages_of
 from streamproc.service.store import moves
 from streamproc.service.store.database import Store
 from streamproc.service.store.ledger import StoreLedger
 from streamproc.service.store.models import model_versions
-from streamproc.station.fits import FitRequest, FitResult
+from streamproc.station.fits import FitOrder
+from streamproc.station.settings import StationSettings
 from streamproc.station.station import Station
 
 log = logging.getLogger(__name__)
@@ -29,6 +31,7 @@ _FIRST_MODEL = "configured model"
 class Member:
     station: Station
     ledger: StoreLedger
+    settings: StationSettings
     newest: int  # no stored frame is later, so a later one needs no look-up to be known as new
 
 
@@ -38,11 +41,11 @@ class Fleet:
         self._members: dict[str, Member] = {}
         self._touched: dict[str, Member] = {}
         self._unloaded: set[str] = set()
-        self._wanted: list[tuple[str, FitRequest]] = []
+        self._errands: list[Errand] = []
         self._load_models = lru_cache(maxsize=4)(load_models)  # many stations may start from one file
         self.elsewhere = moves.stations_at(store, "gone") | moves.stations_at(store, "expected")
         self._leaving: set[str] = set()
-        self._asked: list[tuple[str, FitRequest]] = []  # within the present transaction
+        self._uncommitted: list[Errand] = []
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -53,12 +56,9 @@ class Fleet:
                     if self.store.has_station(name):
                         self.member(name)
                 yield
-                wanted = self._asked + [
-                    (name, request)
-                    for name, member in self._touched.items()
-                    for request in member.station.fits_wanted()
-                ]
-                for member in self._touched.values():
+                for name, member in self._touched.items():
+                    for order in member.station.fits_ordered():
+                        self._queue(name, order)
                     member.station.checkpoint()
         except BaseException:
             for name in self._touched:
@@ -67,13 +67,13 @@ class Fleet:
             raise
         else:
             self._unloaded.clear()
-            self._wanted += wanted
+            self._errands += self._uncommitted
             self.elsewhere |= self._leaving
             for name in self._leaving:
                 self._members.pop(name, None)
         finally:
             self._leaving.clear()
-            self._asked.clear()
+            self._uncommitted.clear()
             self._touched.clear()
 
     def member(self, name: str, create: bool = False) -> Member:
@@ -85,8 +85,8 @@ class Fleet:
         if (create or name in self._config.stations) and not self.store.has_station(name):
             self._create(name)
         section, newest = self._config.station(name), self.store.station(name).newest
-        ledger = StoreLedger(self.store, name)
-        member = Member(Station(ledger, section.settings), ledger, EARLIEST if newest is None else newest)
+        ledger, settings = StoreLedger(self.store, name), section.settings
+        member = Member(Station(ledger, settings), ledger, settings, EARLIEST if newest is None else newest)
         self._members[name] = self._touched[name] = member
         if section.model and ledger.recall(_FIRST_MODEL) != section.model.name.encode():
             self._install_first(name, section.model, bool(section.provisional))
@@ -154,28 +154,32 @@ class Fleet:
                 f"expect {name}` on the new one. If you have, this one is stopped or behind: try again once it is not"
             )
 
-    def take_fit(self, name: str, request: FitRequest, outcome: FitResult | str) -> None:
+    def take_fit(self, name: str, order: FitOrder, outcome: Outcome) -> None:
         station = self.member(name).station
         if isinstance(outcome, str):
             log.warning("a fit for %s failed, and its model stays: %s", name, outcome)
-            station.fit_failed(request, outcome)
+            station.fit_failed(order, outcome)
         else:
             station.take_fit(outcome)
 
-    def claim_fit(self, name: str, digest: bytes) -> FitRequest | None:
-        """The station's request with this digest, which is then the caller's to answer."""
-        claimed = None
-        for request in self.member(name).station.fits_wanted():
-            if request.digest == digest:
-                claimed = request
+    def claim_fit(self, name: str, digest: bytes) -> FitOrder | None:
+        """The station's order for the request with this digest, which is then the caller's to answer."""
+        claimed, station = None, self.member(name).station
+        for order in station.fits_ordered():
+            request = station.request(order)
+            if request is not None and request.digest == digest:
+                claimed = order
             else:
-                self._asked.append((name, request))
+                self._queue(name, order)
         return claimed
 
-    def fits_wanted(self) -> list[tuple[str, FitRequest]]:
-        """What committed transactions have asked for since the last call."""
-        wanted, self._wanted = self._wanted, []
-        return wanted
+    def _queue(self, name: str, order: FitOrder) -> None:
+        self._uncommitted.append(Errand(self._config.state_dir, name, self._members[name].settings, order))
+
+    def new_errands(self) -> list[Errand]:
+        """The fits that committed transactions have asked for since the last call."""
+        errands, self._errands = self._errands, []
+        return errands
 
     def is_fitting(self, name: str) -> bool:
         member = self._members.get(name)

@@ -107,14 +107,14 @@ def _steer(member: Member, command: commands.SteerModel) -> None:
 
 def _take_retune(fleet: Fleet, command: commands.TakeRetune) -> None:
     fleet.member(command.station).station.retune(command.analyte)
-    if (request := fleet.claim_fit(command.station, command.request)) is None:
+    if (order := fleet.claim_fit(command.station, command.request)) is None:
         return
     if isinstance(fitted := command.outcome, str):
-        fleet.take_fit(command.station, request, fitted)
+        fleet.take_fit(command.station, order, fitted)
         return
     model = join_model(fitted.body, np.frombuffer(fitted.spectra, "<f4").reshape(-1, fitted.channels))
-    result = FitResult(request.analyte, request.number, model, fitted.evidence, fitted.rival_won)
-    fleet.take_fit(command.station, request, result)
+    result = FitResult(order.analyte, order.number, model, fitted.evidence, fitted.rival_won)
+    fleet.take_fit(command.station, order, result)
 
 
 def _retry(fleet: Fleet, numbers: list[int], replace: bool) -> int:

@@ -10,7 +10,7 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.records import Decision, Record
 from streamproc.service.commands import Fitted, TakeRetune
 from streamproc.service.config import Config
-from streamproc.service.fit_pool import attempt
+from streamproc.service.errands import attempt
 from streamproc.service.store.database import Store
 from streamproc.service.store.ledger import StoreLedger
 from streamproc.service.submit import submit
@@ -54,7 +54,7 @@ def _requests(
         ledger = _Rehearsal(store, name)
         with store.transaction():
             station = Station(ledger, config.station(name).settings)
-            busy = {request.analyte for request in station.fits_wanted()}
+            busy = {order.analyte for order in station.fits_ordered()}
             for analyte in [only] if only else [one.analyte for one in summarise(ledger).analytes]:
                 try:
                     station.retune(analyte)

@@ -32,7 +32,7 @@ def check_broker(broker: Broker) -> str:
 
 def check_influxdb(settings: InfluxSection) -> str:
     """What is wrong, or "" if a point could be written."""
-    from streamproc.service.influx_writer import InfluxWriter
+    from streamproc.service.influx.writer import InfluxWriter
 
     try:
         InfluxWriter(settings, _PATIENCE_S).round_trip()

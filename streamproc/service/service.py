@@ -17,13 +17,13 @@ from streamproc.service.commands import Command
 from streamproc.service.committer import Committer
 from streamproc.service.config import Config
 from streamproc.service.control import ControlServer, Vitals
+from streamproc.service.errands import Errand, Outcome
 from streamproc.service.feed import Feed, Undeliverable
 from streamproc.service.fit_pool import FitPool
 from streamproc.service.fleet import Fleet
-from streamproc.service.influx_feed import InfluxFeed
 from streamproc.service.mailbox import Mailbox
 from streamproc.service.operations import carry_out
-from streamproc.service.retention import prune
+from streamproc.service.retention import Pruner
 from streamproc.service.round_trip import round_trips
 from streamproc.service.store import quarantine
 from streamproc.service.store.database import Store
@@ -32,11 +32,11 @@ from streamproc.service.subscription import session_id, subscribe
 from streamproc.service.warm_up import warm_up
 from streamproc.service.watch import Watch
 from streamproc.service.webhook import Webhook
-from streamproc.station.fits import FitRequest, FitResult
 from streamproc.transport import systemd
 
 if TYPE_CHECKING:
     from streamproc.service.embedded_broker import EmbeddedBroker
+    from streamproc.service.influx.feed import InfluxFeed
 
 log = logging.getLogger(__name__)
 
@@ -87,6 +87,8 @@ class Service:
             self._fleet.load_all()
             self._announcer = Announcer(store, config.mqtt.publish_readings)
             if config.influxdb:
+                from streamproc.service.influx.feed import InfluxFeed
+
                 self._influx = InfluxFeed(store, config, self.vitals, self._reject_lines)
                 self._feeds.append(self._influx)
             if config.alarms.webhook:
@@ -102,6 +104,7 @@ class Service:
         self._fleet.compile_scorers()
         self._committer = Committer(self._fleet, self.connection)
         self._outliner = Outliner(store)
+        self._pruner = Pruner(store, config)
         self._watch = Watch(store, config, self._started)
         stack.callback(self._attempt, self._save_cursors)
         self._fits = FitPool(
@@ -159,8 +162,8 @@ class Service:
         if self._committer.behind:
             self._attempt(self._committer.catch_up)
         self._answer_post()
-        for station, request in self._fleet.fits_wanted():
-            self._fits.submit(station, request)
+        for errand in self._fleet.new_errands():
+            self._fits.submit(errand)
         self._committer.echo_receipts()
         self._announcer.announce(self.connection)
         now = time.monotonic()
@@ -209,8 +212,8 @@ class Service:
             else:
                 future.set_result(answer)
 
-    def _deliver_fit(self, station: str, request: FitRequest, outcome: FitResult | str) -> None:
-        self._mailbox.post(partial(self._fleet.take_fit, station, request, outcome))
+    def _deliver_fit(self, errand: Errand, outcome: Outcome) -> None:
+        self._mailbox.post(partial(self._fleet.take_fit, errand.station, errand.order, outcome))
 
     def _reject_lines(self, rejected: list[tuple[str, str]]) -> None:
         def hold() -> None:
@@ -251,4 +254,4 @@ class Service:
     def _keep_house(self) -> None:
         with self._fleet.transaction():
             self._watch.look(times.now(), self.connection.ready)
-            prune(self._store, self.config)
+            self._pruner.step()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from streamproc.domain.records import Alarm
 from streamproc.service.config import Config
 from streamproc.service.control import Enquiry, Vitals, ask
-from streamproc.service.influx_feed import backlog
+from streamproc.service.influx.cursors import backlog
 from streamproc.service.overview import StationOverview, fleet_overview, service_alarms
 from streamproc.service.store.database import FILE_NAME, Store
 

@@ -24,7 +24,7 @@ def submit(config: Config, command: Command) -> int:
 
 def _carry_out_here(config: Config, command: Command) -> int:
     """With no service to hand them to, the fits that follow are run before this returns."""
-    from streamproc.service.fit_pool import attempt
+    from streamproc.service.errands import run_errand
     from streamproc.service.fleet import Fleet
     from streamproc.service.operations import carry_out
     from streamproc.service.store.database import Store
@@ -33,9 +33,9 @@ def _carry_out_here(config: Config, command: Command) -> int:
         fleet = Fleet(store, config)
         with fleet.transaction():
             answer = carry_out(fleet, command)
-        while wanted := fleet.fits_wanted():
-            for station, request in wanted:
-                outcome = attempt(request)
-                with fleet.transaction():
-                    fleet.take_fit(station, request, outcome)
+        while errands := fleet.new_errands():
+            for errand in errands:
+                if (outcome := run_errand(errand)) is not None:
+                    with fleet.transaction():
+                        fleet.take_fit(errand.station, errand.order, outcome)
     return answer

@@ -12,7 +12,7 @@ from streamproc.domain.labs import LabResult
 from streamproc.formats.wire import topic
 from streamproc.service.commands import AddEvent, AddLabs, InstallUv254
 from streamproc.service.config import Config, load_config
-from streamproc.service.influx_feed import backlog
+from streamproc.service.influx.cursors import backlog
 from streamproc.service.overview import fleet_overview
 from streamproc.service.service import Service
 from streamproc.service.store.database import Store

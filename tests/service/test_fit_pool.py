@@ -3,19 +3,34 @@ import os
 import queue
 import signal
 
+from streamproc.service.commands import SteerModel
+from streamproc.service.errands import run_errand
 from streamproc.service.fit_pool import FitPool
-from streamproc.station.fits import FitKind, FitRequest
-from tests.support.fleet import river_models
+from streamproc.service.operations import carry_out
+from tests.support.fleet import frame_message, lab_message, river, take
 from tests.support.servers import wait_for
 
 
-def test_a_worker_that_dies_or_hangs_fails_its_fit_alone():
-    model, outcomes, others = river_models()[0], queue.Queue(), set(multiprocessing.active_children())
-    request = FitRequest("cod", 1, FitKind.REFIT, model.samples, model)
-    pool = FitPool(1, 100, lambda station, _, outcome: outcomes.put(outcome))
+def refit_errand(fleet):
+    take(fleet, frame_message(0, 1200, compact=True), lab_message(river().labs[60]))
+    (errand,) = fleet.new_errands()
+    return errand
+
+
+def test_a_queued_fit_that_an_operator_has_overtaken_is_not_run(fleet):
+    errand = refit_errand(fleet)
+    assert run_errand(errand).analyte == errand.order.analyte
+    with fleet.transaction():
+        carry_out(fleet, SteerModel("up", errand.order.analyte, "pin"))
+    assert run_errand(errand) is None
+
+
+def test_a_worker_that_dies_or_hangs_fails_its_fit_alone(fleet):
+    errand, outcomes, others = refit_errand(fleet), queue.Queue(), set(multiprocessing.active_children())
+    pool = FitPool(1, 100, lambda _, outcome: outcomes.put(outcome))
 
     def fit(fault=None):
-        pool.submit("up", request)
+        pool.submit(errand)
         if fault:
             (worker,) = wait_for(lambda: set(multiprocessing.active_children()) - others)
             os.kill(worker.pid, fault)
@@ -26,7 +41,7 @@ def test_a_worker_that_dies_or_hangs_fails_its_fit_alone():
         pool.timeout_s = 1
         assert fit(signal.SIGSTOP) == "it took over 1 s"
         pool.timeout_s = 100
-        assert len(fit().model.samples) == len(model.samples)
+        assert fit().model.id == run_errand(errand).model.id
     finally:
         pool.close()
     assert set(multiprocessing.active_children()) == others

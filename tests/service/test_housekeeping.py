@@ -6,8 +6,8 @@ from streamproc.domain import times
 from streamproc.domain.records import Alarm, AlarmKind, LabRecord
 from streamproc.domain.times import DAY, EARLIEST, HOUR, LATEST, MINUTE
 from streamproc.service.config import load_config
-from streamproc.service.influx_feed import cursor_name
-from streamproc.service.retention import prune
+from streamproc.service.influx.cursors import cursor_name
+from streamproc.service.retention import Pruner
 from streamproc.service.store.database import SERVICE
 from streamproc.service.store.ledger import StoreLedger
 from streamproc.service.watch import Watch
@@ -55,13 +55,26 @@ def test_retention_spares_unsent_and_paired_frames_and_all_readings(fleet, tmp_p
         frame_message(600, 1200, compact=True),
         lab_message(result),
     )
-    assert prune(fleet.store, load_config(write_config(tmp_path))) == 0
+    Pruner(fleet.store, load_config(write_config(tmp_path))).step()
+    assert len(frame_times(fleet)) == 1200
     config = load_config(write_config(tmp_path, top='keep_frames = "30d"', extra="[influxdb]"))
     fleet.store.set_setting(cursor_name(config.influxdb, "readings"), 50)
-    assert prune(fleet.store, config) == 50
+    pruner = Pruner(fleet.store, config)
+    pruner.step()
+    assert len(frame_times(fleet)) == 1150
     fleet.store.set_setting(cursor_name(config.influxdb, "readings"), 1200)
-    prune(fleet.store, config)
+    pruner.step()
     needed = (every >= every[-1] - 30 * DAY) | (abs(every - result.time) <= 30 * MINUTE)
     assert frame_times(fleet).tolist() == every[needed].tolist()
     assert fleet.store.value("SELECT count(*) FROM readings") == 1200
     assert StoreLedger(fleet.store, "up").record(LabRecord, result.key).residual is not None
+
+
+def test_retention_comes_round_to_every_station(fleet, tmp_path, monkeypatch):
+    monkeypatch.setattr("streamproc.service.retention._STEP_FRAMES", 30)
+    take(fleet, *(frame_message(0, 1000, name, compact=True) for name in ("a", "b", "up")))
+    pruner = Pruner(fleet.store, load_config(write_config(tmp_path, top='keep_frames = "30d"')))
+    for _ in range(3):
+        assert len(frame_times(fleet)) == 1000
+        pruner.step()
+    assert len(frame_times(fleet)) == 970

@@ -13,7 +13,8 @@ from streamproc.domain.records import Alarm, Decision, LabRecord
 from streamproc.formats import wire
 from streamproc.service import move
 from streamproc.service.config import InfluxSection, load_config
-from streamproc.service.influx_feed import backlog, period_lines
+from streamproc.service.influx.cursors import backlog
+from streamproc.service.influx.resend import reading_pages, record_pages
 from streamproc.service.store import moves, quarantine
 from streamproc.service.store.database import Store
 from streamproc.service.store.ledger import StoreLedger
@@ -72,7 +73,8 @@ def history(config, station):
             "count": store.station(station).frames,
             "points": sorted(  # the order in which records were made depends on where batches were cut
                 line.replace(f"station={station}", "")
-                for lines in period_lines(store, station, 0, times.LATEST)
+                for pages in (reading_pages, record_pages)
+                for lines in pages(store, station, 0, times.LATEST)
                 for line in lines
             ),
             "records": repr([ledger.records(kind) for kind in (LabRecord, Decision, Alarm)]),

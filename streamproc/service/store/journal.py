@@ -54,6 +54,16 @@ def find_record(store: Store, station: int, kind: type[R], key: str) -> R | None
     return None if body is None else msgspec.json.decode(body, type=kind)
 
 
+def find_across_stations(store: Store, kind: type[R], key: str) -> dict[int, R]:
+    """By the number of each station that has it."""
+    rows = store.sql.execute(
+        "SELECT station, body FROM stations CROSS JOIN records ON station = stations.id "
+        "WHERE kind = ? AND key = ? AND current",
+        (_NAMES[kind], key),
+    )
+    return {station: msgspec.json.decode(body, type=kind) for station, body in rows}
+
+
 def find_records(
     store: Store, station: int, kind: type[R], start: int, end: int, limit: int | None
 ) -> list[R]:

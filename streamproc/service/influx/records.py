@@ -6,8 +6,9 @@ from typing import assert_never
 
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.records import Alarm, Decision, DriftStatus, LabRecord, LabState, ProbeHealth, Record
-from streamproc.service.influx_lines import Field, line
+from streamproc.service.influx.lines import Field, line
 
+RECORDS_AT_ONCE = 1_000  # to a request
 # Points of one series at one time overwrite each other, so those that must not are set some microseconds apart.
 _SPREAD = 1000
 

@@ -5,8 +5,8 @@ import pytest
 from streamproc.domain.labs import LabResult
 from streamproc.domain.records import Alarm, AlarmKind, Decision, DecisionKind, LabRecord, LabState
 from streamproc.service.config import InfluxSection
-from streamproc.service.influx_records import record_lines
-from streamproc.service.influx_writer import InfluxWriter
+from streamproc.service.influx.records import record_lines
+from streamproc.service.influx.writer import InfluxWriter
 
 TIME = 1_750_000_000_000_000
 

@@ -10,12 +10,14 @@ from streamproc.domain.flags import explain
 from streamproc.service.store.database import Store
 from streamproc.service.store.points import POINT, PUBLISHED, ReadingRow, read_lineup
 
+FRAMES_AT_ONCE = 2_500  # to a request: InfluxDB advises 5,000 to 10,000 lines
+
 # Line protocol has no way to write a line break, nor a backslash in a tag that every server reads alike.
 _BREAKS = dict.fromkeys(range(32), " ")
 _TAG = str.maketrans(dict.fromkeys(range(33), r"\ ") | {",": r"\,", "=": r"\=", "\\": "%5C"})
 _TEXT = str.maketrans(_BREAKS | {'"': r"\"", "\\": r"\\"})
 _LONGEST_TEXT = 8_000  # characters; servers refuse strings over 64 KB
-_CACHED_HEADS = 20_000
+_CACHED_HEADS = 50_000
 
 Field = float | int | str | None
 
@@ -43,11 +45,10 @@ def _spell(value: Field) -> str:
 class ReadingLines:
     """Spells rows of the readings table. This is every frame's path, so what repeats is spelled once."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self) -> None:
         self._heads: dict[tuple[int, int, int], list[tuple[str, str]]] = {}
 
-    def __call__(self, rows: Sequence[ReadingRow]) -> list[str]:
+    def __call__(self, store: Store, rows: Sequence[ReadingRow]) -> list[str]:
         if not rows:
             return []
         if len(self._heads) > _CACHED_HEADS:
@@ -57,7 +58,7 @@ class ReadingLines:
             (series, model, time)
             for _, station, revision, time, lineup, _ in rows
             for series, model in known.get((station, revision, lineup))
-            or self._head(station, revision, lineup)
+            or self._head(store, station, revision, lineup)
         ]
         points = np.frombuffer(b"".join([row[5] for row in rows]), POINT)
         reasons = points["reasons"].tolist()
@@ -76,14 +77,14 @@ class ReadingLines:
             )
         ]
 
-    def _head(self, station: int, revision: int, lineup: int) -> list[tuple[str, str]]:
-        tags = {"station": self._store.station_name(station)}
+    def _head(self, store: Store, station: int, revision: int, lineup: int) -> list[tuple[str, str]]:
+        tags = {"station": store.station_name(station)}
         measurement = "reading"
         if revision != PUBLISHED:  # a series of its own, since InfluxDB 3 may keep either version of a point
             measurement, tags["revision"] = "revised_reading", str(revision)
         head = self._heads[station, revision, lineup] = [
             (_series(measurement, tags | {"analyte": analyte}), _spell(model))
-            for analyte, model in zip(*read_lineup(self._store, lineup), strict=True)
+            for analyte, model in zip(*read_lineup(store, lineup), strict=True)
         ]
         return head
 

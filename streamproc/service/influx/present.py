@@ -14,7 +14,7 @@ from streamproc.domain.records import AlarmKind
 from streamproc.domain.times import EARLIEST, HOUR, MINUTE, SECOND
 from streamproc.service.config import Config
 from streamproc.service.control import Vitals
-from streamproc.service.influx_lines import Field, line
+from streamproc.service.influx.lines import Field, line
 from streamproc.service.overview import Cause, StationOverview, Urgency, service_alarms, station_overview
 from streamproc.service.store.database import StationRow, Store
 from streamproc.service.store.ledger import StoreLedger

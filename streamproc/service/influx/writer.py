@@ -1,7 +1,9 @@
 """Writing lines to InfluxDB, and telling a server in trouble from a line that it will never take."""
 
 import json
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Sequence
+from multiprocessing.pool import AsyncResult, ThreadPool
 from typing import Any
 
 from influxdb_client.client.influxdb_client import InfluxDBClient
@@ -12,9 +14,10 @@ from urllib3.exceptions import HTTPError
 from streamproc.domain import times
 from streamproc.service.config import InfluxSection
 from streamproc.service.feed import Undeliverable
-from streamproc.service.influx_lines import line
+from streamproc.service.influx.lines import line
 
 _SETTINGS_RETRY_S = 10.0  # a wrong token or bucket takes a person to mend
+_REQUESTS_AT_ONCE = 3  # so that the server has the next at hand while one is being synced
 
 Rejected = list[tuple[str, str]]  # lines, each with the server's reason
 
@@ -56,6 +59,18 @@ class InfluxWriter:
             except _Refused:
                 return [(lines[0], str(refusal))]
         return []
+
+    def write_pages(self, pages: Iterable[Sequence[str]]) -> Rejected:
+        """As `write`, for lines that may land in any order. A page is made while earlier ones are on their way."""
+        rejected: Rejected = []
+        replies: deque[AsyncResult[Rejected]] = deque()
+        # Unlike an executor's, these threads do not keep the process from ending while a request hangs.
+        with ThreadPool(_REQUESTS_AT_ONCE) as senders:
+            for page in pages:
+                replies.append(senders.apply_async(self.write, (page,)))
+                if len(replies) > _REQUESTS_AT_ONCE:
+                    rejected += replies.popleft().get()
+            return rejected + [refusal for reply in replies for refusal in reply.get()]
 
     def write_probe(self) -> int:
         """Write one line that is known to be sound, and give its time."""

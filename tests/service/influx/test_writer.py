@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from streamproc.domain import times
 from streamproc.service.config import InfluxSection
 from streamproc.service.feed import Undeliverable
-from streamproc.service.influx_lines import line
-from streamproc.service.influx_writer import InfluxWriter
+from streamproc.service.influx.lines import line
+from streamproc.service.influx.writer import InfluxWriter
 from tests.support.influx_proxy import InfluxProxy
 from tests.support.servers import InfluxDB
 

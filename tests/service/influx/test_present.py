@@ -8,8 +8,8 @@ from streamproc.domain.times import HOUR, MINUTE, SECOND, now
 from streamproc.formats import wire
 from streamproc.service.config import load_config
 from streamproc.service.control import Vitals
-from streamproc.service.influx_present import SPECTRUM_POINTS, Present
-from streamproc.service.influx_writer import InfluxWriter
+from streamproc.service.influx.present import SPECTRUM_POINTS, Present
+from streamproc.service.influx.writer import InfluxWriter
 from streamproc.service.store.database import Store
 from streamproc.transport.connection import Message
 from tests.support.fleet import frame_message, frames, open_fleet, take

@@ -1,0 +1,40 @@
+"""A fit as the service queues it. Its samples and models stay in the store until a process takes it up."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from streamproc.service.store.database import Store
+from streamproc.service.store.ledger import StoreLedger
+from streamproc.station.fits import FitOrder, FitRequest, FitResult, run_fit
+from streamproc.station.settings import StationSettings
+from streamproc.station.training import requested_fit
+
+Outcome = FitResult | str  # a string says why the fit failed
+
+
+class Errand(NamedTuple):
+    state_dir: Path
+    station: str
+    settings: StationSettings
+    order: FitOrder
+
+
+def run_errand(errand: Errand) -> Outcome | None:
+    """None if the station no longer wants the fit."""
+    try:
+        with Store(errand.state_dir) as store, store.transaction():
+            request = requested_fit(StoreLedger(store, errand.station), errand.settings, errand.order)
+    except Exception as error:
+        return _describe(error)
+    return request and attempt(request)
+
+
+def attempt(request: FitRequest) -> Outcome:
+    try:
+        return run_fit(request)
+    except Exception as error:
+        return _describe(error)
+
+
+def _describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
