@@ -26,7 +26,7 @@ def run_errand(errand: Errand) -> Outcome | None:
             request = requested_fit(StoreLedger(store, errand.station), errand.settings, errand.order)
     except Exception as error:
         return _describe(error)
-    return request and attempt(request)
+    return None if request is None else attempt(request)
 
 
 def attempt(request: FitRequest) -> Outcome:

@@ -20,12 +20,19 @@ _RECORDS = 1_000
 _NEVER_TAKEN = (400, 413, 422)
 
 
+class _StayPut(urllib.request.HTTPRedirectHandler):
+    """urllib would follow a redirect with a GET, and the alarm would count as taken without its body."""
+
+    def redirect_request(self, *_: object) -> None:
+        return None
+
+
 class Webhook(Feed):
     """The URL often holds a secret, so it appears in no message."""
 
     def __init__(self, store: Store, state_dir: Path, url: str) -> None:
         super().__init__("the webhook", state_dir, {CURSOR: store.cursor_from_now(CURSOR, "records")})
-        self._url = url
+        self._url, self._opener = url, urllib.request.build_opener(_StayPut)
 
     def deliver(self, store: Store) -> bool:
         entries = journal.entries_after(store, self.cursors[CURSOR], _RECORDS)
@@ -38,7 +45,7 @@ class Webhook(Feed):
     def _post(self, body: bytes) -> None:
         request = urllib.request.Request(self._url, body, {"Content-Type": "application/json"})
         try:
-            urllib.request.urlopen(request, timeout=_TIMEOUT_S).close()
+            self._opener.open(request, timeout=_TIMEOUT_S).close()
         except urllib.error.HTTPError as error:
             if error.code not in _NEVER_TAKEN:
                 raise Undeliverable(f"HTTP {error.code}") from None

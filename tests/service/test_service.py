@@ -69,7 +69,7 @@ def test_a_message_that_breaks_a_station_is_quarantined_alone(tmp_path, modelled
 
 
 def test_alarms_and_readings_go_out_on_mqtt_and_alarms_to_the_webhook(tmp_path, modelled, mosquitto):
-    posted, replies = [], [503]
+    posted, replies = [], [302, 503]
 
     class Hook(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -77,6 +77,11 @@ def test_alarms_and_readings_go_out_on_mqtt_and_alarms_to_the_webhook(tmp_path, 
             status = replies.pop() if replies else 204
             posted.extend([json.loads(body)] * (status == 204))
             self.send_response(status)
+            self.send_header("Location", "/sign-in")
+            self.end_headers()
+
+        def do_GET(self):
+            self.send_response(200)
             self.end_headers()
 
     hook = HTTPServer(("127.0.0.1", 0), Hook)

@@ -1,10 +1,9 @@
-"""MQTT topics and messages, in JSON and in MessagePack."""
+"""Reading inward messages."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from functools import lru_cache
-from itertools import groupby
+from functools import cache, lru_cache
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -13,20 +12,13 @@ from msgspec import Meta, Raw, Struct
 
 from streamproc.domain import times
 from streamproc.domain.analytes import standardise
-from streamproc.domain.arrays import Times
 from streamproc.domain.errors import InputError
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.grid import MAX_CHANNELS, Grid
 from streamproc.domain.labs import LabResult
-from streamproc.domain.spectra import Spectra
 from streamproc.domain.units import AbsorbanceUnit, per_metre_factor
-from streamproc.formats.short_decimals import short_decimals
-
-MAX_MESSAGE_BYTES = 2_000_000  # Mosquitto 2.1's default packet limit
-MAX_BATCH = 5_000
-INWARD = ("spectrum", "lab", "event")
-CHECK_TOPIC = "streamproc/@check/event"  # `status` sends itself a message here, which services pass over
-MOVE_TOPIC = "streamproc/@move/event"  # where a service says that it expects another's station
+from streamproc.formats.wire.frames import Frame
+from streamproc.formats.wire.topics import MAX_BATCH, MAX_MESSAGE_BYTES
 
 _YEAR_2000 = 946_684_800 * times.SECOND
 _FLOAT32 = np.dtype("<f4")
@@ -34,23 +26,11 @@ _Name = Annotated[str, Meta(max_length=200)]
 _S = TypeVar("_S")
 
 
-def topic(station: str, kind: str) -> str:
-    return f"streamproc/{station}/{kind}"
-
-
 class Envelope(Struct, kw_only=True, gc=False):
     """What a sender may ask of any message."""
 
     receipt: _Name | None = None
     await_fits: bool = False
-
-
-class Frame(Struct, gc=False):
-    time: int
-    grid: Grid
-    absorbance: bytes  # little-endian float32, Abs/m
-    status: str
-    serial: str
 
 
 class Refusal(Struct, gc=False):
@@ -63,14 +43,6 @@ class Item(Struct, gc=False):
     content: Frame | LabResult | Event | Refusal
     envelope: Envelope
     payload: bytes | Raw
-
-
-class Receipt(Struct, omit_defaults=True):
-    receipt: str
-    outcome: Literal["stored", "quarantined"]
-    reason: str = ""
-    # By reason, the places (from 0) of a batch's refused members since its previous receipt.
-    also_quarantined: dict[str, list[int]] = {}
 
 
 class _Steps(Struct):
@@ -140,15 +112,19 @@ def _is_batch(payload: bytes, packed: bool) -> bool:
     return payload.lstrip()[:1] == b"["
 
 
+@cache
+def _decoder(shape: Any, packed: bool) -> Any:
+    return (msgspec.msgpack if packed else msgspec.json).Decoder(shape).decode
+
+
 def _parse(payload: bytes | Raw, shape: type[_S], packed: bool) -> _S:
     try:
-        if packed:
-            return msgspec.msgpack.decode(payload, type=shape)
-        return msgspec.json.decode(payload, type=shape)
+        parsed: _S = _decoder(shape, packed)(payload)
     except RecursionError:
         raise InputError("the message is nested too deeply") from None
     except (msgspec.DecodeError, ValueError, OverflowError) as error:
         raise InputError(f"malformed message: {str(error)[:300]}") from None
+    return parsed
 
 
 def _decode_member(kind: str, payload: bytes | Raw, packed: bool, now: int) -> Item:
@@ -237,83 +213,3 @@ def _lab_result(lab: _Lab, now: int) -> LabResult:
     return LabResult(
         analyte, value, unit, _time(lab, now), _text(lab.sample), lab.censored or "", lab.withdrawn
     )
-
-
-def gather(frames: Sequence[Frame]) -> Iterator[Spectra]:
-    """Frames as batches, in their order, cut wherever the grid or the probe changes."""
-    for (_, serial), group in groupby(frames, lambda frame: (frame.grid.key, frame.serial)):
-        run = list(group)
-        values = np.frombuffer(bytearray().join([frame.absorbance for frame in run]), _FLOAT32)
-        status = tuple([frame.status for frame in run])
-        yield Spectra(
-            run[0].grid,
-            values.reshape(len(run), -1),
-            np.array([frame.time for frame in run], dtype=np.int64),
-            status=status if any(status) else None,
-            serial=serial,
-        )
-
-
-def encode_frames(
-    spectra: Spectra, compact: bool = False, receipt: str | None = None, await_fits: bool = False
-) -> bytes:
-    """One frame, or a batch of several. A batch is committed whole, so its last frame carries the receipt."""
-    if spectra.times is None:
-        raise InputError("these spectra have sample names but no times, and a frame needs a time")
-    if spectra.unit is not AbsorbanceUnit.PER_METRE:
-        raise InputError("spectra in AU need their path length to be published: give --path-mm")
-    wavelengths = _spell_grid(spectra.grid)
-    rows = spectra.absorbance.astype(_FLOAT32, copy=False) if compact else short_decimals(spectra.absorbance)
-    statuses = spectra.status or ("",) * len(spectra)
-    extras = {status: _present(status=status, serial=spectra.serial) for status in set(statuses)}
-    frames = [
-        {
-            "time": moment,
-            "wavelengths": wavelengths,
-            "unit": "abs/m",
-            "absorbance": row.tobytes() if compact else row.tolist(),
-        }
-        | extras[status]
-        for moment, row, status in zip(_spell_times(spectra.times), rows, statuses, strict=True)
-    ]
-    frames[-1] |= _present(receipt=receipt, await_fits=await_fits)
-    content = frames if len(frames) > 1 else frames[0]
-    return msgspec.msgpack.encode(content) if compact else msgspec.json.encode(content)
-
-
-def _spell_times(moments: Times) -> list[str]:
-    """As `times.format_time` does, but all at once."""
-    texts = np.datetime_as_string(moments.astype("datetime64[us]")).tolist()
-    return [text.removesuffix(".000000") + "Z" for text in texts]
-
-
-@lru_cache(maxsize=64)
-def _spell_grid(grid: Grid) -> dict[str, float] | list[float]:
-    values: list[float] = grid.wavelengths.tolist()
-    step = round(values[1] - values[0], 6) if len(values) > 1 else 1.0
-    return {"start": values[0], "step": step} if Grid.regular(values[0], step, len(grid)) == grid else values
-
-
-def _present(**fields: object) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value}
-
-
-def encode_lab(result: LabResult, receipt: str | None = None, await_fits: bool = False) -> bytes:
-    if result.time is None:
-        raise InputError(f"the lab result of sample {result.sample!r} has no sampling time")
-    required = {"time": times.format_time(result.time), "analyte": result.analyte, "value": result.value}
-    optional = _present(unit=result.unit, sample=result.sample, censored=result.censored)
-    asks = _present(withdrawn=result.withdrawn, receipt=receipt, await_fits=await_fits)
-    return msgspec.json.encode(required | optional | asks)
-
-
-def encode_event(event: Event, receipt: str | None = None, await_fits: bool = False) -> bytes:
-    required = {"time": times.format_time(event.time), "kind": event.kind}
-    return msgspec.json.encode(required | _present(text=event.text, receipt=receipt, await_fits=await_fits))
-
-
-def decode_receipt(payload: bytes) -> Receipt | None:
-    try:
-        return _parse(payload, Receipt, packed=False)
-    except InputError:
-        return None

@@ -1,0 +1,34 @@
+"""MQTT topics and messages, in JSON and in MessagePack."""
+
+from streamproc.formats.wire.decoding import Item, Refusal, check_clock, decode
+from streamproc.formats.wire.encoding import encode_event, encode_frames, encode_lab
+from streamproc.formats.wire.frames import Frame, gather
+from streamproc.formats.wire.receipts import Receipt, decode_receipt
+from streamproc.formats.wire.topics import (
+    CHECK_TOPIC,
+    INWARD,
+    MAX_BATCH,
+    MAX_MESSAGE_BYTES,
+    MOVE_TOPIC,
+    topic,
+)
+
+__all__ = [
+    "CHECK_TOPIC",
+    "INWARD",
+    "MAX_BATCH",
+    "MAX_MESSAGE_BYTES",
+    "MOVE_TOPIC",
+    "Frame",
+    "Item",
+    "Receipt",
+    "Refusal",
+    "check_clock",
+    "decode",
+    "decode_receipt",
+    "encode_event",
+    "encode_frames",
+    "encode_lab",
+    "gather",
+    "topic",
+]

@@ -1,0 +1,75 @@
+"""Writing inward messages."""
+
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamproc.domain import times
+from streamproc.domain.arrays import Times
+from streamproc.domain.errors import InputError
+from streamproc.domain.events import Event
+from streamproc.domain.grid import Grid
+from streamproc.domain.labs import LabResult
+from streamproc.domain.spectra import Spectra
+from streamproc.domain.units import AbsorbanceUnit
+from streamproc.formats.short_decimals import short_decimals
+
+
+def encode_frames(
+    spectra: Spectra, compact: bool = False, receipt: str | None = None, await_fits: bool = False
+) -> bytes:
+    """One frame, or a batch of several. A batch is committed whole, so its last frame carries the receipt."""
+    if spectra.times is None:
+        raise InputError("these spectra have sample names but no times, and a frame needs a time")
+    if spectra.unit is not AbsorbanceUnit.PER_METRE:
+        raise InputError("spectra in AU need their path length to be published: give --path-mm")
+    wavelengths = _spell_grid(spectra.grid)
+    rows = spectra.absorbance.astype("<f4", copy=False) if compact else short_decimals(spectra.absorbance)
+    statuses = spectra.status or ("",) * len(spectra)
+    extras = {status: _present(status=status, serial=spectra.serial) for status in set(statuses)}
+    frames = [
+        {
+            "time": moment,
+            "wavelengths": wavelengths,
+            "unit": "abs/m",
+            "absorbance": row.tobytes() if compact else row.tolist(),
+        }
+        | extras[status]
+        for moment, row, status in zip(_spell_times(spectra.times), rows, statuses, strict=True)
+    ]
+    frames[-1] |= _present(receipt=receipt, await_fits=await_fits)
+    content = frames if len(frames) > 1 else frames[0]
+    return msgspec.msgpack.encode(content) if compact else msgspec.json.encode(content)
+
+
+def _spell_times(moments: Times) -> list[str]:
+    """As `times.format_time` does, but all at once."""
+    texts = np.datetime_as_string(moments.astype("datetime64[us]")).tolist()
+    return [text.removesuffix(".000000") + "Z" for text in texts]
+
+
+@lru_cache(maxsize=64)
+def _spell_grid(grid: Grid) -> dict[str, float] | list[float]:
+    values: list[float] = grid.wavelengths.tolist()
+    step = round(values[1] - values[0], 6) if len(values) > 1 else 1.0
+    return {"start": values[0], "step": step} if Grid.regular(values[0], step, len(grid)) == grid else values
+
+
+def _present(**fields: object) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}
+
+
+def encode_lab(result: LabResult, receipt: str | None = None, await_fits: bool = False) -> bytes:
+    if result.time is None:
+        raise InputError(f"the lab result of sample {result.sample!r} has no sampling time")
+    required = {"time": times.format_time(result.time), "analyte": result.analyte, "value": result.value}
+    optional = _present(unit=result.unit, sample=result.sample, censored=result.censored)
+    asks = _present(withdrawn=result.withdrawn, receipt=receipt, await_fits=await_fits)
+    return msgspec.json.encode(required | optional | asks)
+
+
+def encode_event(event: Event, receipt: str | None = None, await_fits: bool = False) -> bytes:
+    required = {"time": times.format_time(event.time), "kind": event.kind}
+    return msgspec.json.encode(required | _present(text=event.text, receipt=receipt, await_fits=await_fits))
