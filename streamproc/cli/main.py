@@ -1,5 +1,7 @@
 """The `streamproc` command: finds the command's module, and turns errors into exit codes."""
 
+import atexit
+import gc
 import importlib
 import sys
 
@@ -49,7 +51,14 @@ def _about(
     """COD, nitrate and more from the UV-Vis spectra of river stations."""
 
 
+def _spare_the_collector() -> None:
+    """Imports make many objects and no garbage. Searching them, also at exit, took a fifth of a short command."""
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> None:
+    _spare_the_collector()
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         build_app(arguments[0] if arguments else None)(arguments)

@@ -5,15 +5,15 @@ import tomllib
 from contextvars import ContextVar
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import parse_duration
 
+_PREFIX, _NESTING = "STREAMPROC_", "__"
 _folder: ContextVar[Path] = ContextVar("folder of the file being read", default=Path())
 
 
@@ -41,70 +41,57 @@ Address = Annotated[tuple[str, int], BeforeValidator(_address)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True, allow_inf_nan=False)
+    """Its validator is built on first use, so a file's sections are built once, with the file's."""
 
-
-class ConfigFile(BaseSettings):
-    model_config = SettingsConfigDict(
-        extra="forbid",
-        frozen=True,
-        env_prefix="STREAMPROC_",
-        env_nested_delimiter="__",
-        env_ignore_empty=True,
-        enable_decoding=False,  # or a password that looks like JSON would be read as JSON
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, validate_default=True, allow_inf_nan=False, defer_build=True
     )
 
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        def environment() -> dict[str, Any]:
-            return _in_case_of(init_settings(), env_settings())
 
-        return cast(PydanticBaseSettingsSource, environment), init_settings
+class ConfigFile(Section):
+    """A whole file, any of whose keys may come from the environment."""
 
 
-def _in_case_of(file: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """The environment's keys come in lower case, and a station's id in the file may not be."""
-    spelled = {key.lower(): key for key in file} | {key: key for key in file}
-    content = {spelled.get(key, key): value for key, value in given.items()}
-    for key, value in content.items():
-        if isinstance(value, dict) and isinstance(file.get(key), dict):
-            content[key] = _in_case_of(file[key], value)
-    return content
+def _lay_environment_over(content: dict[str, Any], shape: type[ConfigFile]) -> None:
+    """Variables that name no key at the file's top are for other commands, and are left alone."""
+    for variable, value in sorted(os.environ.items()):
+        keys = variable[len(_PREFIX) :].lower().split(_NESTING)
+        if not (value and variable.upper().startswith(_PREFIX) and keys[0] in shape.model_fields):
+            continue
+        table = content
+        for key in keys[:-1]:
+            # A station's id in the file may have capitals.
+            spelled = key if key in table else next((own for own in table if own.lower() == key), key)
+            table = table.setdefault(spelled, {})
+            if not isinstance(table, dict):
+                raise InputError(f"{variable}: {key} is a single value, with no keys under it")
+        table[keys[-1]] = value
 
 
-C = TypeVar("C", bound=ConfigFile)
+S = TypeVar("S", bound=Section)
 
 
-def load_config_file(shape: type[C], path: Path) -> C:
+def load_config_file(shape: type[S], path: Path) -> S:
     try:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (UnicodeDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML in UTF-8: {error}") from error
-    if private := [key for key in content if key.startswith("_")]:  # pydantic would take these as its options
-        raise InputError(f"{path}: {private[0]}: unknown key")
+    if issubclass(shape, ConfigFile):
+        _lay_environment_over(content, shape)
     token = _folder.set(path.resolve().parent)
     try:
-        return shape(**content)
+        return shape.model_validate(content)
     except ValidationError as error:
         # Never the offending values, which may be secrets.
         problems = "; ".join(_describe(problem, shape) for problem in error.errors()[:5])
         raise InputError(f"{path}: {problems}") from None
-    except SettingsError as error:
-        raise InputError(f"{path}: {error}") from None
     finally:
         _folder.reset(token)
 
 
-def _describe(problem: ErrorDetails, shape: type[ConfigFile]) -> str:
+def _describe(problem: ErrorDetails, shape: type[Section]) -> str:
     place = ".".join(str(part) for part in problem["loc"] if part != "[key]")
-    if (variable := f"STREAMPROC_{place.replace('.', '__').upper()}") in os.environ:
+    if (variable := _PREFIX + place.replace(".", _NESTING).upper()) in os.environ:
         place += f" (from {variable})"
     if problem["type"] == "extra_forbidden":
         near = get_close_matches(str(problem["loc"][-1]), _keys(shape.model_json_schema()), 1)

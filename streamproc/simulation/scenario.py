@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource
 
 from streamproc.domain.errors import InputError
 from streamproc.domain.station_id import check_station_id
 from streamproc.domain.times import to_datetime
-from streamproc.formats.config_file import ConfigFile, load_config_file
+from streamproc.formats.config_file import Section, load_config_file
 from streamproc.simulation.site import MAX_FRAMES, Site
 
 MAX_STATIONS = 10_000
@@ -50,14 +49,8 @@ class _Group(Site):
     count: Annotated[int, Field(ge=1, le=MAX_STATIONS)] | None = None
 
 
-class _File(ConfigFile):
+class _File(Section):
     stations: dict[Annotated[str, AfterValidator(check_station_id)], _Group]
-
-    @classmethod
-    def settings_customise_sources(
-        cls, settings_cls: type[BaseSettings], init_settings: PydanticBaseSettingsSource, *_: Any, **__: Any
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return (init_settings,)  # the environment is meant for the service
 
     @model_validator(mode="before")
     @classmethod
