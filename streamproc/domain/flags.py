@@ -61,6 +61,8 @@ NO_VALUE = int(Reason.MISSING_CHANNELS | Reason.GRID_MISSES_BAND | Reason.WRONG_
 PROBE_FAULTS = int(
     Reason.PROBE_STATUS | Reason.SATURATED | Reason.DRY | Reason.STUCK | Reason.FOULED | Reason.MAINTENANCE
 )
+NOT_THE_WATER = PROBE_FAULTS & ~int(Reason.FOULED)  # a fouled window still shows the river
+FAILED = NOT_THE_WATER | NO_VALUE  # all that lead to flag 4
 
 
 @cache
