@@ -37,9 +37,9 @@ def published_pipeline(model, wavelengths):
         PCA(model.chosen["components"], svd_solver="full"),
         KernelRidge(kernel="rbf", gamma=1 / model.chosen["width"]),
     ).fit(model.samples.spectra.absorbance, model.samples.values)
-    [member] = model.equation.members
-    pipeline[-1].dual_coef_ = member.kernel.weights
-    return pipeline, member.intercept
+    [kernel] = model.equation.kernels
+    pipeline[-1].dual_coef_ = kernel.weights
+    return pipeline, model.equation.intercept
 
 
 def _holding(estimator, **fitted):
@@ -50,12 +50,7 @@ def _holding(estimator, **fitted):
 def folded_predictor(model, wavelengths):
     """`auto`, with the gift of its linear steps already folded: values, T² and Q for a batch."""
     equation, validity, band = model.equation, model.validity, _band(model, wavelengths)
-    pairs = list(zip(equation.members, equation.shares, strict=True))
-    linear = _holding(
-        LinearRegression(),
-        coef_=sum(share * member.coefficients for member, share in pairs),
-        intercept_=sum(share * member.intercept for member, share in pairs),
-    )
+    linear = _holding(LinearRegression(), coef_=equation.coefficients, intercept_=equation.intercept)
     pca = _holding(PCA(), components_=validity.axes, mean_=validity.mean)
 
     def predict(absorbance, times):
@@ -65,9 +60,10 @@ def folded_predictor(model, wavelengths):
         if equation.restraint:
             spectra = equation.restraint(spectra)
         values = linear.predict(spectra)
-        for member, share in pairs:
-            values += share * member.kernel(spectra) if member.kernel else 0
-            values += share * member.offset(times) if member.offset else 0
+        for kernel in equation.kernels:
+            values += kernel(spectra)
+        if equation.offset:
+            values += equation.offset(times)
         return equation.gain * values + equation.bias, t2, q
 
     return predict

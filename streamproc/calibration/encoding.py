@@ -3,6 +3,7 @@
 import hashlib
 import math
 import re
+from functools import cache
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
@@ -57,16 +58,27 @@ def decode(text: bytes, arrays: bytes, kind: type[T], apart: Absorbance | None =
         if value == _APART and apart is not None:
             return apart
         pointer = msgspec.convert(value, _Pointer)
-        dtype = np.dtype(np.float64 if wanted is Grid else get_args(get_args(wanted)[1])[0])
+        dtype = _dtype_of(wanted)
         count = math.prod(pointer.shape)
         # Pointers that overlap could otherwise make a small file fill the memory.
         unread -= count * dtype.itemsize
         if np.dtype(pointer.dtype) != dtype.newbyteorder("<") or unread < 0:
             raise ValueError("an array has the wrong type or size")
-        array = (
-            np.frombuffer(arrays, pointer.dtype, count, pointer.offset).astype(dtype).reshape(pointer.shape)
-        )
+        stored = np.frombuffer(arrays, pointer.dtype, count, pointer.offset).reshape(pointer.shape)
+        if wanted is Grid:
+            return Grid(stored)
+        array = stored.astype(dtype)  # a copy, which is aligned and does not keep the whole file alive
         array.flags.writeable = False
-        return Grid(array) if wanted is Grid else array
+        return array
 
     return msgspec.json.decode(text, type=kind, dec_hook=follow)
+
+
+@cache
+def _dtype_of(annotation: Any) -> np.dtype[Any]:
+    """That of the numbers in a `Grid`, or in an `NDArray[...]`."""
+    if annotation is Grid:
+        return np.dtype(np.float64)
+    _, dtype = get_args(annotation)
+    scalar: type[np.generic] = get_args(dtype)[0]
+    return np.dtype(scalar)

@@ -4,26 +4,25 @@ Field names are those of the model file. Each class checks its shapes, because t
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
 from streamproc.chemometrics.projection import Projection
 from streamproc.chemometrics.resampling import resample
-from streamproc.domain.arrays import Floats, Mask, Times
+from streamproc.domain.arrays import Floats, Times
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 from streamproc.domain.spectra import Spectra
 
-MAX_MEMBERS = 256
+MAX_KERNELS = 256
 MAX_DEGREE = 8
 _LARGEST = 1e30  # no sum of products of such numbers with float32 absorbance overflows
 
 
-def check_numbers(name: str, numbers: Floats | float, *shape: int) -> None:
-    if np.shape(numbers) != shape:
-        raise InputError(f"the model's {name} have the shape {np.shape(numbers)}, not {shape}")
-    if (shape and np.asarray(numbers).dtype != np.float64) or not np.all(np.abs(numbers) < _LARGEST):
+def check_numbers(name: str, numbers: Floats, *shape: int) -> None:
+    if numbers.shape != shape:
+        raise InputError(f"the model's {name} have the shape {numbers.shape}, not {shape}")
+    if numbers.dtype != np.float64 or not np.abs(numbers).max(initial=0) < _LARGEST:
         raise InputError(f"the model's {name} are not all finite float64 numbers")
 
 
@@ -68,22 +67,21 @@ class Kernel:
 
 @dataclass(frozen=True, eq=False)
 class Offset:
-    """A slow change in time, with a value at each knot.
+    """A slow change in time: the sum of `exp(-|time - knot| / fade)` terms that has `values` at the knots.
 
-    Without `fade` it runs straight between knots and stays level beyond them. With `fade`, in microseconds,
-    it is a sum of `exp(-|time - knot| / fade)` terms, so it dies away far from any knot. A spectrum
-    without a time gets no offset.
+    It dies away far from any knot. A spectrum without a time gets no offset.
     """
 
     times: Times
     values: Floats
-    fade: float | None = None
+    fade: float  # microseconds
 
     def __post_init__(self) -> None:
         check_numbers("offsets", self.values, self.times.size)
-        if self.times.ndim != 1 or not self.times.size or np.any(np.diff(self.times.astype(float)) <= 0):
+        knots = self.times.astype(float)  # as the kernel has them
+        if knots.ndim != 1 or not knots.size or (knots[1:] <= knots[:-1]).any():
             raise InputError("an offset needs times that rise")
-        if self.fade is not None and not 1 <= self.fade < _LARGEST:
+        if not 1 <= self.fade < _LARGEST:
             raise InputError("an offset's fade must be a positive time")
 
     @classmethod
@@ -93,8 +91,6 @@ class Offset:
         return cls(knots, np.exp(-np.abs(knots[:, None] - times) / fade) @ terms.ravel(), float(fade))
 
     def __call__(self, times: Times) -> Floats:
-        if self.fade is None:
-            return np.interp(times, self.times, self.values)
         right = np.minimum(np.searchsorted(self.times, times), len(self.times) - 1)
         left = np.maximum(right - 1, 0)
         inside = (self.times[0] < times) & (times <= self.times[-1])
@@ -104,40 +100,6 @@ class Offset:
         from_right = np.exp(-b) * np.expm1(-2 * a) * self.values[right]
         offset: Floats = (from_left + from_right) / np.expm1(-2 * (a + b))
         return offset
-
-
-@dataclass(frozen=True, eq=False)
-class Member:
-    """Its vote is `coefficients @ spectrum + intercept`, plus the kernel and the offset."""
-
-    coefficients: Floats
-    intercept: float
-    kernel: Kernel | None = None
-    offset: Offset | None = None
-    weight: float = 1.0  # in a mean or a sum; a median counts all members alike
-
-    @classmethod
-    def linear(cls, steps: Projection, coefficients: Floats, intercept: float) -> "Member":
-        """The member `coefficients @ features + intercept` on the features that `steps` give."""
-        rows, shift = steps.fold(coefficients[None])
-        return cls(rows[0], float(intercept + shift[0]))
-
-    def __call__(self, band: Floats, times: Times | None = None) -> Floats:
-        votes = band @ self.coefficients + self.intercept
-        if self.kernel:
-            votes += self.kernel(band)
-        if self.offset and times is not None:
-            votes += self.offset(times)
-        return votes
-
-    @property
-    def rows(self) -> Floats:
-        """Every linear function of the spectrum that the member reads: its own, then its kernel's."""
-        return np.vstack([self.coefficients, *(self.kernel.projection if self.kernel else ())])
-
-    def on_channels(self, kept: Mask) -> "Member":
-        kernel = self.kernel and replace(self.kernel, projection=self.kernel.projection[:, kept])
-        return replace(self, coefficients=self.coefficients[kept], kernel=kernel)
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,40 +132,51 @@ class Restraint:
 
 @dataclass(frozen=True, eq=False)
 class Equation:
-    """A value is `gain * (the members' votes, combined) + bias`. `grid` is the model's band."""
+    """A value is `gain * (coefficients @ spectrum + intercept + the kernels + the offset) + bias`.
+
+    An average of several fits has this form too, since their linear terms add up. `grid` is the model's band.
+    """
 
     grid: Grid
-    members: tuple[Member, ...]
-    combine: Literal["mean", "median", "sum"] = "mean"
+    coefficients: Floats
+    intercept: float
+    kernels: tuple[Kernel, ...] = ()
+    offset: Offset | None = None
+    restraint: Restraint | None = None  # applied to a spectrum first
     gain: float = 1.0
     bias: float = 0.0
-    restraint: Restraint | None = None  # applied to a spectrum before the members see it
 
     def __post_init__(self) -> None:
-        if not 1 <= len(self.members) <= MAX_MEMBERS:
-            raise InputError(f"a model needs 1 to {MAX_MEMBERS} members, not {len(self.members)}")
-        check_numbers("gain and bias", np.array([self.gain, self.bias]), 2)
+        channels = len(self.grid)
+        if len(self.kernels) > MAX_KERNELS:
+            raise InputError(f"a model has at most {MAX_KERNELS} kernels, not {len(self.kernels)}")
+        check_numbers("coefficients", self.coefficients, channels)
+        check_numbers("intercept, gain and bias", np.array([self.intercept, self.gain, self.bias], float), 3)
         if self.restraint:
-            check_numbers("restraint's means", self.restraint.mean, len(self.grid))
-        for member in self.members:
-            check_numbers("coefficients", member.coefficients, len(self.grid))
-            check_numbers("intercepts", member.intercept)
-            if not 0 < member.weight < _LARGEST:
-                raise InputError("a member's weight must be above zero")
-            if kernel := member.kernel:
-                check_numbers("kernel projections", kernel.projection, kernel.shift.size, len(self.grid))
+            check_numbers("restraint's means", self.restraint.mean, channels)
+        for kernel in self.kernels:
+            check_numbers("kernel projections", kernel.projection, kernel.shift.size, channels)
+
+    @classmethod
+    def linear(cls, grid: Grid, steps: Projection, coefficients: Floats, intercept: float) -> "Equation":
+        """`coefficients @ features + intercept` on the features that `steps` give."""
+        rows, shift = steps.fold(coefficients[None])
+        return cls(grid, rows[0], float(intercept + shift[0]))
 
     def __call__(self, band: Floats, times: Times | None = None) -> Floats:
         """Values for spectra on the equation's own grid. `Scorer` gives the same, faster and with checks."""
         band = self.restraint(band) if self.restraint else band
-        votes = np.array([member(band, times) for member in self.members])
-        combined: Floats = np.median(votes, axis=0) if self.combine == "median" else self.shares @ votes
-        return self.gain * combined + self.bias
+        values = band @ self.coefficients + self.intercept
+        for kernel in self.kernels:
+            values += kernel(band)
+        if self.offset and times is not None:
+            values += self.offset(times)
+        return self.gain * values + self.bias
 
     @property
-    def shares(self) -> Floats:
-        weights = np.array([member.weight for member in self.members], dtype=float)
-        return weights if self.combine == "sum" else weights / weights.sum()
+    def rows(self) -> Floats:
+        """Every linear function of the spectrum that it reads: its own, then its kernels'."""
+        return np.concatenate([self.coefficients[None], *(kernel.projection for kernel in self.kernels)])
 
     def band(self, spectra: Spectra) -> Floats:
         return resample(spectra.absorbance, spectra.grid.wavelengths, self.grid.wavelengths)
@@ -212,12 +185,13 @@ class Equation:
         return self(self.band(spectra), spectra.times)
 
     def trimmed(self) -> "Equation":
-        """Without the channels that no member reads, so that a NaN there costs no reading."""
-        used = np.any([member.rows.any(axis=0) for member in self.members], axis=0)
+        """Without the channels that it does not read, so that a NaN there costs no reading."""
+        used = np.asarray(self.rows.any(axis=0))
         if used.all() or not used.any() or self.restraint:
             return self
-        members = tuple(member.on_channels(used) for member in self.members)
-        return replace(self, grid=Grid(self.grid.wavelengths[used]), members=members)
+        kernels = tuple(replace(kernel, projection=kernel.projection[:, used]) for kernel in self.kernels)
+        grid = Grid(self.grid.wavelengths[used])
+        return replace(self, grid=grid, coefficients=self.coefficients[used], kernels=kernels)
 
     def corrected(self, gain: float, bias: float) -> "Equation":
         """The equation whose values are `gain * value + bias`."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamproc.calibration.encoding import digest
-from streamproc.calibration.equation import Equation, Member, check_numbers
+from streamproc.calibration.equation import Equation, check_numbers
 from streamproc.calibration.samples import MEASURED, Samples
 from streamproc.calibration.validation import Validation, detection_limit
 from streamproc.calibration.validity import Validity
@@ -64,7 +64,7 @@ class Model:
         if self.validity:
             check_numbers("mean absorbances", self.validity.mean, len(self.equation.grid))
         restraint = self.equation.restraint  # the scoring kernel centres a spectrum once, for both
-        if restraint and not (self.validity and np.allclose(restraint.mean, self.validity.mean)):
+        if restraint and not (self.validity and _alike(restraint.mean, self.validity.mean)):
             raise InputError("a model's restraint needs limits of validity about the same mean")
         for column in (self.weights, self.validation.held_out if self.validation else None):
             if len(self.samples) and column is not None and column.shape != (len(self.samples),):
@@ -101,17 +101,16 @@ class Model:
     @property
     def formula(self) -> str | None:
         """The equation as text, if it is a plain sum over a few or chosen wavelengths, for a photometer."""
-        equation, member = self.equation, self.equation.members[0]
-        plain = len(equation.members) == 1 and not (member.kernel or member.offset or equation.restraint)
+        equation = self.equation
+        plain = not (equation.kernels or equation.offset or equation.restraint)
         if not plain or (len(self.grid) > FEW_WAVELENGTHS and "wavelengths" not in self.chosen):
             return None
-        gain = equation.gain * equation.shares[0]
         # Neighbouring wavelengths get large coefficients that nearly cancel, so many digits count.
         terms = [
             f"{'-' if slope < 0 else '+'} {abs(slope):.7g} * A{nm:g}"
-            for nm, slope in zip(self.grid.wavelengths, gain * member.coefficients, strict=True)
+            for nm, slope in zip(self.grid.wavelengths, equation.gain * equation.coefficients, strict=True)
         ]
-        return f"{self.analyte} = {gain * member.intercept + equation.bias:.7g} {' '.join(terms)}"
+        return f"{self.analyte} = {equation.gain * equation.intercept + equation.bias:.7g} {' '.join(terms)}"
 
     def without_samples(self) -> "Model":
         """A lighter model with the same id and readings."""
@@ -136,6 +135,10 @@ class Model:
         return f"Model({self.id}: {self.analyte} in {self.unit} from {len(self.samples)} samples)"
 
 
+def _alike(first: Floats, second: Floats) -> bool:
+    return bool(np.abs(first - second).max() <= 1e-9 * np.abs(first).max())
+
+
 def linear_model(
     analyte: str,
     unit: str,
@@ -146,7 +149,7 @@ def linear_model(
 ) -> Model:
     """A bare equation, from a coefficient per Abs/m at each wavelength, such as `{254: 0.45}`."""
     wavelengths = sorted(coefficients)
-    member = Member(np.array([coefficients[at] for at in wavelengths], dtype=float), float(intercept))
-    equation = Equation(Grid(wavelengths), (member,))
+    slopes = np.array([coefficients[at] for at in wavelengths], dtype=float)
+    equation = Equation(Grid(wavelengths), slopes, float(intercept))
     samples = Samples.empty(analyte, unit, equation.grid)
     return Model(analyte, unit, recipe, equation, Interval(float(half_width)), samples)

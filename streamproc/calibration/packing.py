@@ -1,119 +1,107 @@
 """Compiling a model for one probe grid into the flat arrays that the scoring kernel reads."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from streamproc.calibration.equation import Member
 from streamproc.calibration.model import Model
-from streamproc.calibration.validity import Size, Validity
+from streamproc.calibration.unit_check import Scatter, Size
+from streamproc.calibration.validity import Validity
 from streamproc.chemometrics.resampling import interpolation_taps
-from streamproc.chemometrics.scoring_kernel import ROW_GROUP
+from streamproc.chemometrics.scoring_kernel import HEAD
 from streamproc.domain.arrays import Floats
 from streamproc.domain.flags import Reason
 from streamproc.domain.grid import Grid
 
-# In the order of the kernel's findings.
-_REASONS = (
-    0,
-    Reason.OUTSIDE_CALIBRATION,
-    Reason.MISSING_CHANNELS,
-    Reason.WRONG_UNIT,
-    Reason.GRID_MISSES_BAND,
-)
-
 
 class Packed(NamedTuple):
+    id: str
+    analyte: str
+    head: tuple[float, ...]  # the fields of `HEAD`
     layout: NDArray[np.int64]
     numbers: Floats
     scratch: int  # numbers of working space that the kernel needs
 
 
 def pack(model: Model, grid: Grid) -> Packed:
-    equation, channels = model.equation, len(model.grid)
+    equation, interval, channels = model.equation, model.interval, len(model.grid)
+    kernels, offset, restraint = equation.kernels, equation.offset, equation.restraint
     validity = model.validity or _unlimited(channels)
-    members = list(zip(equation.members, equation.shares.tolist(), strict=True))
-    if equation.combine != "median":
-        members = _with_one_linear_row(members)
-    restraint = equation.restraint
-    axes, growth = (restraint.axes, restraint.growth) if restraint else (np.empty((0, channels)), np.empty(0))
-    # A restraint's axes usually begin with those of T², which then need no rows of their own.
-    leading = axes[: len(validity.axes)]
-    shared = leading.shape == validity.axes.shape and np.allclose(leading, validity.axes, rtol=0, atol=1e-9)
-    all_axes = axes if shared else np.vstack([validity.axes, axes])
-    rows, shifts = _rows([member for member, _ in members], validity, all_axes)
-    scatter = len(validity.size.scatter)
-    fields = [_fields(member) for member, _ in members]
-    parts = _join([part for member, share in members for part in _parts(member, share)])
-
+    size, scatter = validity.size, Scatter.on(model.grid.wavelengths)
     left, right, shares, covered = interpolation_taps(grid.wavelengths, model.grid.wavelengths)
-    in_one_run = not shares.any() and np.all(np.diff(left) == 1)
-    resampled = 0 if in_one_run else channels
-    header: list[Any] = [covered.all(), channels, left[0], resampled, len(rows), len(validity.axes)]
-    header += [scatter, scatter + len(all_axes) - len(axes), len(axes)]
-    header += [len(members), equation.combine == "median", len(parts)]
-    reasons = [reason | (0 if model.fit_for_use else Reason.NO_SKILL) for reason in _REASONS]
-    layout = _join([header, reasons, fields, np.column_stack([left, right])[:resampled]]).astype(np.int64)
-    t2_weights = 1 / (validity.variances * validity.t2_limit)
-    limits = _limits(model, validity)
-    numbers = _join([rows, shifts, validity.mean, shares[:resampled], t2_weights, growth, limits, parts])
-    return Packed(layout, numbers, channels + len(rows) + len(members) + max(field[1] for field in fields))
+    resampled = channels if shares.any() or (left[1:] != left[:-1] + 1).any() else 0
 
+    # Rows act on a spectrum less the calibration's mean, so the equation's shifts take that mean in.
+    axes, own_rows = _axes(model, validity), equation.rows
+    own_shifts = np.concatenate([[equation.intercept], *(kernel.shift for kernel in kernels)])
+    shifts = np.concatenate([np.zeros(len(axes)), own_shifts + own_rows @ validity.mean])
+    numbers = [axes, own_rows, shifts, validity.mean, scatter.line, shares[:resampled]]
+    numbers += [1 / (validity.variances * validity.t2_limit), *([restraint.growth] if restraint else [])]
+    numbers += [offset.times, offset.values] if offset else []
+    layout = [left[:resampled], right[:resampled]]
+    for kernel in kernels:
+        numbers += [kernel.centres.T, kernel.weights]
+        layout += [np.array([len(kernel.shift), len(kernel.weights), kernel.degree])]
 
-def _join(arrays: list[ArrayLike]) -> Floats:
-    return np.concatenate([np.ravel(array) for array in arrays], dtype=np.float64)
-
-
-def _unlimited(channels: int) -> Validity:
-    none = np.empty((0, channels))
-    size = Size(none, 0.0, 1e29, 2.0, 1e29, 0.0, 0.0)
-    return Validity(np.zeros(channels), none, np.empty(0), 1.0, np.inf, -1e29, 1e29, size)
-
-
-def _with_one_linear_row(members: list[tuple[Member, float]]) -> list[tuple[Member, float]]:
-    """In a sum, all purely linear members add up to one."""
-    linear = [(member, share) for member, share in members if not (member.kernel or member.offset)]
-    if len(linear) < 2:
-        return members
-    coefficients = np.sum([share * member.coefficients for member, share in linear], axis=0)
-    merged = Member(coefficients, sum(share * member.intercept for member, share in linear))
-    return [(merged, 1.0), *((member, share) for member, share in members if member.kernel or member.offset)]
-
-
-def _rows(members: list[Member], validity: Validity, axes: Floats) -> tuple[Floats, Floats]:
-    """All projections in one matrix, and their shifts for a spectrum less the calibration's mean."""
-    rows = np.vstack([validity.size.scatter, axes, *(member.rows for member in members)])
-    own: list[ArrayLike] = [np.zeros(len(validity.size.scatter)), -axes @ validity.mean]
-    for member in members:
-        own += [member.intercept, member.kernel.shift if member.kernel else ()]
-    shifts = _join(own) + rows @ validity.mean
-    padding = -len(rows) % ROW_GROUP
-    return np.vstack([rows, np.zeros((padding, rows.shape[1]))]), np.append(shifts, np.zeros(padding))
-
-
-def _fields(member: Member) -> tuple[int, ...]:
-    kernel, offset = member.kernel, member.offset
-    return (
-        *((len(kernel.shift), len(kernel.weights), kernel.degree) if kernel else (0, 0, 0)),
-        len(offset.times) if offset else 0,
+    usual_level, usual_slope, usual_bend = scatter.amounts(validity.mean)
+    head = {
+        "reasons": 0 if model.fit_for_use else int(Reason.NO_SKILL),
+        "covered": covered.all(),
+        "channels": channels,
+        "first": left[0],
+        "resampled": resampled,
+        "rows": len(shifts),
+        "components": len(validity.axes),
+        "restrained": len(restraint.axes) if restraint else 0,
+        "linear_row": len(axes),
+        "knots": len(offset.times) if offset else 0,
+        "kernels": len(kernels),
+        "kernel_numbers": sum(kernel.centres.size + kernel.weights.size for kernel in kernels),
+        "level": scatter.level,
+        "skew": scatter.skew,
+        "bend": scatter.bend,
+        "usual_level": usual_level,
+        "usual_slope": usual_slope,
+        "usual_bend": usual_bend,
+        "smallest": size.smallest**2,
+        "largest": size.largest**2,
+        "turbid": size.turbid**2,
+        "largest_turbid": size.largest_turbid**2,
+        "quiet": size.quiet,
+        "noisy": size.noisy,
+        "q_weight": 1 / validity.q_limit,
+        "lowest": validity.lowest,
+        "highest": validity.highest,
+        "scale": interval.scale,
+        "t2_gain": interval.t2_gain,
+        "q_gain": interval.q_gain,
+        "restraint": restraint.limit**2 if restraint else np.inf,
+        "fade": offset.fade if offset else np.inf,
+        "gain": equation.gain,
+        "bias": equation.bias,
+    }
+    return Packed(
+        model.id,
+        model.analyte,
+        tuple(head[name] for name in HEAD.names or ()),
+        np.concatenate(layout, dtype=np.int64),
+        np.concatenate(numbers, axis=None, dtype=np.float64),
+        channels + resampled + len(shifts) + max((len(kernel.weights) for kernel in kernels), default=0),
     )
 
 
-def _parts(member: Member, share: float) -> list[ArrayLike]:
-    parts: list[ArrayLike] = [share]
-    if kernel := member.kernel:
-        parts += [kernel.centres.T, kernel.weights]
-    if offset := member.offset:
-        parts += [offset.fade or 0.0, offset.times, offset.values]
-    return parts
+def _unlimited(channels: int) -> Validity:
+    size = Size(smallest=0.0, largest=1e29, turbid=2.0, largest_turbid=1e29, quiet=0.0, noisy=0.0)
+    return Validity(np.zeros(channels), np.empty((0, channels)), np.empty(0), 1.0, np.inf, -1e29, 1e29, size)
 
 
-def _limits(model: Model, validity: Validity) -> list[float]:
-    interval, size = model.interval, validity.size
-    return [
-        *(1 / validity.q_limit, interval.scale, interval.t2_gain, interval.q_gain),
-        *(size.smallest**2, size.largest**2, size.turbid**2, size.largest_turbid**2, size.quiet, size.noisy),
-        *(validity.lowest, validity.highest, model.equation.gain, model.equation.bias),
-        model.equation.restraint.limit**2 if model.equation.restraint else np.inf,
-    ]
+def _axes(model: Model, validity: Validity) -> Floats:
+    """Those of T², then the restraint's. These usually begin with the former, which then come once."""
+    restraint = model.equation.restraint
+    if not restraint:
+        return validity.axes
+    leading = restraint.axes[: len(validity.axes)]
+    if leading.shape == validity.axes.shape and np.abs(leading - validity.axes).max(initial=0) <= 1e-9:
+        return restraint.axes
+    return np.vstack([validity.axes, restraint.axes])

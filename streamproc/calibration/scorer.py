@@ -1,13 +1,14 @@
 """Models compiled for one probe grid."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamproc.calibration.model import Model
-from streamproc.calibration.packing import pack
-from streamproc.chemometrics.scoring_kernel import compiled
+from streamproc.calibration.packing import Packed, pack
+from streamproc.chemometrics.scoring_kernel import HEAD, compiled
 from streamproc.domain.arrays import Floats, Reasons
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
@@ -18,30 +19,39 @@ _NO_TIMES = np.empty(0, np.int64)
 class Scores:
     """Arrays with a row per model and a column per spectrum; NaN where `reasons` allow no value."""
 
-    __slots__ = ("half_width", "q", "reasons", "t2", "value")
+    __slots__ = ("_numbers", "half_width", "reasons", "value")
 
     def __init__(self, numbers: Floats, reasons: Reasons) -> None:
         self.value: Floats = numbers[0]
         self.half_width: Floats = numbers[1]  # of the 90% interval
-        self.t2: Floats = numbers[2]  # as a ratio to its limit, and so is Q
-        self.q: Floats = numbers[3]
         self.reasons = reasons
+        self._numbers = numbers
+
+    @property
+    def t2(self) -> Floats:
+        """Hotelling's T², as a ratio to its limit."""
+        return np.asarray(self._numbers[2])
+
+    @property
+    def q(self) -> Floats:
+        """The squared residual off the principal components, as a ratio to its limit."""
+        return np.asarray(self._numbers[3])
 
 
 class Scorer:
     """Keeps only the numbers that scoring needs, and no state: threads and stations can share one."""
 
     def __init__(self, models: Iterable[Model], grid: Grid) -> None:
-        models = tuple(models)
         self.grid = grid
-        self.analytes = tuple(model.analyte for model in models)
-        self.ids = tuple(model.id for model in models)
-        packed = [pack(model, grid) for model in models]
-        self._scratch = max((model.scratch for model in packed), default=0)
-        self._layout = np.concatenate([np.empty(0, np.int64), *(model.layout for model in packed)])
-        self._numbers = np.concatenate([np.empty(0), *(model.numbers for model in packed)])
         self._row_shape = (len(grid),)
         self._kernel = compiled()
+        self._hold([pack(model, grid) for model in models])
+
+    def with_models(self, ids: Iterable[str], load: Callable[[str], Model]) -> "Scorer":
+        """A scorer of these models on the same grid. Only those that this one lacks are loaded and compiled."""
+        known, scorer = {model.id: model for model in self._unpacked()}, copy(self)
+        scorer._hold([known.get(name) or pack(load(name), self.grid) for name in ids])
+        return scorer
 
     def score(self, absorbance: ArrayLike, times: ArrayLike | None = None) -> Scores:
         """Score a row per spectrum. Times are in microseconds; only a model with an offset reads them."""
@@ -55,8 +65,25 @@ class Scorer:
                 raise InputError(f"expected a time for each of {len(frames)} spectra, not {moments.shape}")
         numbers = np.empty((4, len(self.ids), len(frames)))
         reasons = np.empty((len(self.ids), len(frames)), np.uint32)
-        self._kernel(frames, moments, self._layout, self._numbers, np.empty(self._scratch), numbers, reasons)
+        scratch = np.empty(self._scratch)
+        self._kernel(frames, moments, self._heads, self._layout, self._numbers, scratch, numbers, reasons)
         return Scores(numbers, reasons)
+
+    def _hold(self, packed: list[Packed]) -> None:
+        self.analytes = tuple(model.analyte for model in packed)
+        self.ids = tuple(model.id for model in packed)
+        self._heads = np.array([model.head for model in packed], HEAD)
+        self._layout = np.concatenate([np.empty(0, np.int64), *(model.layout for model in packed)])
+        self._numbers = np.concatenate([np.empty(0), *(model.numbers for model in packed)])
+        self._sizes = [(len(model.layout), len(model.numbers), model.scratch) for model in packed]
+        self._scratch = max((model.scratch for model in packed), default=0)
+
+    def _unpacked(self) -> Iterator[Packed]:
+        layout, numbers = self._layout, self._numbers
+        for name, analyte, head, sizes in zip(self.ids, self.analytes, self._heads, self._sizes, strict=True):
+            counts, length, scratch = sizes
+            yield Packed(name, analyte, head.item(), layout[:counts], numbers[:length], scratch)
+            layout, numbers = layout[counts:], numbers[length:]
 
 
 def warm_up() -> None:

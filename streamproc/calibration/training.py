@@ -9,13 +9,13 @@ from streamproc.calibration.validation import BLOCKS, split_blocks
 from streamproc.domain.arrays import Floats, Indices, Mask, Times
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
+from streamproc.domain.units import IMPOSSIBLE
 
 Band = tuple[float, float]
 
 # UV-Vis probes that nominally reach 750 nm give NaN from 722.5 to 742.5 nm on, each at its own place.
 _LAST_SAFE_NM = 720.0
 _UV_NM = 400.0
-IMPOSSIBLE = 1e6  # Abs/m; a logger's code for overflow, such as 9.9e37, is a missing channel
 _EDGE_MARGIN_NM = 10.0
 _SATURATED_BELOW_NM = 220.0  # in nitrate-rich water
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from streamproc.calibration.fitting import refit
 from streamproc.calibration.model import Model
-from streamproc.calibration.training import IMPOSSIBLE
 from streamproc.calibration.validation import split_blocks
 from streamproc.chemometrics.resampling import resample
 from streamproc.chemometrics.standardisation import learn_standardisation
@@ -18,6 +17,7 @@ from streamproc.domain.arrays import Absorbance, Floats, Mask
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 from streamproc.domain.spectra import Spectra
+from streamproc.domain.units import IMPOSSIBLE
 
 # Method, window in nm and ridge, the plainest first. A window of 0 is a gain for each channel.
 _CANDIDATES = (

@@ -17,9 +17,3 @@ def principal_axes(centred: Floats) -> tuple[Floats, Floats]:
         axes = axes @ centred / np.sqrt(squares)[:, None]
     signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
     return axes * signs[:, None], squares / max(count - 1, 1)
-
-
-def scatter_basis(wavelengths: Floats) -> Floats:
-    """Three rows that span attenuation by particles: a power of wavelength with an exponent of 0 to 2."""
-    shapes = (wavelengths / wavelengths[-1])[:, None] ** -np.arange(3.0)
-    return np.ascontiguousarray(np.linalg.qr(shapes)[0].T)

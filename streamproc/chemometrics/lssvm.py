@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import cholesky, lapack
 
 from streamproc.domain.arrays import Floats, Indices
 
@@ -25,40 +25,32 @@ class Solution:
 
     alpha: Floats
     bias: float
-    whitener: Floats  # the inverse of the system's Cholesky factor
+    factor: Floats  # the system's lower Cholesky factor
 
     @cached_property
-    def influence(self) -> Floats:
-        """The matrix P for which `alpha = P @ values`."""
-        inverse = self.whitener.T @ self.whitener
-        sums = inverse.sum(axis=1)
-        influence: Floats = inverse - np.outer(sums, sums) / sums.sum()
-        return influence
+    def precision(self) -> Floats:
+        """For each sample, one over the variance of its prediction by all the others."""
+        whitener, _ = lapack.dtrtri(self.factor, lower=1)
+        sums = whitener.T @ whitener.sum(axis=1)
+        precision: Floats = np.einsum("ij,ij->j", whitener, whitener) - sums**2 / sums.sum()
+        return precision
 
     def leave_one_out(self) -> Floats:
         """Each sample's value less its prediction by a fit on all the others."""
-        sums = self.whitener.T @ self.whitener.sum(axis=1)
-        residuals: Floats = self.alpha / ((self.whitener**2).sum(axis=0) - sums**2 / sums.sum())
-        return residuals
-
-    def leave_blocks_out(self, blocks: Indices) -> Floats:
-        """Each sample's value less its prediction by a fit on the other blocks. `blocks` labels samples."""
-        residuals = np.empty_like(self.alpha)
-        for block in np.unique(blocks):
-            rows = np.flatnonzero(blocks == block)
-            residuals[rows] = np.linalg.solve(self.influence[np.ix_(rows, rows)], self.alpha[rows])
-        return residuals
+        return self.alpha / self.precision
 
 
 def solve(kernel: Floats, values: Floats, penalty: float, weights: Floats | None = None) -> Solution:
-    """Fit on a kernel matrix. A sample's weight, above zero, multiplies the penalty on its error."""
+    """Fit on a kernel's lower triangle. A sample's weight, above zero, multiplies the penalty on its error."""
     ridge = 1 / (penalty * (np.ones(len(values)) if weights is None else weights))
+    system = np.array(kernel, float, order="F")
     # Below this floor, rounding could make the system indefinite.
-    ridge = np.maximum(ridge, 1e-13 * np.trace(kernel))
-    whitener, _ = lapack.dtrtri(np.linalg.cholesky(kernel + np.diag(ridge)), lower=1)
-    ones, targets = whitener.sum(axis=1), whitener @ values
+    system.flat[:: len(system) + 1] += np.maximum(ridge, 1e-13 * np.trace(kernel))
+    factor = cholesky(system, lower=True, overwrite_a=True, check_finite=False)
+    sides = np.column_stack([np.ones(len(values)), values])
+    ones, targets = lapack.dtrtrs(factor, sides, lower=1)[0].T
     bias = float(ones @ targets / (ones @ ones))
-    return Solution(whitener.T @ (targets - bias * ones), bias, whitener)
+    return Solution(lapack.dtrtrs(factor, targets - bias * ones, lower=1, trans=1)[0], bias, factor)
 
 
 class PenaltyPath:

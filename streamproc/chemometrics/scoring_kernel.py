@@ -1,8 +1,8 @@
 """The compiled scoring kernel. numba's cache watches one file only, so all of the kernel is here.
 
-Models arrive packed in two flat arrays, which keeps a call cheap. `calibration.packing` writes them in the
-order in which `score_frames` reads them. Each frame is computed alone by the same instructions, so its
-result cannot depend on the batch around it.
+Models arrive as a `HEAD` each and two flat arrays, which keeps a call cheap. `calibration.packing` writes
+those in the order in which `score_frames` reads them. Each frame is computed alone by the same instructions,
+so its result cannot depend on the batch around it.
 """
 
 from functools import cache
@@ -12,12 +12,39 @@ import numba
 import numpy as np
 
 from streamproc.chemometrics.compiling import compile_kernel, inlined, reads
+from streamproc.domain.flags import Reason
+from streamproc.domain.units import IMPOSSIBLE
 
-ROW_GROUP = 4  # rows are projected this many at a time, and padded to a multiple
-MODEL_FIELDS, MEMBER_FIELDS, LIMIT_FIELDS = 12, 4, 15
-GAUSSIAN = 0  # a kernel's degree; any other is a polynomial's
-# What the kernel finds in a frame; the caller's table turns each into reasons.
-FAMILIAR, UNFAMILIAR, INCOMPLETE, WRONG_SIZE, NOT_COVERED, FINDINGS = range(6)
+_COUNTS = (
+    "reasons",  # that every reading gets
+    *("covered", "channels", "first", "resampled"),  # the band: a run from `first`, unless it is resampled
+    *("rows", "components", "restrained", "linear_row"),  # T²'s rows come first, the restraint's before this
+    *("knots", "kernels", "kernel_numbers"),
+)
+_NUMBERS = (
+    *("level", "skew", "bend", "usual_level", "usual_slope", "usual_bend"),  # scatter, and the mean's amounts
+    *("smallest", "largest", "turbid", "largest_turbid", "restraint"),  # squared
+    *(
+        "quiet",
+        "noisy",
+        "q_weight",
+        "lowest",
+        "highest",
+        "scale",
+        "t2_gain",
+        "q_gain",
+        "fade",
+        "gain",
+        "bias",
+    ),
+)
+HEAD = np.dtype(
+    [(name, np.int64) for name in _COUNTS] + [(name, np.float64) for name in _NUMBERS], align=True
+)
+
+_OUTSIDE, _INCOMPLETE = int(Reason.OUTSIDE_CALIBRATION), int(Reason.MISSING_CHANNELS)
+_WRONG_UNIT, _NOT_COVERED = int(Reason.WRONG_UNIT), int(Reason.GRID_MISSES_BAND)
+_KERNEL_FIELDS = 3  # in `layout`: its features, its centres, and its degree, which is 0 for a Gaussian
 
 # A spectrum is scaled throughout if, of the channels where the calibration's mean is over a share of its peak,
 # most differ from that mean by a factor.
@@ -44,69 +71,76 @@ def decay(distance: float) -> float:
 
 
 @inlined
-def _centred_band(
-    absorbance: Any, frame: int, first: int, taps: Any, shares: Any, mean: Any, band: Any
-) -> Any:
-    """Fill `band`, and give its sum of squares before and after centring."""
-    total = spread = 0.0
-    if len(shares):
-        for j in range(len(mean)):
-            left, right = absorbance[frame, taps[2 * j]], absorbance[frame, taps[2 * j + 1]]
-            value = (1 - shares[j]) * left + shares[j] * right
-            band[j] = value - mean[j]
-            total += value * value
-            spread += band[j] * band[j]
-    else:
-        for j in range(len(mean)):
-            value = np.float64(absorbance[frame, _unsigned(first + j)])
-            centred = value - mean[j]
-            band[j] = centred
-            total += value * value
-            spread += centred * centred
-    return total, spread
+def _resample(spectrum: Any, taps: Any, shares: Any, resampled: Any) -> None:
+    for j in range(len(shares)):
+        resampled[j] = (1 - shares[j]) * spectrum[taps[j]] + shares[j] * spectrum[taps[len(shares) + j]]
+
+
+@inlined
+def _centre(head: Any, spectrum: Any, mean: Any, line: Any, band: Any) -> Any:
+    """Fill `band`. Gives its sum of squares before and after centring, and `unit_check.Scatter.amounts`."""
+    total = spread = level = slope = square = 0.0
+    for j in range(len(mean)):
+        value = np.float64(spectrum[j])
+        centred, sloped = value - mean[j], value * line[j]
+        total += value * value
+        spread += centred * centred
+        level += value
+        slope += sloped
+        square += sloped * line[j]
+        band[j] = centred
+    level *= head["level"]
+    return (
+        total,
+        spread,
+        (level, slope, head["bend"] * (square - head["skew"] * slope - head["level"] * level)),
+    )
 
 
 @inlined
 def _project(rows: Any, shifts: Any, band: Any, features: Any) -> None:
-    channels = len(band)
-    for row in range(0, len(shifts), ROW_GROUP):
-        a = b = c = d = 0.0
+    """Six rows at a time, which share each load of `band`: a linear model has 6 rows, and `auto` 12."""
+    channels, grouped = len(band), len(shifts) // 6 * 6
+    for row in range(0, grouped, 6):
+        a = b = c = d = e = f = 0.0
         start = row * channels
         for j in range(channels):
             a += rows[_unsigned(start + j)] * band[j]
             b += rows[_unsigned(start + channels + j)] * band[j]
             c += rows[_unsigned(start + 2 * channels + j)] * band[j]
             d += rows[_unsigned(start + 3 * channels + j)] * band[j]
+            e += rows[_unsigned(start + 4 * channels + j)] * band[j]
+            f += rows[_unsigned(start + 5 * channels + j)] * band[j]
+        for place, total in enumerate((a, b, c, d, e, f)):
+            features[row + place] = total + shifts[row + place]
+    for row in range(grouped, len(shifts)):
+        a = 0.0
+        for j in range(channels):
+            a += rows[_unsigned(row * channels + j)] * band[j]
         features[row] = a + shifts[row]
-        features[row + 1] = b + shifts[row + 1]
-        features[row + 2] = c + shifts[row + 2]
-        features[row + 3] = d + shifts[row + 3]
 
 
 @inlined
-def _wrong_size(total: float, band: Any, mean: Any, scatter: Any, usual_scatter: Any, limits: Any) -> Any:
-    """See `calibration.validity.Size`. Sizes are sums of squares here."""
-    dissolved = total
-    for amount in scatter:
-        dissolved -= amount**2
-    dissolved = abs(dissolved)
-    small = dissolved < limits[4]
-    large = dissolved > limits[5] and (total < limits[6] * dissolved or dissolved > limits[7])
+def _wrong_size(head: Any, total: float, scatter: Any, band: Any, mean: Any) -> Any:
+    """See `calibration.unit_check.Size`. Sizes are sums of squares here."""
+    level, slope, bend = scatter
+    dissolved = abs(total - level**2 - slope**2 - bend**2)
+    storm = total >= head["turbid"] * dissolved and dissolved <= head["largest_turbid"]
+    small, large = dissolved < head["smallest"], dissolved > head["largest"] and not storm
     if not (small or large):
         return False
     noise = 0.0
     for j in range(len(band) // 2, len(band) - 2):
         noise += abs(band[j] + mean[j] - 2 * (band[j + 1] + mean[j + 1]) + band[j + 2] + mean[j + 2])
-    if noise > limits[8] if small else noise < limits[9]:
+    if (small and noise > head["quiet"]) or (large and noise < head["noisy"]):
         return False
-    highest = usual = overlap = 0.0
+    highest = 0.0
+    usual = -(head["usual_level"] ** 2 + head["usual_slope"] ** 2 + head["usual_bend"] ** 2)
+    overlap = -(head["usual_level"] * level + head["usual_slope"] * slope + head["usual_bend"] * bend)
     for j in range(len(band)):
         highest = max(highest, abs(mean[j]))
         usual += mean[j] ** 2
         overlap += mean[j] * (band[j] + mean[j])
-    for k in range(len(scatter)):
-        usual -= usual_scatter[k] ** 2
-        overlap -= usual_scatter[k] * scatter[k]
     if overlap >= _SAME_SHAPE * np.sqrt(abs(usual) * dissolved):
         return True
     absorbing = scaled = 0
@@ -119,13 +153,24 @@ def _wrong_size(total: float, band: Any, mean: Any, scatter: Any, usual_scatter:
 
 
 @inlined
-def _restrain(rows: Any, features: Any, row: int, growth: Any, limit: float, off: float, band: Any) -> Any:
+def _distances(head: Any, features: Any, t2_weights: Any, spread: float) -> Any:
+    """T² and Q, each as a ratio to its limit."""
+    t2, off = 0.0, spread
+    for k in range(len(t2_weights)):
+        t2 += features[k] ** 2 * t2_weights[k]
+        off -= features[k] ** 2
+    return t2, max(off, 0.0) * head["q_weight"]
+
+
+@inlined
+def _restrain(head: Any, rows: Any, features: Any, growth: Any, spread: float, band: Any) -> Any:
     """See `calibration.equation.Restraint`. Sizes are squared here. Gives whether it changed `band`."""
-    size, channels = 0.0, len(band)
+    row, channels = head["linear_row"] - len(growth), len(band)
+    size, off = 0.0, spread
     for k in range(len(growth)):
         off -= features[row + k] ** 2
         size += features[row + k] ** 2 * growth[k]
-    allowed = limit * max(size, 1.0)
+    allowed = head["restraint"] * max(size, 1.0)
     if off <= allowed:
         return False
     kept = np.sqrt(allowed / off)
@@ -138,152 +183,119 @@ def _restrain(rows: Any, features: Any, row: int, growth: Any, limit: float, off
 
 
 @inlined
-def _kernel_sum(
-    features: Any, row: int, size: int, count: int, degree: int, parts: Any, at: int, work: Any
-) -> Any:
-    """`parts[at:]` holds the centres, a feature at a time, and then their weights."""
-    for i in range(count):
-        work[i] = 0.0
-    total = 0.0
-    weights = at + size * count
-    if degree == GAUSSIAN:
-        for k in range(size):
-            feature = features[row + k]
-            for i in range(count):
-                work[i] += (feature - parts[_unsigned(at + k * count + i)]) ** 2
+def _kernel_sums(features: Any, fields: Any, numbers: Any, work: Any) -> Any:
+    """`numbers` holds each kernel's centres, a feature at a time, and then their weights."""
+    total, row, at = 0.0, 0, 0
+    for field in range(0, len(fields), _KERNEL_FIELDS):
+        size, count, degree = fields[field], fields[field + 1], fields[field + 2]
+        weights = at + size * count
         for i in range(count):
-            total += parts[_unsigned(weights + i)] * decay(work[i])
-    else:
-        for k in range(size):
-            feature = features[row + k]
+            work[i] = 0.0
+        if degree:
+            for k in range(size):
+                feature = features[row + k]
+                for i in range(count):
+                    work[i] += feature * numbers[_unsigned(at + k * count + i)]
             for i in range(count):
-                work[i] += feature * parts[_unsigned(at + k * count + i)]
-        for i in range(count):
-            total += parts[_unsigned(weights + i)] * (1 + work[i]) ** degree
+                total += numbers[_unsigned(weights + i)] * (1 + work[i]) ** degree
+        else:
+            for k in range(size):
+                feature = features[row + k]
+                for i in range(count):
+                    work[i] += (feature - numbers[_unsigned(at + k * count + i)]) ** 2
+            for i in range(count):
+                total += numbers[_unsigned(weights + i)] * decay(work[i])
+        row, at = row + size, weights + count
     return total
 
 
 @inlined
-def _offset(time: float, knots: int, parts: Any, at: int) -> Any:
-    """`parts[at:]` holds the fade (0 for none), the knots' times, and then their values."""
-    fade, left, right = parts[at], at + 1, at + knots
-    if time >= parts[right] or time <= parts[left]:
-        end = right if time >= parts[right] else left
-        return parts[end + knots] * (np.exp(-abs(time - parts[end]) / fade) if fade else 1.0)
+def _offset(time: float, knots: Any, values: Any, fade: float) -> Any:
+    """See `calibration.equation.Offset`."""
+    left, right = 0, len(knots) - 1
+    if time >= knots[right] or time <= knots[left]:
+        end = right if time >= knots[right] else left
+        return values[end] * np.exp(-abs(time - knots[end]) / fade)
     while right - left > 1:
         middle = (left + right) // 2
-        if parts[middle] <= time:
+        if knots[middle] <= time:
             left = middle
         else:
             right = middle
-    since, until = time - parts[left], parts[right] - time
-    if not fade:
-        return (until * parts[left + knots] + since * parts[right + knots]) / (since + until)
-    a, b = since / fade, until / fade
-    from_left = np.exp(-a) * np.expm1(-2 * b) * parts[left + knots]
-    from_right = np.exp(-b) * np.expm1(-2 * a) * parts[right + knots]
-    return (from_left + from_right) / np.expm1(-2 * (a + b))
+    since, until = (time - knots[left]) / fade, (knots[right] - time) / fade
+    from_left = np.exp(-since) * np.expm1(-2 * until) * values[left]
+    from_right = np.exp(-until) * np.expm1(-2 * since) * values[right]
+    return (from_left + from_right) / np.expm1(-2 * (since + until))
 
 
 @inlined
-def _median(votes: Any) -> Any:
-    """By ranking, which has no branch to mispredict and beats sorting for a few dozen votes."""
-    count = len(votes)
-    lower, upper = -np.inf, -np.inf
-    for i in range(count):
-        below = 0
-        for j in range(count):
-            below += votes[j] < votes[i]
-        lower = max(lower, votes[i] if below <= (count - 1) // 2 else -np.inf)
-        upper = max(upper, votes[i] if below <= count // 2 else -np.inf)
-    return (lower + upper) / 2
-
-
-@inlined
-def _evaluate(
-    features: Any, row: int, members: Any, parts: Any, times: Any, frame: int, votes: Any, work: Any
-) -> Any:
-    """Fill `votes`, and give their weighted sum."""
-    at, mean = 0, 0.0
-    for member in range(len(votes)):
-        field = member * MEMBER_FIELDS
-        size, count, degree = members[field], members[field + 1], members[field + 2]
-        knots = members[field + 3]
-        weight, vote = parts[at], features[row]
-        at, row = at + 1, row + 1
-        if count:
-            vote += _kernel_sum(features, row, size, count, degree, parts, at, work)
-            at, row = at + (size + 1) * count, row + size
-        if knots:
-            if len(times):
-                vote += _offset(np.float64(times[frame]), knots, parts, at)
-            at += 1 + 2 * knots
-        votes[member] = vote
-        mean += weight * vote
-    return mean
+def _take(items: Any, count: int) -> Any:
+    """The first `count`, and the rest."""
+    return items[:count], items[count:]
 
 
 def score_frames(
-    absorbance: Any, times: Any, layout: Any, numbers: Any, scratch: Any, out: Any, reasons: Any
+    absorbance: Any, times: Any, heads: Any, layout: Any, numbers: Any, scratch: Any, out: Any, reasons: Any
 ) -> None:
     """Fill `out` (value, half-width, T² and Q, by model and frame) and `reasons`. `times` may be empty."""
-    i, n = 0, 0  # cursors in `layout` and `numbers`
-    for model in range(len(reasons)):
-        covered, channels, first, resampled, height = layout[i : i + 5]
-        components, scatter, row, restrained, voters, by_median, extent = layout[i + 5 : i + MODEL_FIELDS]
-        i += MODEL_FIELDS
-        reason_of, i = layout[i : i + FINDINGS], i + FINDINGS
-        members, i = layout[i : i + voters * MEMBER_FIELDS], i + voters * MEMBER_FIELDS
-        taps, i = layout[i : i + 2 * resampled], i + 2 * resampled
-        rows, n = numbers[n : n + height * channels], n + height * channels
-        shifts, n = numbers[n : n + height], n + height
-        mean, n = numbers[n : n + channels], n + channels
-        shares, n = numbers[n : n + resampled], n + resampled
-        t2_weights, n = numbers[n : n + components], n + components
-        growth, n = numbers[n : n + restrained], n + restrained
-        limits, n = numbers[n : n + LIMIT_FIELDS], n + LIMIT_FIELDS
-        parts, n = numbers[n : n + extent], n + extent
-        band, features = scratch[:channels], scratch[channels : channels + height]
-        votes, work = (
-            scratch[channels + height : channels + height + voters],
-            scratch[channels + height + voters :],
-        )
+    for model in range(len(heads)):
+        head = heads[model]
+        taps, layout = _take(layout, 2 * head["resampled"])
+        kernel_fields, layout = _take(layout, _KERNEL_FIELDS * head["kernels"])
+        rows, numbers = _take(numbers, head["rows"] * head["channels"])
+        shifts, numbers = _take(numbers, head["rows"])
+        mean, numbers = _take(numbers, head["channels"])
+        line, numbers = _take(numbers, head["channels"])
+        shares, numbers = _take(numbers, head["resampled"])
+        t2_weights, numbers = _take(numbers, head["components"])
+        growth, numbers = _take(numbers, head["restrained"])
+        knots, numbers = _take(numbers, head["knots"])
+        offsets, numbers = _take(numbers, head["knots"])
+        kernel_numbers, numbers = _take(numbers, head["kernel_numbers"])
+        band, work = _take(scratch, head["channels"])
+        resampled, work = _take(work, head["resampled"])
+        features, work = _take(work, head["rows"])
+        kernel_features = features[head["linear_row"] + 1 :]
 
         for frame in range(len(absorbance)):
-            finding = NOT_COVERED
+            reason, spread = _NOT_COVERED, 0.0
+            if head["covered"]:
+                if len(resampled):
+                    _resample(absorbance[frame], taps, shares, resampled)
+                    total, spread, scatter = _centre(head, resampled, mean, line, band)
+                else:
+                    total, spread, scatter = _centre(
+                        head, absorbance[frame][head["first"] :], mean, line, band
+                    )
+                if np.isfinite(total) and _wrong_size(head, total, scatter, band, mean):
+                    reason = _WRONG_UNIT
+                else:
+                    reason = 0 if total < IMPOSSIBLE**2 else _INCOMPLETE
             value = half_width = t2 = q = np.nan
-            if covered:
-                total, spread = _centred_band(absorbance, frame, first, taps, shares, mean, band)
-                finding = INCOMPLETE
-                if np.isfinite(total):
+            if not reason:
+                _project(rows, shifts, band, features)
+                t2, q = _distances(head, features, t2_weights, spread)
+                half_width = head["scale"] * np.sqrt(1 + head["t2_gain"] * t2 + head["q_gain"] * q)
+                if _restrain(head, rows, features, growth, spread, band):
                     _project(rows, shifts, band, features)
-                    wrong = _wrong_size(total, band, mean, features[:scatter], shifts, limits)
-                    finding = WRONG_SIZE if wrong else FAMILIAR
-                if finding == FAMILIAR:
-                    t2, off = 0.0, spread
-                    for k in range(components):
-                        t2 += features[scatter + k] ** 2 * t2_weights[k]
-                        off -= features[scatter + k] ** 2
-                    q = max(off, 0.0) * limits[0]
-                    half_width = limits[1] * np.sqrt(1 + limits[2] * t2 + limits[3] * q)
-                    if _restrain(rows, features, row, growth, limits[14], spread, band):
-                        _project(rows, shifts, band, features)
-                    value = _evaluate(features, row + restrained, members, parts, times, frame, votes, work)
-                    if by_median:
-                        value = _median(votes)
-                    value = limits[12] * value + limits[13]
-                    if not np.isfinite(value):
-                        finding = WRONG_SIZE
-                        value = half_width = t2 = q = np.nan
-                    elif t2 > 1 or q > 1 or not limits[10] <= value <= limits[11]:
-                        finding = UNFAMILIAR
+                value = features[head["linear_row"]]
+                value += _kernel_sums(kernel_features, kernel_fields, kernel_numbers, work)
+                if len(knots) and len(times):
+                    value += _offset(np.float64(times[frame]), knots, offsets, head["fade"])
+                value = head["gain"] * value + head["bias"]
+                if not np.isfinite(value):
+                    reason = _WRONG_UNIT
+                    value = half_width = t2 = q = np.nan
+                elif t2 > 1 or q > 1 or not head["lowest"] <= value <= head["highest"]:
+                    reason = _OUTSIDE
             out[0, model, frame], out[1, model, frame] = value, half_width
             out[2, model, frame], out[3, model, frame] = t2, q
-            reasons[model, frame] = reason_of[finding]
+            reasons[model, frame] = reason | head["reasons"]
 
 
 @cache
 def compiled() -> Any:
-    inputs = (reads(numba.float32, 2), reads(numba.int64, 1), reads(numba.int64, 1), reads(numba.float64, 1))
+    frames = (reads(numba.float32, 2), reads(numba.int64, 1))
+    models = (numba.from_dtype(HEAD)[::1], reads(numba.int64, 1), reads(numba.float64, 1))
     outputs = (numba.float64[::1], numba.float64[:, :, ::1], numba.uint32[:, ::1])
-    return compile_kernel(score_frames, inputs + outputs, allocates=False)
+    return compile_kernel(score_frames, frames + models + outputs, allocates=False)

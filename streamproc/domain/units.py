@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from streamproc.domain.errors import InputError
 
+IMPOSSIBLE = 1e6  # Abs/m; a logger's code for overflow, such as 9.9e37, is a missing channel
+
 
 class AbsorbanceUnit(StrEnum):
     PER_METRE = "abs/m"

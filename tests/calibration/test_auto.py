@@ -94,7 +94,7 @@ def test_refits_outgrow_a_search_on_the_wrong_band():
 
 
 def test_straight_data_cost_no_gaussian_term():
-    assert [member.kernel for member in tune(sampled(river(), 60)).equation.members] == [None]
+    assert not tune(sampled(river(), 60)).equation.kernels
 
 
 @pytest.mark.parametrize("count", [80, 600])
@@ -102,7 +102,7 @@ def test_curvature_is_learnt_and_stays_cheap_to_score(count):
     model = tune(curved_samples(count, 0), settings=QUICK)
     test = curved_samples(200, 1)
     assert np.abs(model.equation.predict(test.spectra) - test.values).mean() < 0.05 * test.values.std()
-    kernels = [member.kernel for member in model.equation.members if member.kernel]
+    kernels = model.equation.kernels
     assert 1 <= len(kernels) <= 3
     assert all(len(kernel.centres) <= 256 for kernel in kernels)
 

@@ -1,6 +1,5 @@
 import gc
 import math
-import statistics
 import weakref
 from dataclasses import replace
 
@@ -13,7 +12,9 @@ from streamproc import calibrate, load_labs, load_spectra
 from streamproc.calibration.equation import Offset
 from streamproc.calibration.fitting import tune
 from streamproc.calibration.model import linear_model
+from streamproc.calibration.samples import Samples
 from streamproc.calibration.scorer import Scorer
+from streamproc.calibration.unit_check import Scatter
 from streamproc.chemometrics.scoring_kernel import decay
 from streamproc.domain.errors import InputError
 from streamproc.domain.flags import Reason
@@ -26,8 +27,6 @@ TIMES = START + 18 * HOUR * np.arange(20)
 
 
 def slow_offset(offset, time):
-    if offset.fade is None:
-        return np.interp(time, offset.times, offset.values)
     between_knots = np.exp(-np.abs(offset.times[:, None] - offset.times) / offset.fade)
     return np.exp(-np.abs(time - offset.times) / offset.fade) @ np.linalg.solve(between_knots, offset.values)
 
@@ -36,31 +35,26 @@ def slow_score(model, grid, spectrum, time):
     """The kernel's twin: the value, half-width, T² and Q of one spectrum, as docs/model-file.md has them."""
     x = np.interp(model.grid.wavelengths, grid.wavelengths, spectrum)
     equation, validity, interval = model.equation, model.validity, model.interval
-    votes, seen = [], x
+    seen = x
     if restraint := equation.restraint:
         t = restraint.axes @ (x - restraint.mean)
         r = x - restraint.mean - t @ restraint.axes
         allowed = restraint.limit * math.sqrt(max(1, restraint.growth @ t**2))
         if np.linalg.norm(r) > allowed:
             seen = x - r + r * allowed / np.linalg.norm(r)
-    for member in equation.members:
-        vote = member.coefficients @ seen + member.intercept
-        if kernel := member.kernel:
-            f = kernel.projection @ seen + kernel.shift
-            for centre, weight in zip(kernel.centres, kernel.weights, strict=True):
-                gaussian = math.exp(-np.sum((f - centre) ** 2))
-                vote += weight * ((1 + f @ centre) ** kernel.degree if kernel.degree else gaussian)
-        if member.offset and time is not None:
-            vote += slow_offset(member.offset, time)
-        votes.append(vote)
-    weights = [member.weight for member in equation.members]
-    total = np.dot(votes, weights)
-    combined = {"median": statistics.median(votes), "sum": total, "mean": total / sum(weights)}
+    value = equation.coefficients @ seen + equation.intercept
+    for kernel in equation.kernels:
+        f = kernel.projection @ seen + kernel.shift
+        for centre, weight in zip(kernel.centres, kernel.weights, strict=True):
+            gaussian = math.exp(-np.sum((f - centre) ** 2))
+            value += weight * ((1 + f @ centre) ** kernel.degree if kernel.degree else gaussian)
+    if equation.offset and time is not None:
+        value += slow_offset(equation.offset, time)
     scores = validity.axes @ (x - validity.mean)
     t2 = np.sum(scores**2 / validity.variances) / validity.t2_limit
     q = np.sum((x - validity.mean - scores @ validity.axes) ** 2) / validity.q_limit
     half_width = interval.scale * math.sqrt(1 + interval.t2_gain * t2 + interval.q_gain * q)
-    return equation.gain * combined[equation.combine] + equation.bias, half_width, t2, q
+    return equation.gain * value + equation.bias, half_width, t2, q
 
 
 def numbers(scores):
@@ -104,6 +98,18 @@ def test_a_model_scores_the_same_whatever_stands_beside_it(seed):
     )
 
 
+@given(seeds, st.sampled_from([PROBE, Grid.regular(190, 1.7, 300)]))
+def test_a_scorer_takes_a_new_model_without_loading_the_others(seed, grid):
+    cod, doc, tss, new = (random_model(seed + n, name) for n, name in enumerate(("cod", "doc", "tss", "doc")))
+    absorbance, first = mixtures(20, grid).spectra.absorbance, Scorer([cod, doc, tss], grid)
+    before = numbers(first.score(absorbance, TIMES))
+    second = first.with_models([tss.id, new.id, cod.id], {new.id: new}.__getitem__)
+    afresh = Scorer([tss, new, cod], grid)
+    assert (second.ids, second.analytes) == (afresh.ids, afresh.analytes)
+    assert np.array_equal(*(numbers(each.score(absorbance, TIMES)) for each in (second, afresh)))
+    assert np.array_equal(numbers(first.score(absorbance, TIMES)), before)
+
+
 @given(st.floats(0, 1e300))
 def test_the_vectorised_exponential_is_exact_enough(distance):
     assert decay(distance) == pytest.approx(math.exp(-distance), rel=1e-11, abs=1e-17)
@@ -115,7 +121,7 @@ def test_a_fading_offset_is_the_sum_of_its_terms():
     np.testing.assert_allclose(Offset.fading(times, terms, 3 * DAY)(TIMES), expected)
 
 
-@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, 9.9e37, -9.9e37])
 def test_a_missing_channel_costs_the_value_only_inside_the_band(model, bad):
     absorbance = water([5, 5, 5], 4, 3)
     absorbance[0, :4] = absorbance[0, -12:] = absorbance[1, 50] = bad
@@ -137,6 +143,24 @@ def test_another_unit_or_path_gives_no_value(model, factor):
     scores = Scorer([model], PROBE).score(mixtures(seed=5).spectra.absorbance * factor)
     assert (scores.reasons == Reason.WRONG_UNIT).all()
     assert np.isnan(scores.value).all()
+
+
+def test_au_over_100_mm_gives_no_value_in_any_water_of_the_calibration():
+    random = np.random.default_rng(0)
+    carbon, nitrate = random.uniform([4, 3], [7, 5], (40, 2)).T
+    spectra = replace(mixtures(40).spectra, absorbance=water(carbon, nitrate, 4))
+    scorer = Scorer([tune(Samples.measured("cod", "mg/L", spectra, 3 * carbon), "pls")], PROBE)
+    assert (scorer.score(spectra.absorbance / 10).reasons == Reason.WRONG_UNIT).all()
+    assert np.isfinite(scorer.score(water(carbon / 10, nitrate / 10, 0.4)).value).all()
+
+
+@given(st.integers(12, 300), st.floats(0.1, 3))
+def test_scatter_is_measured_on_orthonormal_shapes_that_span_the_power_laws(channels, step):
+    wavelengths = 200 + step * np.arange(channels) ** 1.1
+    shapes = np.array(Scatter.on(wavelengths).amounts(np.eye(channels)))
+    np.testing.assert_allclose(shapes @ shapes.T, np.eye(3), atol=1e-9)
+    powers = (wavelengths / 550) ** -np.arange(3.0)[:, None]
+    np.testing.assert_allclose(powers @ shapes.T @ shapes, powers)
 
 
 @pytest.mark.parametrize(

@@ -38,9 +38,6 @@ def test_held_out_residuals_are_those_of_refitting(seed):
     weights, each = np.random.default_rng(seed).uniform(0.01, 1, 14), np.arange(14)
     solution, ridges = solve(kernel, values, 30, weights), 1 / (30 * weights)
     assert solution.leave_one_out() == pytest.approx(slow_held_out(kernel, values, ridges, each))
-    assert solution.leave_blocks_out(each // 4) == pytest.approx(
-        slow_held_out(kernel, values, ridges, each // 4)
-    )
     on_path = PenaltyPath(kernel, values).leave_one_out(np.array([1.0, 30]))[1]
     assert on_path == pytest.approx(slow_held_out(kernel, values, np.full(14, 1 / 30), each))
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamproc.calibration.equation import Equation, Kernel, Member, Offset, Restraint
+from streamproc.calibration.equation import Equation, Kernel, Offset, Restraint
 from streamproc.calibration.model import Interval, Model
 from streamproc.calibration.samples import Samples
 from streamproc.calibration.validity import learn_validity
@@ -40,18 +40,16 @@ def random_model(seed, analyte="cod"):
     grid = Grid(PROBE.wavelengths[8 : 8 + random.integers(1, 90) : random.integers(1, 3)])
     band = samples.spectra.absorbance[:, np.isin(PROBE.wavelengths, grid.wavelengths)].astype(float)
 
-    def member():
-        size, count, knots = random.integers(1, [7, 40, 6])
+    def kernel():
+        size, count = random.integers(1, [7, 40])
         projection = random.normal(0, 0.01, (size, len(grid)))
         centres, weights = random.normal(size=(count, size)), random.normal(size=count)
-        kernel = Kernel(projection, -projection @ band[0], centres, weights, int(random.choice([0, 0, 1, 3])))
-        fade = [None, 2.0 * DAY][random.integers(2)]
-        offset = Offset(START + DAY * (2 + 2 * np.arange(knots)), random.normal(size=knots), fade)
-        parts = [part if random.random() < 0.5 else None for part in (kernel, offset)]
-        return Member(random.normal(0, 0.01, len(grid)), random.normal(), *parts, random.uniform(0.1, 2))
+        return Kernel(projection, -projection @ band[0], centres, weights, int(random.choice([0, 0, 1, 3])))
 
-    members = tuple(member() for _ in range(random.integers(1, 7)))
-    equation = Equation(grid, members, ["mean", "median", "sum"][seed % 3], 1.5, -2.0)
+    kernels, knots = tuple(kernel() for _ in range(random.integers(4))), random.integers(1, 6)
+    offset = Offset(START + DAY * (2 + 2 * np.arange(knots)), random.normal(size=knots), 2.0 * DAY)
+    linear = random.normal(0, 0.01, len(grid)), random.normal()
+    equation = Equation(grid, *linear, kernels, offset if seed % 3 else None, gain=1.5, bias=-2.0)
     validity, _, _ = learn_validity(grid.wavelengths, band, samples.values, np.arange(12) % 4)
     if seed % 4 == 3 and len(validity.axes) > 1:
         restraint = Restraint(validity.mean, validity.axes[:2], 1 / validity.variances[:2], 2.0)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamproc.calibration.equation import Equation, Kernel, Member, Offset, Restraint
+from streamproc.calibration.equation import Equation, Kernel, Offset, Restraint
 from streamproc.calibration.recipes.auto_candidates import Candidate
 from streamproc.calibration.recipes.auto_evidence import DRIFT_TIME, Evidence
 from streamproc.calibration.training import Training
@@ -47,9 +47,7 @@ def average(data: Training, parts: list[Evidence], shares: dict[Candidate, float
 
     times = [part.data.times for part in parts if part.data.times is not None]
     offset = Offset.fading(np.concatenate(times), drifts, DRIFT_TIME) if times else None
-    members = [Member(coefficients, intercept, offset=offset)]
-    members += [Member(np.zeros_like(coefficients), 0.0, kernel) for kernel in kernels]
-    equation = Equation(data.grid, tuple(members), combine="sum").trimmed()
+    equation = Equation(data.grid, coefficients, intercept, tuple(kernels), offset).trimmed()
     read = np.isin(data.wavelengths, equation.grid.wavelengths)
     return replace(equation, restraint=_restraint(data.absorbance[:, read]))
 

@@ -7,11 +7,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from streamproc.calibration.recipes.auto_candidates import Candidate
 from streamproc.calibration.training import Training
-from streamproc.chemometrics.lssvm import solve
+from streamproc.chemometrics.lssvm import solve, squared_distances
 from streamproc.chemometrics.preprocessing import savitzky_golay, window_channels
 from streamproc.domain.arrays import Floats, Times
 from streamproc.domain.grid import Grid
@@ -58,19 +58,23 @@ class Evidence:
         self.data = data
         self.mean: Floats = data.absorbance.mean(axis=0)
         self._centred = data.absorbance - self.mean
+        self._rounding = 1e-9 * np.abs(self.mean).max()
         self._filtered: dict[tuple[int, bool], _Filtered] = {}
         self._targets = data.values - np.median(data.values)
         # A laboratory's error grows with the concentration.
         size = np.abs(data.values)
         self._usual_noise = np.maximum(size / (np.median(size) or size.max() or 1.0), 1.0)
         self.noise = self._usual_noise
-        self._time_terms = None
         self._say = np.ones(len(data))
+        constant = np.ones((len(data), len(data)))
+        terms = [constant]
         if data.times is not None:
             apart = np.abs(data.times[:, None] - data.times)
-            self._time_terms = _fading(apart, DRIFT_TIME), _fading(apart, _EPISODE_TIME)
+            drift, episode = _fading(apart, DRIFT_TIME), _fading(apart, _EPISODE_TIME)
+            terms += [drift, episode]
             # A storm that was sampled hourly counts about once.
-            self._say = _fading(data.times.max() - data.times, _MEMORY) / self._time_terms[1].sum(axis=1)
+            self._say = _fading(data.times.max() - data.times, _MEMORY) / episode.sum(axis=1)
+        self._terms = np.reshape(terms, (len(terms), -1))  # those that no spectrum enters, a row each
 
     @property
     def weights(self) -> Floats:
@@ -91,18 +95,19 @@ class Evidence:
         filtered, band, scale = self._select(candidate)
         return filtered.rows[band] * scale
 
-    def kernel(self, candidate: Candidate, curved_on: Floats | None = None) -> Floats:
-        """`curved_on` gives the Gaussian term other features than the linear one's."""
-        features = self.features(candidate)
-        products = features @ features.T
-        kernel = candidate.linear * products
-        if self._time_terms is not None:
-            kernel += candidate.drift * self._time_terms[0]
-            kernel += candidate.episode * self._time_terms[1]
+    def kernel(self, candidate: Candidate, curved_on: Floats | None = None, bias: float = 0.0) -> Floats:
+        """Only its lower triangle is filled in, which is all that a solve reads.
+
+        `curved_on` gives the Gaussian term other features than the linear one's.
+        """
+        features, count = self.features(candidate), len(self.data)
+        sizes = np.array([bias, candidate.drift, candidate.episode][: len(self._terms)])
+        # In place and in LAPACK's order: passes over the matrix would cost more than factorising it.
+        kernel: Floats = (sizes @ self._terms).reshape(count, count).T
+        kernel = blas.dsyrk(candidate.linear, features, beta=1.0, c=kernel, lower=1, overwrite_c=1)
         if candidate.curved:
-            products = products if curved_on is None else curved_on @ curved_on.T
-            squares = products.diagonal()
-            kernel += candidate.curved * _fading(squares[:, None] + squares - 2 * products, candidate.width)
+            features = features if curved_on is None else curved_on
+            kernel += candidate.curved * _fading(squared_distances(features, features).T, candidate.width)
         return kernel
 
     def surprise(self, candidate: Candidate) -> float:
@@ -111,10 +116,9 @@ class Evidence:
         The Cholesky factor predicts each sample from those before it. Those errors are scored by a Laplace
         density, which an odd lab result sways less than a normal one.
         """
-        kernel = self.kernel(candidate)
-        kernel += _BIAS
+        kernel = self.kernel(candidate, bias=_BIAS)
         kernel.flat[:: len(kernel) + 1] += self.noise
-        factor, failed = lapack.dpotrf(kernel.T, lower=1, overwrite_a=1, clean=0)
+        factor, failed = lapack.dpotrf(kernel, lower=1, overwrite_a=1, clean=0)
         if failed:
             return math.inf
         errors = np.abs(lapack.dtrtrs(factor, self._targets, lower=1)[0][1:])
@@ -134,13 +138,12 @@ class Evidence:
             replace(each, drift=max(each.drift, _LEAST_DRIFT), linear=_MORE_LINEAR * each.linear)
             for each in candidates
         ]
-        kernel = np.mean([self.kernel(each) for each in pliable], axis=0)
+        kernel = np.asarray(sum(map(self.kernel, pliable))) / len(pliable)
         self.noise = self._usual_noise
         for _ in range(_REWEIGHTINGS):
             solution = solve(kernel, self.data.values, 1.0, 1 / self.noise)
-            precision = solution.influence.diagonal()
-            variance = np.maximum(1 / precision - self.noise, 0.0) + self._usual_noise
-            scores = np.abs(solution.alpha / precision) / np.sqrt(variance)
+            variance = np.maximum(1 / solution.precision - self.noise, 0.0) + self._usual_noise
+            scores = np.abs(solution.leave_one_out()) / np.sqrt(variance)
             limit = _OUTLIER * 1.48 * float(np.median(scores))
             if not limit:
                 return
@@ -158,6 +161,6 @@ class Evidence:
         band = slice(first, max(last, first + 3))
         spread = filtered.spread[band]
         # A feature that varies by rounding alone must not be blown up to the size of the others.
-        varies = spread > 1e-9 * np.abs(self.mean).max()
+        varies = spread > self._rounding
         scale = np.power(spread, -candidate.scaling, out=np.zeros_like(spread), where=varies)
         return filtered, band, (scale / (np.linalg.norm(scale * spread) or 1.0))[:, None]

@@ -4,14 +4,13 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from streamproc.calibration.equation import Equation
 from streamproc.calibration.recipe import Choice, Fit, NotNegative, Positive, Recipe, Search
 from streamproc.calibration.recipes.derivative_features import (
     DerivativeSettings,
     learn_steps,
     show_derivative,
 )
-from streamproc.calibration.recipes.svr import choose_svr, list_candidates, svr_member
+from streamproc.calibration.recipes.svr import choose_svr, list_candidates, svr_equation
 from streamproc.calibration.training import Training
 from streamproc.calibration.validation import BLOCKS
 
@@ -39,7 +38,7 @@ def search(data: Training, settings: DerivativeSvrSettings, how: Search) -> Choi
 
 
 def fit(data: Training, settings: DerivativeSvrSettings, chosen: dict[str, Any]) -> Fit:
-    return Fit(Equation(data.grid, (svr_member(learn_steps(data, settings), data, chosen),)))
+    return Fit(svr_equation(learn_steps(data, settings), data, chosen))
 
 
 RECIPE = Recipe(DerivativeSvrSettings, search, fit, show_derivative, deep_uv=True)

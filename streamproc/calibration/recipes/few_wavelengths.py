@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from streamproc.calibration.equation import Equation, Member
+from streamproc.calibration.equation import Equation
 from streamproc.calibration.recipe import Choice, Count, Fit, Settings
 from streamproc.calibration.training import Band, Training
 from streamproc.chemometrics.pls import cross_validated_rmse, pls_path
@@ -42,4 +42,4 @@ def fit(data: Training, _: Settings, chosen: dict[str, Any]) -> Fit:
     if missed := ", ".join(f"{nm:g}" for nm in grid.wavelengths[np.isnan(absorbance[0])]):
         raise InputError(f"the spectra miss {missed} nm, which the recipe reads: calibrate with another")
     coefficients, intercepts = pls_path(absorbance, data.values, chosen["components"])
-    return Fit(Equation(grid, (Member(coefficients[-1], float(intercepts[-1])),)))
+    return Fit(Equation(grid, coefficients[-1], float(intercepts[-1])))

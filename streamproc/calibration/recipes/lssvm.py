@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from streamproc.calibration.equation import Equation, Kernel, Member
+from streamproc.calibration.equation import Equation, Kernel
 from streamproc.calibration.recipe import Choice, Fit, Positive, Recipe, Search
 from streamproc.calibration.recipes.published_features import FeatureSettings, learn_features, show_features
 from streamproc.calibration.training import Training
@@ -35,10 +35,11 @@ def fit(data: Training, settings: FeatureSettings, chosen: dict[str, Any]) -> Fi
     if gaussian:
         kernel += np.exp(-squared_distances(features, features) / chosen["width"])
     solution = solve(kernel, data.values, chosen["penalty"])
-    member = Member.linear(steps, linear * solution.alpha @ features, solution.bias)
+    equation = Equation.linear(data.grid, steps, linear * solution.alpha @ features, solution.bias)
     if gaussian:
-        member = replace(member, kernel=Kernel.gaussian(steps, features, solution.alpha, chosen["width"]))
-    return Fit(Equation(data.grid, (member,)), explained_variance=shares)
+        curvature = Kernel.gaussian(steps, features, solution.alpha, chosen["width"])
+        equation = replace(equation, kernels=(curvature,))
+    return Fit(equation, explained_variance=shares)
 
 
 RECIPE = Recipe(LssvmSettings, search, fit, show_features)

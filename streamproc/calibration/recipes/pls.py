@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from streamproc.calibration.equation import Equation, Member
+from streamproc.calibration.equation import Equation
 from streamproc.calibration.recipe import Choice, Count, Fit, Recipe, Search, Settings
 from streamproc.calibration.training import Training
 from streamproc.chemometrics.pls import cross_validated_rmse, pls_path
@@ -23,7 +23,7 @@ def search(data: Training, settings: PlsSettings, _: Search) -> Choice:
 
 def fit(data: Training, _: PlsSettings, chosen: dict[str, Any]) -> Fit:
     coefficients, intercepts = pls_path(data.absorbance, data.values, chosen["components"])
-    return Fit(Equation(data.grid, (Member(coefficients[-1], float(intercepts[-1])),)))
+    return Fit(Equation(data.grid, coefficients[-1], float(intercepts[-1])))
 
 
 RECIPE = Recipe(PlsSettings, search, fit)

@@ -2,14 +2,13 @@
 
 import itertools
 import warnings
-from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVR
 
-from streamproc.calibration.equation import Equation, Kernel, Member
+from streamproc.calibration.equation import Equation, Kernel
 from streamproc.calibration.recipe import Choice, Fit, NotNegative, Positive, Progress, Recipe, Search
 from streamproc.calibration.recipes.published_features import FeatureSettings, learn_features, show_features
 from streamproc.calibration.training import Training
@@ -72,22 +71,18 @@ def choose_svr(
     return Choice(candidates[errors.argmin()], np.minimum.accumulate(errors))
 
 
-def svr_member(steps: Projection, data: Training, chosen: dict[str, Any]) -> Member:
+def svr_equation(steps: Projection, data: Training, chosen: dict[str, Any]) -> Equation:
     """An SVR on the features that `steps` give."""
     features = steps(data.absorbance)
     machine, spread = _solve(features, data.values, chosen)
-    scale, centres, weights = (
-        _scale(features, chosen),
-        machine.support_vectors_,
-        spread * machine.dual_coef_[0],
-    )
-    linear = chosen["kernel"] == "linear"
-    member = Member.linear(steps, linear * scale * weights @ centres, spread * machine.intercept_[0])
-    if linear or not len(weights):
-        return member
+    scale, intercept = _scale(features, chosen), float(spread * machine.intercept_[0])
+    centres, weights = machine.support_vectors_, spread * machine.dual_coef_[0]
+    if chosen["kernel"] == "linear" or not len(weights):
+        return Equation.linear(data.grid, steps, scale * weights @ centres, intercept)
     projection, shift = steps.fold()
     degree = _DEGREE if chosen["kernel"] == "poly" else 0
-    return replace(member, kernel=Kernel(scale * projection, scale * shift, centres, weights, degree))
+    kernel = Kernel(scale * projection, scale * shift, centres, weights, degree)
+    return Equation(data.grid, np.zeros(len(data.grid)), intercept, (kernel,))
 
 
 def list_candidates(
@@ -114,7 +109,7 @@ def search(data: Training, settings: SvrSettings, how: Search) -> Choice:
 
 def fit(data: Training, settings: SvrSettings, chosen: dict[str, Any]) -> Fit:
     steps, _, shares = learn_features(data, settings)
-    return Fit(Equation(data.grid, (svr_member(steps, data, chosen),)), explained_variance=shares)
+    return Fit(svr_equation(steps, data, chosen), explained_variance=shares)
 
 
 RECIPE = Recipe(SvrSettings, search, fit, show_features)
