@@ -9,57 +9,65 @@ from collections import Counter
 
 from streamproc.formats.wire import topic
 from streamproc.service.store.database import Store
+from streamproc.service.workload import weight
 from streamproc.transport.connection import Message
 
-_BACKED_UP_BYTES = 8 << 20  # in one group: about a quarter of a second's work
-_AT_ONCE_BYTES = 2 << 20
-_OVERHEAD_BYTES = 1_000  # what a message costs whatever its size
+_BACKED_UP = 8 << 20  # in one group: about a quarter of a second's work
+_AT_ONCE = 2 << 20
 _WAITS = "SELECT 1 FROM overflow WHERE sender = ?"
 
 
 class Overflow:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.senders = {sender for (sender,) in store.sql.execute("SELECT DISTINCT sender FROM overflow")}
+        # Those with messages waiting, in the order of their turns.
+        self.senders = [sender for (sender,) in store.sql.execute("SELECT DISTINCT sender FROM overflow")]
 
     def divert(self, messages: list[Message]) -> list[Message]:
         """Commit the flooding stations' messages, and give the others."""
-        backed_up = sum(map(_weight, messages)) >= _BACKED_UP_BYTES
-        flooding = self.senders | (self._flooder(messages) if backed_up else set())
+        newcomers = [sender for sender in self._flooders(messages) if sender not in self.senders]
+        flooding = {*self.senders, *newcomers}
         if not flooding:
             return messages
-        rows = [(_sender(message), *message[:3]) for message in messages]
-        if diverted := [row for row in rows if row[0] in flooding]:
+        rows = [
+            (_sender(one), one.topic, one.payload, one.retained)
+            for one in messages
+            if _sender(one) in flooding
+        ]
+        if rows:
             with self._store.transaction():
-                self._store.sql.executemany("INSERT INTO overflow VALUES (NULL, ?, ?, ?, ?)", diverted)
-                self._store.count({"overflow": len(diverted)})
-        self.senders = flooding
-        return [message for message, row in zip(messages, rows, strict=True) if row[0] not in flooding]
+                self._store.sql.executemany("INSERT INTO overflow VALUES (NULL, ?, ?, ?, ?)", rows)
+                self._store.count({"overflow": len(rows)})
+        self.senders += newcomers
+        return [message for message in messages if _sender(message) not in flooding]
 
-    def _flooder(self, messages: list[Message]) -> set[str]:
-        if self._store.last_id("stations") < 2:  # it has nobody to hold up
-            return set()
-        weights: Counter[str] = Counter()
+    def _flooders(self, messages: list[Message]) -> list[str]:
+        total = sum(map(weight, messages))
+        if total < _BACKED_UP or self._store.last_id("stations") < 2:  # alone, it has nobody to hold up
+            return []
+        shares: Counter[str] = Counter()
         for message in messages:
-            weights[_sender(message)] += _weight(message)
-        return {sender for sender, weight in weights.items() if 2 * weight > weights.total()}
+            shares[_sender(message)] += weight(message)
+        return [sender for sender, share in shares.items() if 2 * share > total]
 
     def oldest(self) -> list[Message]:
-        """Some diverted messages. Once they are committed, `release` them."""
-        messages, weight = [], 0
-        rows = self._store.sql.execute("SELECT topic, payload, retained FROM overflow ORDER BY id")
-        while weight < _AT_ONCE_BYTES and (row := rows.fetchone()):
+        """Some messages of the sender whose turn it is. Once they are committed, `release` them."""
+        messages, total = [], 0
+        query = "SELECT topic, payload, retained FROM overflow WHERE sender = ? ORDER BY id"
+        rows = self._store.sql.execute(query, self.senders[:1])
+        while total < _AT_ONCE and (row := rows.fetchone()):
             messages.append(Message(*row))
-            weight += _weight(messages[-1])
+            total += weight(messages[-1])
         rows.close()
         return messages
 
     def release(self, count: int) -> None:
+        sender, *others = self.senders
         with self._store.transaction():
-            oldest = "SELECT id FROM overflow ORDER BY id LIMIT ?"
-            self._store.sql.execute(f"DELETE FROM overflow WHERE id IN ({oldest})", (count,))
+            oldest = "SELECT id FROM overflow WHERE sender = ? ORDER BY id LIMIT ?"
+            self._store.sql.execute(f"DELETE FROM overflow WHERE id IN ({oldest})", (sender, count))
             self._store.count({"overflow": -count})
-        self.senders = {sender for sender in self.senders if self._store.value(_WAITS, sender)}
+        self.senders = [*others, sender] if self._store.value(_WAITS, sender) else others
 
 
 def _sender(message: Message) -> str:
@@ -69,7 +77,3 @@ def _sender(message: Message) -> str:
 
 def holds_messages_of(store: Store, station: str) -> bool:
     return bool(store.value(_WAITS, _sender(Message(topic(station, ""), b""))))
-
-
-def _weight(message: Message) -> int:
-    return len(message.payload) + _OVERHEAD_BYTES

@@ -32,7 +32,9 @@ from streamproc.service.subscription import session_id, subscribe
 from streamproc.service.warm_up import warm_up
 from streamproc.service.watch import Watch
 from streamproc.service.webhook import Webhook
+from streamproc.service.workload import in_steps
 from streamproc.transport import systemd
+from streamproc.transport.connection import Message
 
 if TYPE_CHECKING:
     from streamproc.service.embedded_broker import EmbeddedBroker
@@ -41,7 +43,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _POLL_S = 0.25
-_SAVE_EVERY_S = 1.0
+_SAVE_EVERY_S = _BEAT_EVERY_S = 1.0
 _WATCH_EVERY_S = 10.0
 _STORE_RETRY_S = 1.0
 _STALLED_S = 120.0
@@ -62,7 +64,7 @@ class Service:
         self._embedded: EmbeddedBroker | None = None
         self._saved: dict[str, int] = {}
         self._store_problem = ""
-        self._last_turn = self._next_save = self._next_watch = time.monotonic()
+        self._last_beat = self._next_save = self._next_watch = time.monotonic()
         self._subscribed_on = 0
 
     def __enter__(self) -> "Service":
@@ -138,7 +140,7 @@ class Service:
         return self._mailbox.post(partial(carry_out, self._fleet, command)).result(_COMMAND_S)
 
     def vitals(self, check: bool = False) -> Vitals:
-        stalled = time.monotonic() - self._last_turn > _STALLED_S
+        stalled = time.monotonic() - self._last_beat > _STALLED_S
         return Vitals(
             started=self._started,
             broker=f"{self.connection.broker}{' (embedded)' if self._embedded else ''}",
@@ -155,10 +157,7 @@ class Service:
         """One round of everything. True if messages came."""
         catching_up = self._committer.behind and not self._store_problem
         messages = self.connection.poll(0 if catching_up else _POLL_S, wake=self._mailbox.fileno())
-        while messages and not self._attempt(partial(self._committer.take, messages)):
-            self._beat()
-            if stop.wait(_STORE_RETRY_S):
-                break  # never acknowledged, so the broker still has them
+        self._take(messages, stop)
         if self._committer.behind:
             self._attempt(self._committer.catch_up)
         self._answer_post()
@@ -166,11 +165,11 @@ class Service:
             self._fits.submit(errand)
         self._committer.echo_receipts()
         self._announcer.announce(self.connection)
+        self._beat()
         now = time.monotonic()
         if now >= self._next_save:
             self._next_save = now + _SAVE_EVERY_S
             self._attempt(self._save_cursors)
-            self._beat()
         if now >= self._next_watch:
             self._next_watch = now + _WATCH_EVERY_S
             self._attempt(self._keep_house)
@@ -178,8 +177,19 @@ class Service:
             self._attempt(self._outliner.work)
         return bool(messages)
 
+    def _take(self, messages: list[Message], stop: threading.Event) -> None:
+        for step in in_steps(messages):
+            while not self._attempt(partial(self._committer.take, step)):
+                self._beat()
+                if stop.wait(_STORE_RETRY_S):
+                    return  # never acknowledged, so the broker still has them
+            self._beat()
+
     def _beat(self) -> None:
-        self._last_turn = time.monotonic()
+        now = time.monotonic()
+        if now - self._last_beat < _BEAT_EVERY_S:
+            return
+        self._last_beat = now
         if not self.vitals().dead_workers:
             systemd.notify("WATCHDOG=1")
 

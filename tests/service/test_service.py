@@ -166,8 +166,8 @@ def test_two_services_share_a_broker_and_each_takes_its_own_stations(tmp_path, m
 
 
 def test_a_flooding_station_waits_its_turn_and_loses_nothing(tmp_path, modelled, mosquitto, monkeypatch):
-    monkeypatch.setattr(overflow, "_BACKED_UP_BYTES", 30_000)
-    monkeypatch.setattr(overflow, "_AT_ONCE_BYTES", 10_000)
+    monkeypatch.setattr(overflow, "_BACKED_UP", 30_000)
+    monkeypatch.setattr(overflow, "_AT_ONCE", 10_000)
     config, broker = (
         write_config(tmp_path, mosquitto, extra=f"{modelled}[stations.calm]"),
         Broker(mosquitto.url),

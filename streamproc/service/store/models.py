@@ -52,11 +52,11 @@ def find_model(store: Store, station: int, model_id: str) -> "Model":
     if row is None:
         raise KeyError(model_id)
     channels, samples, body = row
-    spectra = bytearray().join(
-        store.value("SELECT absorbance FROM sample_spectra WHERE id = ?", number)
-        for number in np.frombuffer(samples, "<i8").tolist()
-    )
-    return join_model(body, np.frombuffer(spectra, "<f4").reshape(len(samples) // 8, channels))
+    numbers = np.frombuffer(samples, "<i8").tolist()
+    query = "SELECT id, absorbance FROM sample_spectra WHERE id IN (SELECT value FROM json_each(?))"
+    kept = dict(store.sql.execute(query, (str(numbers),)))
+    spectra = bytearray().join(kept[number] for number in numbers)
+    return join_model(body, np.frombuffer(spectra, "<f4").reshape(len(numbers), channels))
 
 
 def model_versions(store: Store, station: int) -> list[Version]:
