@@ -24,6 +24,7 @@ from streamproc.simulation.river import simulate_station
 from streamproc.transport.broker import Broker
 from streamproc.transport.connection import Connection
 from streamproc.transport.publisher import Publisher
+from tests.support.fleet import open_fleet
 from tests.support.servers import InfluxDB, Mosquitto, wait_for
 from tests.support.service import ServiceProcess, write_config
 
@@ -50,7 +51,7 @@ class Load:
     @cached_property
     def spectra(self) -> Spectra:
         each = self.frames // self.stations
-        river = _river(self.channels, days=each // 1440 + 1, interval="1min", seed=2)
+        river = river_on(self.channels, days=each // 1440 + 1, interval="1min", seed=2)
         return river.spectra.take(slice(each))
 
 
@@ -59,16 +60,17 @@ class Drained:
     frames_per_s: float
     cpu_us: float  # the consumer's, per frame
     peak_mb: float
+    start_s: float  # until the broker sees it
 
 
-def _river(channels: int, **site):
+def river_on(channels: int, **site):
     return simulate_station(analytes=ANALYTES, channels=channels, step_nm=550 / (channels - 1), **site)
 
 
 @cache
 def default_models(channels: int):
     """`auto`, from a 60-day campaign."""
-    river = _river(channels, days=60, campaign_days=60, seed=1)
+    river = river_on(channels, days=60, campaign_days=60, seed=1)
     return calibrate(river.spectra, river.labs)
 
 
@@ -107,12 +109,16 @@ def backlog(load: Load) -> Iterator[tuple[Path, Mosquitto, InfluxDB]]:
             yield folder, broker, influxdb
 
 
-def drain_with_service(load: Load, to_influxdb: bool = True) -> Drained:
+def drain_with_service(load: Load, to_influxdb: bool = True, restarted: bool = False) -> Drained:
+    """Unless `restarted`, the service starts on an empty store, and installs every station's models."""
     with backlog(load) as (folder, broker, influxdb):
         mqtt = f'client_id = "bench"\nprotocol = "{load.protocol}"\nwindow = {WINDOW}'
         config = write_config(
             folder, broker, influxdb if to_influxdb else None, station_sections(folder, load), mqtt
         )
+        if restarted:
+            with open_fleet(config) as fleet, fleet.transaction():
+                fleet.load_all()
         command = [sys.executable, "-m", "streamproc", "run", "--config", config]
         if to_influxdb:
             return _time_to_influxdb(command, load, broker, influxdb)
@@ -155,6 +161,7 @@ def _time_to_influxdb(command: list, load: Load, broker: Mosquitto, influxdb: In
 def _time(command: list, load: Load, broker: Mosquitto, await_end: Callable) -> Drained:
     """From the moment that the broker sees the consumer connect."""
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as consumer:
+        launched = time.perf_counter()
         try:
             while (broker.folder / "server.log").read_text().count(" as bench ") < 2:
                 assert consumer.poll() is None
@@ -162,7 +169,9 @@ def _time(command: list, load: Load, broker: Mosquitto, await_end: Callable) -> 
             started, cpu_before = time.perf_counter(), _cpu_s(consumer.pid)
             await_end(consumer)
             seconds, cpu_s = time.perf_counter() - started, _cpu_s(consumer.pid) - cpu_before
-            return Drained(load.frames / seconds, 1e6 * cpu_s / load.frames, peak_mb(consumer.pid))
+            return Drained(
+                load.frames / seconds, 1e6 * cpu_s / load.frames, peak_mb(consumer.pid), started - launched
+            )
         finally:
             consumer.terminate()
 

@@ -12,6 +12,7 @@ from benchmarks.backlog import (
     Load,
     backlog,
     default_models,
+    drain_with_peer,
     drain_with_service,
     has_arrived,
     peak_mb,
@@ -32,12 +33,17 @@ from tests.support.service import ServiceProcess, write_config
 
 
 def fleets() -> None:
-    print("| stations | channels | frames/s | CPU µs a frame | peak MB |\n| --- | --- | --- | --- | --- |")
-    for load in (Load(stations=1), Load(), Load(stations=1000), Load(channels=2048, frames=20_000)):
-        run = drain_with_service(load)
+    print(
+        "| stations | channels | restart, s | frames/s | the micro-batching script | CPU µs a frame | peak MB |"
+    )
+    print("| --- " * 7 + "|")
+    sizes = [Load(stations=stations) for stations in (1, 100, 1000, 10_000)]
+    for load in (*sizes, Load(channels=2048, frames=20_000)):
+        run, peer = drain_with_service(load, restarted=True), drain_with_peer("micro_batch", load)
         print(
-            f"| {load.stations:,} | {load.channels:,} | {run.frames_per_s:,.0f} "
-            f"| {run.cpu_us:.0f} | {run.peak_mb:.0f} |"
+            f"| {load.stations:,} | {load.channels:,} | {run.start_s:.1f} | {run.frames_per_s:,.0f} "
+            f"| {peer.frames_per_s:,.0f} | {run.cpu_us:.0f} | {run.peak_mb:.0f} |",
+            flush=True,
         )
 
 

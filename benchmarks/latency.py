@@ -29,9 +29,11 @@ _FLOOD_BATCHES = 400  # of 1,000 frames
 _FLOODS = {"at 50,000 a second": 0.02, "at once": 0.0}  # the pause after each batch
 
 
-def p99_ms(url: str, load: Load, phase: int) -> float:
+def p99_ms(url: str, load: Load, phase: int, later: int = 0) -> float:
+    """Each phase has frames of its own, which `later` moves in time."""
     each = RATE * SECONDS // load.stations
     spectra = load.spectra.take(slice(phase * each, (phase + 1) * each))
+    spectra = replace(spectra, times=spectra.times + later)
     messages = [
         (wire.topic(station, "spectrum"), spectra.take(slice(row, row + 1)))
         for row in range(each)

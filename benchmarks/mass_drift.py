@@ -1,0 +1,60 @@
+"""A whole fleet whose lab results all turn high on the same days: the queue, its memory, and the frames meanwhile."""
+
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks.backlog import Load, peak_mb, river_on
+from benchmarks.latency import RATE, SECONDS, p99_ms, warm_service
+from streamproc.domain.records import Decision, DecisionKind
+from streamproc.domain.times import DAY, HOUR
+from streamproc.formats import wire
+from streamproc.service.control import Enquiry, ask
+from streamproc.service.store.ledger import fleet_records
+from streamproc.transport.broker import Broker
+from streamproc.transport.publisher import Publisher
+from tests.support.servers import wait_for
+
+_BIAS = 1.5
+_SEARCHED = (DecisionKind.RETUNED, DecisionKind.CHALLENGER_REJECTED)
+
+
+def drifting_messages() -> list[tuple[str, bytes]]:
+    """Twelve daily results that follow the models' campaign, and the frames around each."""
+    river = river_on(221, days=72, campaign_days=72, seed=1)
+    labs = [lab for lab in river.labs if lab.analyte == "cod" and lab.time > river.times[0] + 60 * DAY]
+    near = np.abs(river.times[:, None] - np.array([lab.time for lab in labs])).min(axis=1) <= HOUR
+    results = b",".join(wire.encode_lab(replace(lab, value=_BIAS * lab.value), "labs") for lab in labs)
+    return [
+        ("spectrum", wire.encode_frames(river.spectra.take(near), compact=True)),
+        ("lab", b"[%b]" % results),
+    ]
+
+
+def main(stations: int) -> None:
+    load = Load(stations=stations, frames=3 * RATE * SECONDS)
+    with warm_service(load) as (service, url):
+        calm, calm_mb = p99_ms(url, load, 1), peak_mb(service.process.pid)
+        messages, start = drifting_messages(), time.perf_counter()
+        with Publisher(Broker(url), receipts_of=load.names[-1:]) as publisher:
+            for station in load.names:
+                for kind, payload in messages:
+                    publisher.publish(wire.topic(station, kind), payload)
+            assert publisher.await_receipt("labs", 600)
+        taken_s, queued = time.perf_counter() - start, ask(service.state_dir, Enquiry(False)).fits_pending
+        busy = p99_ms(url, load, 2, later=72 * DAY)
+        wait_for(lambda: not ask(service.state_dir, Enquiry(False)).fits_pending, 3600)
+        done_s, busy_mb = time.perf_counter() - start, peak_mb(service.process.pid)
+        decisions = fleet_records(service.state_dir, None, Decision)
+    searched = {station for station, decision in decisions if decision.kind in _SEARCHED}
+    print(
+        f"{stations:,} stations: their lab results are taken in {taken_s:.0f} s, which queues {queued:,} fits. "
+        f"One worker has re-tuned {len(searched):,} of them after {done_s:.0f} s. Peak memory goes from {calm_mb:.0f} "
+        f"to {busy_mb:.0f} MB, and p99 at {RATE:,} frames/s from {calm:.0f} to {busy:.0f} ms."
+    )
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 1000)
