@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.table import Row, print_table
 from streamproc.domain.flags import PROBE_FAULTS, Flag, Reason, explain
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import in_arrival_order
@@ -13,6 +14,7 @@ from streamproc.formats.spectra_files import read_spectra
 from streamproc.simulation.fleet import simulate_fleet
 from streamproc.simulation.river import simulate_station
 from streamproc.simulation.scenario import load_scenario
+from streamproc.station.logbook import Logbook
 from streamproc.station.memory_ledger import MemoryLedger
 from streamproc.station.quality.checks import ProbeChecks, warm_up
 
@@ -90,37 +92,49 @@ class NumpyChecks:
         spike = (steps[1:, 2] > 3) & (steps[1:, 1] < 1.25 * steps[1:, 2])
         return flat * np.where(uv > 50, 16, 32) | (same[1:] & same[:-1]) * 64 | spike * 512
 
-    def checkpoint(self):
-        pass
+
+class RememberedChecks(ProbeChecks):
+    """Ours as a station runs them, which saves their state after each batch."""
+
+    def __init__(self):
+        self.book = Logbook(MemoryLedger())
+        super().__init__(self.book)
+
+    def check(self, spectra):
+        reasons = super().check(spectra)
+        self.checkpoint()
+        self.book.checkpoint()
+        return reasons
 
 
-def speed():
-    print("\nFrames a call   ours, µs a call   NumPy   ratio (>= 2)")
+def rows():
+    warm_up()
     station = simulate_station(days=28, interval="1min")
     for size in (1, 20, 5000):
         batches = list(station.blocks(size))
         ours, peer = (
             min(_microseconds(make(), batches) for _ in range(3))
-            for make in (lambda: ProbeChecks(MemoryLedger()), lambda: NumpyChecks(station.site.grid))
+            for make in (RememberedChecks, lambda: NumpyChecks(station.site.grid))
         )
-        print(f"{size:13,} {ours:17.1f} {peer:7.1f} {peer / ours:14.1f}")
+        yield Row(
+            f"probe checks, {size:,} frames a call", "NumPy, with no fouling estimate", ours, peer, "µs", 2
+        )
 
 
 def _microseconds(checks, batches):
     began = time.process_time()
     for batch in batches:
         checks.check(batch)
-        checks.checkpoint()
     return (time.process_time() - began) / len(batches) * 1e6
 
 
 def main():
-    warm_up()
     detection()
     false_alarms()
     if sys.argv[1:]:
         field(Path(sys.argv[1]))
-    speed()
+    print()
+    print_table(rows())
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from streamproc.domain.records import AlarmKind, DecisionKind, DriftStatus, LabR
 from streamproc.domain.times import format_time
 from streamproc.station import residuals
 from streamproc.station.drift import Verdict, judge_residuals
-from streamproc.station.logbook import Logbook
+from streamproc.station.logbook import CLEANING_CALL, Logbook
 from streamproc.station.state import Track
 
 _RECORDS = 64  # over a year of weekly results; no detector remembers as much
@@ -101,7 +101,7 @@ def _on_drift(book: Logbook, analyte: str, track: Track, evidence: str, fouling:
     if fouling and not track.awaits_cleaning:
         text = "the window is fouling, which would explain the drift: clean the probe. No re-tune until then"
         book.decide(DecisionKind.FOULING, analyte, text)
-        book.raise_alarm(AlarmKind.CLEANING_DUE, "", "clean the probe: its window is fouling")
+        book.raise_alarm(AlarmKind.CLEANING_DUE, "", CLEANING_CALL)
     track.awaits_cleaning = fouling
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from streamproc.calibration.validation import measure_errors
 from streamproc.domain.arrays import Floats, Indices, Times
 from streamproc.domain.errors import InputError
-from streamproc.domain.flags import PROBE_FAULTS, Reason
+from streamproc.domain.flags import NOT_THE_WATER
 from streamproc.domain.labs import LabResult
 from streamproc.domain.times import format_duration, format_time
 from streamproc.station.backtest import Backtest
@@ -16,8 +16,6 @@ from streamproc.station.baselines import baselines
 from streamproc.station.series import Series, nearest
 from streamproc.station.training import same_unit
 from streamproc.transport.workers import HERE, Workers
-
-_NOT_THE_WATER = PROBE_FAULTS & ~int(Reason.FOULED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +69,8 @@ def evaluate(
         if other := next((one.unit for one in own if not same_unit(one.unit, unit)), None):
             raise InputError(f"the reference values of {analyte} are in {other}, but its readings in {unit}")
         times = np.array([one.time for one in own], dtype=np.int64) + run.settings.clock_offset
-        sound = np.flatnonzero(
-            np.concatenate([part.reasons[row] for part in run.readings]) & _NOT_THE_WATER == 0
-        )
+        reasons = np.concatenate([part.reasons[row] for part in run.readings])
+        sound = np.flatnonzero(reasons & NOT_THE_WATER == 0)
         found = nearest(ours.times[sound], times, window)
         judged = (found >= 0) & (times > start)
         if not judged.any():

@@ -62,6 +62,9 @@ class FitResult:
     evidence: str
     rival_won: bool = False
 
+    def __post_init__(self) -> None:
+        _ = self.model.id  # hashed once, and better where the fit ran than where frames wait
+
 
 def run_fit(request: FitRequest) -> FitResult:
     # Imported here, so that a process that only scores never loads the recipes.

@@ -39,7 +39,7 @@ class LabDesk:
         record = self._file(result, earlier)
         if not result.withdrawn:
             self._watch.note_sample(record.time)
-            self.await_frames(record, after=self._watch.newest)
+            self.await_frames(record, after=self._book.frames.newest)
 
     def near_late_frames(self, times: Times, late: Mask) -> dict[int, list[LabRecord]]:
         """The results that each late frame may belong to."""
@@ -88,7 +88,7 @@ class LabDesk:
             book.ledger.add(record := LabRecord(result.time, result, LabState.UNPAIRED, note))
             return record
         track = tracks.setdefault(result.analyte, Track())
-        record = pair_result(book, track, result, self._watch.newest)
+        record = pair_result(book, track, result)
         if earlier is not None and (record == earlier or _same_pairing(record, earlier)):
             return earlier
         book.ledger.add(record)

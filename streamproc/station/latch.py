@@ -1,44 +1,37 @@
 """Hysteresis over frames."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from streamproc.domain.arrays import Mask
 
-_YES = b"\x01"
+class Patience(NamedTuple):
+    """Frames in a row that it takes to turn a latch."""
 
-Turn = tuple[int, Callable[[], None]]  # a frame's time, and what to write down for it
+    on: int
+    off: int
 
 
-class Latch(Struct, array_like=True):
-    """Turns on after so many raising frames in a row, and off after so many clearing ones."""
+class Turn(NamedTuple):
+    """A latch has turned at a frame, and there is something to write down for it."""
 
+    time: int
+    write: Callable[[], None]
+
+
+class Latch(Struct, array_like=True, gc=False):
     active: bool = False
-    streak: int = 0
+    streak: int = 0  # frames in a row that have pulled it the other way
 
-    def follow(self, raising: Mask, clearing: Mask, on_after: int, off_after: int) -> list[tuple[int, bool]]:
-        """Where in these frames it turns, and which way."""
-        turns: list[tuple[int, bool]] = []
-        done = 0
-        while True:
-            contrary, needed = (clearing, off_after) if self.active else (raising, on_after)
-            ahead = _YES * self.streak + contrary[done:].tobytes()
-            found = ahead.find(_YES * needed)
-            if found < 0:
-                self.streak = len(ahead) - len(ahead.rstrip(_YES))
-                return turns
-            done += found + needed - self.streak
-            self.active, self.streak = not self.active, 0
-            turns.append((done - 1, self.active))
-
-
-def follow_named(
-    latches: dict[str, Latch], name: str, raising: Mask, clearing: Mask, frames: tuple[int, int]
-) -> list[tuple[int, bool]]:
-    """`latches` holds only those that are on or about to be, so an empty one means that all is calm."""
-    latch = latches.pop(name, None) or Latch()
-    turns = latch.follow(raising, clearing, *frames)
-    if latch.active or latch.streak:
-        latches[name] = latch
-    return turns
+    def follow(self, pulled: bool, frames: int, patience: Patience) -> int | None:
+        """Take a run of frames that all pull it the other way, or all do not. Gives the one that turns it."""
+        if not pulled:
+            self.streak = 0
+            return None
+        needed = (patience.off if self.active else patience.on) - self.streak
+        if frames < needed:
+            self.streak += frames
+            return None
+        self.active, self.streak = not self.active, 0
+        return needed - 1

@@ -3,69 +3,60 @@
 from functools import partial
 from typing import NamedTuple
 
-from streamproc.domain.arrays import Floats, Reasons, Times
-from streamproc.domain.flags import NO_VALUE, PROBE_FAULTS, Reason
+from streamproc.domain.flags import FAILED
 from streamproc.domain.readings import Readings
 from streamproc.domain.records import AlarmKind
-from streamproc.station.latch import Latch, Turn, follow_named
+from streamproc.station.latch import Latch, Patience, Turn
 from streamproc.station.logbook import Logbook
 from streamproc.station.settings import Limit
 
-_FAILED = (PROBE_FAULTS | NO_VALUE) & ~int(Reason.FOULED)
-_FRAMES = (2, 3)  # in a row, to turn the alarm on and to turn it off
+_PATIENCE = Patience(on=2, off=3)
 _DEADBAND = 0.05  # of the limit
-_OFF = Latch()
 
 
 class _Rung(NamedTuple):
     limit: Limit
-    name: str
     clears_below: float
+    latch: Latch
+
+    def is_pulled(self, lowest: float, highest: float) -> bool:
+        """Whether values in this range may turn it. NaN may."""
+        return not (lowest >= self.clears_below if self.latch.active else highest <= self.limit.above)
 
 
 class LimitWatch:
-    def __init__(self, book: Logbook, latches: dict[str, Latch]) -> None:
-        self._book, self._latches = book, latches
-        self.ladders: dict[str, list[_Rung]] = {}
-        for limit in sorted(book.settings.limits, key=lambda limit: limit.above):
-            ladder, name = self.ladders.setdefault(limit.analyte, []), f"{limit.analyte}>{limit.above!r}"
-            # Classes may share a limit, and a latch must see each frame once. The later class is the worse.
-            ladder[:] = [rung for rung in ladder if rung.name != name]
-            ladder.append(_Rung(limit, name, limit.above - _DEADBAND * abs(limit.above)))
+    def __init__(self, book: Logbook) -> None:
+        self._book = book
+        self._ladders: dict[str, list[_Rung]] = {}
+        # Classes may share a limit, and a latch must see each frame once. The later class is the worse.
+        ordered = sorted(book.settings.limits, key=lambda limit: limit.above)
+        for name, limit in {_name(limit): limit for limit in ordered}.items():
+            latch = book.frames.limits.setdefault(name, Latch())
+            rung = _Rung(limit, limit.above - _DEADBAND * abs(limit.above), latch)
+            self._ladders.setdefault(limit.analyte, []).append(rung)
 
-    def follow(self, readings: Readings, times: Times) -> list[Turn]:
+    def follow(self, readings: Readings, times: list[int]) -> list[Turn]:
         turns = []
-        for row, analyte in enumerate(readings.analytes):
-            if (ladder := self.ladders.get(analyte)) and not self._is_settled(ladder, readings.value[row]):
-                turns += self._follow(ladder, times, readings.value[row], readings.reasons[row])
+        for analyte, ladder in self._ladders.items():
+            if analyte in readings.analytes:
+                row = readings.analytes.index(analyte)
+                values = readings.value[row].tolist()
+                if not _is_settled(ladder, values):
+                    turns += self._climb(ladder, times, values, readings.reasons[row].tolist())
         return turns
 
-    def _is_settled(self, ladder: list[_Rung], values: Floats) -> bool:
-        """The usual case, found cheaply: no value pulls against any rung's state."""
-        lowest, highest = float(values.min()), float(values.max())
-        for rung in ladder:
-            latch = self._latches.get(rung.name, _OFF)
-            if latch.streak or not (
-                lowest >= rung.clears_below if latch.active else highest <= rung.limit.above
-            ):
-                return False
-        return True
-
-    def _follow(self, ladder: list[_Rung], times: Times, values: Floats, reasons: Reasons) -> list[Turn]:
-        counted = (reasons & _FAILED) == 0
-        times, values = times[counted], values[counted]
-        held = {rung: self._latches.get(rung.name, _OFF).active for rung in ladder}
-        turned: dict[int, dict[_Rung, bool]] = {}
-        for rung in ladder:
-            above, below = values > rung.limit.above, values < rung.clears_below
-            for at, on in follow_named(self._latches, rung.name, above, below, _FRAMES):
-                turned.setdefault(at, {})[rung] = on
-        turns: list[Turn] = []
-        for at in sorted(turned):
-            held |= turned[at]
-            exceeded = [rung.limit for rung in ladder if held[rung]]
-            limit = exceeded[-1] if exceeded else ladder[0].limit
-            turns.append((int(times[at]), partial(self._announce, limit, bool(exceeded), values[at])))
+    def _climb(
+        self, ladder: list[_Rung], times: list[int], values: list[float], reasons: list[int]
+    ) -> list[Turn]:
+        turns = []
+        for time, value, reason in zip(times, values, reasons, strict=True):
+            if reason & FAILED:
+                continue
+            turned = [rung.latch.follow(rung.is_pulled(value, value), 1, _PATIENCE) for rung in ladder]
+            if any(frame is not None for frame in turned):
+                exceeded = [rung.limit for rung in ladder if rung.latch.active]
+                limit = exceeded[-1] if exceeded else ladder[0].limit
+                turns.append(Turn(time, partial(self._announce, limit, bool(exceeded), value)))
         return turns
 
     def _announce(self, limit: Limit, exceeded: bool, value: float) -> None:
@@ -80,9 +71,19 @@ class LimitWatch:
 
     def forget_removed(self) -> None:
         """End the alarms of limits that are no longer in the settings."""
-        names = {rung.name for ladder in self.ladders.values() for rung in ladder}
-        for name in sorted(self._latches.keys() - names):
-            del self._latches[name]
+        latches = self._book.frames.limits
+        for name in sorted(latches.keys() - set(map(_name, self._book.settings.limits))):
+            del latches[name]
             analyte = name.rpartition(">")[0]
-            if not any(self._latches.get(rung.name, _OFF).active for rung in self.ladders.get(analyte, ())):
+            if not any(rung.latch.active for rung in self._ladders.get(analyte, ())):
                 self._book.clear_alarm(AlarmKind.LIMIT_EXCEEDED, analyte, "the limit was changed")
+
+
+def _name(limit: Limit) -> str:
+    return f"{limit.analyte}>{float(limit.above)!r}"
+
+
+def _is_settled(ladder: list[_Rung], values: list[float]) -> bool:
+    """The usual case, found cheaply. A NaN that `min` passes over is a failed reading, which counts for nothing."""
+    lowest, highest = min(values), max(values)
+    return not any(rung.latch.streak or rung.is_pulled(lowest, highest) for rung in ladder)

@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 from weakref import WeakValueDictionary
 
+import numba
 import numpy as np
 
 from streamproc.calibration.model import Model
 from streamproc.calibration.scorer import Scorer
-from streamproc.domain.arrays import Reasons
+from streamproc.chemometrics.compiling import compile_kernel, reads
+from streamproc.domain.arrays import Floats, Reasons
 from streamproc.domain.flags import Reason
 from streamproc.domain.grid import Grid
 from streamproc.domain.readings import Readings
 from streamproc.domain.spectra import Spectra
 from streamproc.station.state import Track
 
-_BELOW_ZERO = np.uint32(Reason.BELOW_ZERO)
+_BELOW_ZERO = int(Reason.BELOW_ZERO)  # compiled in, since a reason's bit never changes
 
 # Stations that run the same models on the same grid share one scorer.
 _SCORERS: WeakValueDictionary[tuple[tuple[str, ...], Grid], Scorer] = WeakValueDictionary()
@@ -53,14 +57,16 @@ def seats_in_force(tracks: dict[str, Track]) -> list[Seat]:
 class Lineup:
     """Holds a compiled scorer and no model: `load` fetches those when a grid is first seen."""
 
+    __slots__ = ("_analytes", "_load", "_models", "_reasons", "_scorers", "_stretch", "seats")
+
     def __init__(
         self, seats: Sequence[Seat], load: Callable[[str], Model], earlier: "Lineup | None" = None
     ) -> None:
         self.seats = tuple(sorted(seats, key=lambda seat: seat.analyte))
         self._analytes = tuple(seat.analyte for seat in self.seats)
         self._models = tuple(seat.model for seat in self.seats)
-        self._stretch = np.array([seat.stretch for seat in self.seats]).reshape(-1, 1)
-        self._reasons = np.array([seat.reasons for seat in self.seats], dtype=np.uint32).reshape(-1, 1)
+        self._stretch = np.array([seat.stretch for seat in self.seats], np.float64)
+        self._reasons = np.array([seat.reasons for seat in self.seats], np.uint32)
         self._load = load
         self._scorers: dict[Grid, Scorer] = (
             earlier._scorers if earlier and earlier._models == self._models else {}
@@ -72,13 +78,11 @@ class Lineup:
             return Readings((), (), none, none, none, none.astype(np.uint32), spectra.times, spectra.samples)
         scorer = self._scorers.get(spectra.grid) or self._compile(spectra.grid)
         scores = scorer.score(spectra.absorbance, spectra.times)
-        half_width = scores.half_width * self._stretch
-        lower, upper = scores.value - half_width, scores.value + half_width
-        reasons = scores.reasons | checks
-        reasons |= self._reasons
-        reasons[upper < 0] |= _BELOW_ZERO
+        value, reasons = scores.value, scores.reasons
+        lower, upper = np.empty(value.shape), np.empty(value.shape)
+        _compiled()(value, scores.half_width, self._stretch, checks, self._reasons, lower, upper, reasons)
         return Readings(
-            self._analytes, self._models, scores.value, lower, upper, reasons, spectra.times, spectra.samples
+            self._analytes, self._models, value, lower, upper, reasons, spectra.times, spectra.samples
         )
 
     def prepare(self, grid: Grid | None) -> None:
@@ -89,6 +93,34 @@ class Lineup:
         scorer = _SCORERS.get((self._models, grid))
         if scorer is None:
             scorer = _SCORERS[self._models, grid] = Scorer([self._load(name) for name in self._models], grid)
+        _compiled()  # so that the first frame does not wait for it
         # Two grids at most: an old probe's backlog may mix with its successor's frames.
         self._scorers = {**dict(list(self._scorers.items())[-1:]), grid: scorer}
         return scorer
+
+
+def _bound_and_flag(
+    value: Floats,
+    half_width: Floats,
+    stretch: Floats,
+    checks: Reasons,
+    seat_reasons: Reasons,
+    lower: Floats,
+    upper: Floats,
+    reasons: Reasons,
+) -> None:
+    """Fill `lower` and `upper`, and add to `reasons`. In NumPy this costs a live frame more than its scoring."""
+    for row in range(len(value)):
+        for frame in range(len(checks)):
+            reach = half_width[row, frame] * stretch[row]
+            lower[row, frame], upper[row, frame] = value[row, frame] - reach, value[row, frame] + reach
+            reasons[row, frame] |= checks[frame] | seat_reasons[row]
+            if upper[row, frame] < 0:
+                reasons[row, frame] |= _BELOW_ZERO
+
+
+@cache
+def _compiled() -> Any:
+    numbers, bits, bounds = reads(numba.float64, 2), reads(numba.uint32, 1), numba.float64[:, ::1]
+    signature = (numbers, numbers, reads(numba.float64, 1), bits, bits, bounds, bounds, numba.uint32[:, ::1])
+    return compile_kernel(_bound_and_flag, signature, allocates=False)

@@ -4,21 +4,29 @@ from streamproc.domain.records import Alarm, AlarmKind, Decision, DecisionKind, 
 from streamproc.domain.times import EARLIEST
 from streamproc.station.ledger import Ledger
 from streamproc.station.settings import StationSettings
-from streamproc.station.state import recall_state, remember
+from streamproc.station.state import STATE_NAME, FrameState, StationState, recall, remember
 
+CLEANING_CALL = "clean the probe: its window is fouling"
+
+_FRAMES_NAME = "frames"
 _DEEPEST_LOOK = 20_000  # lab records; keeps a rare analyte's look-up from growing with history
 
 
 class Logbook:
-    def __init__(self, ledger: Ledger, settings: StationSettings) -> None:
+    __slots__ = ("changed", "frames", "ledger", "settings", "state")
+
+    def __init__(self, ledger: Ledger, settings: StationSettings | None = None) -> None:
         self.ledger = ledger
-        self.settings = settings
-        self.state = recall_state(ledger)
-        self.changed = False
+        self.settings = settings or StationSettings()
+        self.state = recall(ledger, STATE_NAME, StationState) or StationState()
+        self.frames = recall(ledger, _FRAMES_NAME, FrameState) or FrameState()
+        self.changed = False  # whether `state` has, since the last checkpoint
+        self.advance(self.frames.newest)
 
     def advance(self, time: int) -> None:
         """The station's clock is its newest frame: a lab sheet may run far ahead of a replay."""
-        self.state.now = max(self.state.now, time)
+        if time > self.state.now:
+            self.state.now = time
 
     def decide(self, kind: DecisionKind, analyte: str, evidence: str, model: str = "") -> None:
         self.state.decisions += 1
@@ -52,6 +60,7 @@ class Logbook:
             limit *= 4
 
     def checkpoint(self) -> None:
+        remember(self.ledger, _FRAMES_NAME, self.frames)
         if self.changed:
-            remember(self.ledger, "station", self.state)
+            remember(self.ledger, STATE_NAME, self.state)
             self.changed = False

@@ -6,24 +6,24 @@ import numpy as np
 
 from streamproc.calibration.pairing import on_grid, pair_frames
 from streamproc.domain.arrays import Floats, Reasons
-from streamproc.domain.events import Event, EventKind
-from streamproc.domain.flags import PROBE_FAULTS, Reason, explain
+from streamproc.domain.events import Event
+from streamproc.domain.flags import NO_VALUE, PROBE_FAULTS, Reason, explain
 from streamproc.domain.labs import LabResult
 from streamproc.domain.records import LabRecord, LabState
 from streamproc.domain.spectra import concatenate
 from streamproc.domain.times import format_duration
 from streamproc.station.ledger import Ledger, Published
 from streamproc.station.logbook import Logbook
-from streamproc.station.quality.visits import LONGEST_VISIT, maintenance_periods
+from streamproc.station.quality.visits import LONGEST_VISIT, MAINTENANCE_MARKS, maintenance_periods
 from streamproc.station.residuals import Z90
 from streamproc.station.state import Track
 from streamproc.station.training import keep_spectrum, same_unit
 
-_BARRED = PROBE_FAULTS | int(Reason.WRONG_UNIT | Reason.MISSING_CHANNELS)
-_MARKS = (EventKind.MAINTENANCE_START, EventKind.MAINTENANCE_END)
+# A new probe that misses the model's band is sound, and its samples are what the next model needs.
+_BARRED = (PROBE_FAULTS | NO_VALUE) & ~int(Reason.GRID_MISSES_BAND)
 
 
-def pair_result(book: Logbook, track: Track, result: LabResult, newest_frame: int) -> LabRecord:
+def pair_result(book: Logbook, track: Track, result: LabResult) -> LabRecord:
     assert result.time is not None
     record = LabRecord(result.time, result, LabState.UNPAIRED)
     if result.withdrawn:
@@ -34,7 +34,7 @@ def pair_result(book: Logbook, track: Track, result: LabResult, newest_frame: in
         )
     moment, window = result.time + book.settings.clock_offset, book.settings.pairing_window
     parts = with_late_maintenance(book.ledger, book.ledger.frames(moment - window, moment + window))
-    if newest_frame < moment and not parts:
+    if book.frames.newest < moment and not parts:
         return replace(record, note="waiting for frames from its sampling time")
     if not parts:
         return replace(record, note=f"no frame within {format_duration(window)}")
@@ -88,7 +88,9 @@ def with_late_maintenance(ledger: Ledger, parts: list[Published]) -> list[Publis
     events = ledger.records(
         Event, int(parts[0].times[0]) - LONGEST_VISIT, int(parts[-1].times[-1]) + LONGEST_VISIT
     )
-    for start, end in maintenance_periods([(one.time, one.kind) for one in events if one.kind in _MARKS]):
+    for start, end in maintenance_periods(
+        [(one.time, one.kind) for one in events if one.kind in MAINTENANCE_MARKS]
+    ):
         during = [(part.times >= start) & (part.times <= end) for part in parts]
         parts = [
             replace(part, checks=part.checks | rows * np.uint32(Reason.MAINTENANCE))

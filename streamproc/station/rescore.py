@@ -20,7 +20,6 @@ from streamproc.station.logbook import Logbook
 from streamproc.station.pairing import with_late_maintenance
 from streamproc.station.quality.correction import FoulingCorrection
 from streamproc.station.settings import StationSettings
-from streamproc.station.watch import FrameWatch
 from streamproc.transport.workers import HERE, Workers
 
 _CHANGED = int(Reason.PROBE_CHANGED)
@@ -59,7 +58,7 @@ def rescore(
         raise InputError("this station has no model yet: install one, or give it more lab results")
     if book.state.first_frame is None:
         return
-    start, end = max(start, book.state.first_frame), min(end, FrameWatch(book).newest)
+    start, end = max(start, book.state.first_frame), min(end, book.frames.newest)
     read = partial(_read, seats, {model.id: model.without_samples() for model in models})
     tasks = _in_tasks(_checked_frames(ledger, start, end, correct_fouling))
     for readings in chain.from_iterable(workers.map(read, tasks)):

@@ -4,13 +4,15 @@ from enum import StrEnum
 from typing import TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import EARLIEST
+from streamproc.station.latch import Latch
 from streamproc.station.ledger import Ledger
 from streamproc.station.probe import Probe
 
+STATE_NAME = "station"
 _VERSION = b"\x01"
 
 T = TypeVar("T")
@@ -100,18 +102,32 @@ class StationState(Struct):
     probe: Probe = Probe()
 
 
+class FrameState(Struct, array_like=True):
+    """What changes with every frame, and so is one short record. A field added later goes last."""
+
+    scan: bytearray = field(default_factory=bytearray)  # the probe checks' running numbers
+    newest: int = EARLIEST
+    day_end: int = EARLIEST  # the day is closed after the first frame at or past this time
+    sound_today: int = 0
+    outside_today: int = 0
+    daily_percent: bytes = b""  # of sound frames that were outside the calibration
+    faulty: Latch = field(default_factory=Latch)
+    fouled: Latch = field(default_factory=Latch)
+    unusual: Latch = field(default_factory=Latch)
+    limits: dict[str, Latch] = {}
+
+
 def remember(ledger: Ledger, name: str, state: object) -> None:
     ledger.remember(name, _VERSION + msgspec.msgpack.encode(state))
 
 
 def recall(ledger: Ledger, name: str, kind: type[T]) -> T | None:
-    content = ledger.recall(name)
+    return decode_remembered(ledger.recall(name), kind)
+
+
+def decode_remembered(content: bytes | None, kind: type[T]) -> T | None:
     if content is None:
         return None
     if content[:1] != _VERSION:
         raise InputError("this station's state was written by a newer release: upgrade streamproc")
     return msgspec.msgpack.decode(content[1:], type=kind)
-
-
-def recall_state(ledger: Ledger) -> StationState:
-    return recall(ledger, "station", StationState) or StationState()

@@ -2,6 +2,7 @@
 inputs in the same order gets the same readings and decisions, wherever the batches are cut."""
 
 from collections.abc import Iterable
+from operator import lt
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from streamproc.station.lineup import Lineup, seats_in_force
 from streamproc.station.logbook import Logbook
 from streamproc.station.policy import Policy
 from streamproc.station.quality.checks import ProbeChecks
-from streamproc.station.quality.visits import LONGEST_VISIT
+from streamproc.station.quality.visits import LONGEST_VISIT, MAINTENANCE_MARKS, RENEWALS
 from streamproc.station.settings import StationSettings
 from streamproc.station.succession import Succession
 from streamproc.station.training import build_request
@@ -33,8 +34,8 @@ class Station:
     """Picks up where its ledger's last checkpoint left off."""
 
     def __init__(self, ledger: Ledger, settings: StationSettings | None = None) -> None:
-        self._book = Logbook(ledger, settings or StationSettings())
-        self._checks = ProbeChecks(ledger)
+        self._book = Logbook(ledger, settings)
+        self._checks = ProbeChecks(self._book)
         self._watch = FrameWatch(self._book)
         self._succession = Succession(self._book)
         self._policy = Policy(self._book, self._succession)
@@ -51,14 +52,14 @@ class Station:
         times = frame_times(spectra)
         if not len(times):
             return self._lineup.read(spectra, np.zeros(0, np.uint32))
-        in_order = times[0] > self._watch.newest and (len(times) == 1 or (times[1:] > times[:-1]).all())
-        probe = self._book.state.probe
-        if in_order and times[-1] < self._next_stop() and probe.after(spectra) is probe:
-            return self._publish(spectra, None)
+        moments, probe = times.tolist(), self._book.state.probe
+        in_order = all(map(lt, [self._book.frames.newest, *moments], moments))
+        if in_order and moments[-1] < self._next_stop() and probe.after(spectra) is probe:
+            return self._publish(spectra)
         return self._take_in_runs(spectra, times)
 
     def _next_stop(self) -> int:
-        return min(self._watch.day_end, self.next_pairing)
+        return min(self._book.frames.day_end, self.next_pairing)
 
     @property
     def next_pairing(self) -> int:
@@ -66,36 +67,37 @@ class Station:
         due = self._book.state.pairings_due
         return due[0][0] if due else LATEST
 
-    def _publish(self, spectra: Spectra, fresh: Mask | None) -> Readings:
+    def _publish(self, spectra: Spectra, late: Mask | None = None) -> Readings:
+        """`late` marks the frames that are not the newest so far, if there are any."""
         checks = self._checks.check(spectra)
         published = Published(spectra, checks, self._lineup.read(spectra, checks))
-        if fresh is not None and not fresh.all():
-            self._trust_known_probe(published)
+        if late is not None:
+            self._trust_known_probe(published, late)
         self._book.ledger.add_frames(published)
-        if fresh is None or fresh.all():
+        if late is None:
             self._watch.take(published)
-        elif fresh.any():
-            self._watch.take(published.take(fresh))
+        elif not late.all():
+            self._watch.take(published.take(~late))
         return published.readings
 
-    def _trust_known_probe(self, published: Published) -> None:
+    def _trust_known_probe(self, published: Published, late: Mask) -> None:
         """Late frames tell nothing of which probe is there now, but may be from the model's own."""
         state, readings = self._book.state, published.readings
         probe = state.probe.after(published.spectra)
         for row, analyte in enumerate(readings.analytes):
             if probe.is_among(state.tracks[analyte].known_probes):
-                readings.reasons[row] &= ~np.uint32(Reason.PROBE_CHANGED)
+                readings.reasons[row, late] &= ~np.uint32(Reason.PROBE_CHANGED)
 
     def _take_in_runs(self, spectra: Spectra, times: Times) -> Readings:
         """Cut the batch after each frame that does more than get a reading."""
         state, oldest = self._book.state, int(times.min())
         if state.first_frame is None or oldest < state.first_frame:
             state.first_frame, self._book.changed = oldest, True
-        newest = np.maximum.accumulate(np.concatenate(([self._watch.newest], times)))
-        fresh = times > newest[:-1]
-        touched = self._desk.near_late_frames(times, ~fresh)
+        newest = np.maximum.accumulate(np.concatenate(([self._book.frames.newest], times)))
+        late = times <= newest[:-1]
+        touched = self._desk.near_late_frames(times, late)
         cuts = {*touched, len(times) - 1}
-        probe_seen_at = int(fresh.argmax()) if fresh.any() else -1
+        probe_seen_at = -1 if late.all() else int(late.argmin())
         if probe_seen_at > 0:
             cuts.add(probe_seen_at - 1)
         parts, start = [], 0
@@ -106,7 +108,7 @@ class Station:
                 stops = times[start : cut + 1] >= self._next_stop()
                 end = start + int(stops.argmax()) + 1 if stops.any() else cut + 1
                 run = spectra if end - start == len(times) else spectra.take(slice(start, end))
-                parts.append(self._publish(run, fresh[start:end]))
+                parts.append(self._publish(run, late[start:end] if late[start:end].any() else None))
                 for record in touched.get(end - 1, ()):
                     self._desk.await_frames(record, after=int(times[end - 1]) - 1)
                 self._stop_at(int(times[end - 1]))
@@ -117,7 +119,7 @@ class Station:
         if time >= self.next_pairing:
             self._desk.pair_due(time)
             self._settle()
-        if time >= self._watch.day_end:
+        if time >= self._book.frames.day_end:
             self._watch.close_day(self._checks.cleaning_due)
 
     def _note_probe(self, spectra: Spectra, time: int) -> None:
@@ -142,10 +144,10 @@ class Station:
         self._checks.take_event(event)
         if event.kind is EventKind.PROBE_SWAP:
             self._succession.probe_changed(event.time, "the probe was swapped")
-        if event.kind in (EventKind.CLEANING, EventKind.PROBE_SWAP) and not self._checks.cleaning_due:
+        if event.kind in RENEWALS and not self._checks.cleaning_due:
             self._watch.note_cleaning(due=False)
             self._policy.after_cleaning(event.time)
-        if event.kind in (EventKind.MAINTENANCE_START, EventKind.MAINTENANCE_END):
+        if event.kind in MAINTENANCE_MARKS:
             # Logged late, it bars frames that have been paired already.
             reach = LONGEST_VISIT + book.settings.pairing_window + abs(book.settings.clock_offset)
             self._desk.pair_again(event.time - reach, event.time + reach)
@@ -205,5 +207,4 @@ class Station:
 
     def checkpoint(self) -> None:
         self._checks.checkpoint()
-        self._watch.checkpoint()
         self._book.checkpoint()

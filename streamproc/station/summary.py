@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from streamproc.station.ledger import Ledger
 from streamproc.station.settings import StationSettings
-from streamproc.station.state import Track, recall_state
+from streamproc.station.state import STATE_NAME, StationState, Track, decode_remembered
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,13 @@ class StationSummary:
 
 
 def summarise(ledger: Ledger, settings: StationSettings | None = None) -> StationSummary:
-    state, least = recall_state(ledger), (settings or StationSettings()).min_samples
+    return summarise_remembered(ledger.recall(STATE_NAME), settings)
+
+
+def summarise_remembered(content: bytes | None, settings: StationSettings | None = None) -> StationSummary:
+    """From what a ledger holds under `STATE_NAME`."""
+    state = decode_remembered(content, StationState) or StationState()
+    least = (settings or StationSettings()).min_samples
     analytes = tuple(_summarise_track(name, track, least) for name, track in sorted(state.tracks.items()))
     return StationSummary(analytes, state.alarms, state.last_sampled, state.probe.serial)
 

@@ -1,109 +1,78 @@
 """The alarms that frames raise. A late frame is news to none of them."""
 
 from functools import partial
+from itertools import groupby
 
 import numpy as np
-from msgspec import Struct
 
-from streamproc.domain.arrays import Mask, Reasons, Times
-from streamproc.domain.flags import NO_VALUE, PROBE_FAULTS, Reason, explain
+from streamproc.domain.flags import FAILED, Reason, explain
 from streamproc.domain.records import AlarmKind, DecisionKind
-from streamproc.domain.times import DAY, EARLIEST, format_time
+from streamproc.domain.times import DAY, format_time
 from streamproc.station.drift import spectra_have_moved
-from streamproc.station.latch import Latch, Turn, follow_named
+from streamproc.station.latch import Patience, Turn
 from streamproc.station.ledger import Published
 from streamproc.station.limits import LimitWatch
-from streamproc.station.logbook import Logbook
-from streamproc.station.state import recall, remember
+from streamproc.station.logbook import CLEANING_CALL, Logbook
 
 _FOULED = int(Reason.FOULED)
 _OUTSIDE = int(Reason.OUTSIDE_CALIBRATION)
-_UNTRUSTED = PROBE_FAULTS | NO_VALUE
-_FAULTS = _UNTRUSTED & ~int(Reason.FOULED | Reason.MAINTENANCE)
+_NEEDS_REPAIR = FAILED & ~int(Reason.MAINTENANCE)  # in maintenance, someone is there already
 
-_CONDITION_FRAMES = (3, 6)  # in a row, to turn an alarm on and to turn it off
+_PATIENCE = Patience(on=3, off=6)
 _DAYS_KEPT = 60
 _BETWEEN_REQUESTS = 3 * DAY  # one storm is one request
 
 
-class _WatchState(Struct):
-    newest: int = EARLIEST
-    day_end: int = EARLIEST
-    sound_today: int = 0
-    outside_today: int = 0
-    daily_percent: bytes = b""  # of sound frames that were outside the calibration
-    latches: dict[str, Latch] = {}  # only those not at rest
-    limits: dict[str, Latch] = {}
-
-
 class FrameWatch:
+    __slots__ = ("_book", "_limits", "_state")
+
     def __init__(self, book: Logbook) -> None:
-        self._book = book
-        self._state = recall(book.ledger, "watch", _WatchState) or _WatchState()
-        self._changed = False
-        self._limits = LimitWatch(book, self._state.limits)
-        book.advance(self._state.newest)
-
-    @property
-    def newest(self) -> int:
-        return self._state.newest
-
-    @property
-    def day_end(self) -> int:
-        """`close_day` is due after the first frame at or past this time."""
-        return self._state.day_end
-
-    def checkpoint(self) -> None:
-        if self._changed:
-            remember(self._book.ledger, "watch", self._state)
-            self._changed = False
+        self._book, self._state = book, book.frames
+        self._limits = LimitWatch(book)
 
     def take(self, published: Published) -> None:
         """Frames in time order, all newer than any before."""
-        state, readings, times = self._state, published.readings, published.times
-        self._changed = True
-        reasons = np.bitwise_or.reduce(readings.reasons) if readings.analytes else published.checks
-        present = int(np.bitwise_or.reduce(reasons))
-        turns: list[Turn] = []
-        if present & (_UNTRUSTED | _OUTSIDE) or state.latches:
-            turns += self._follow_conditions(times, reasons)
-        else:
-            state.sound_today += len(times)
-        if self._limits.ladders:
-            turns += self._limits.follow(readings, times)
-        for time, act in sorted(turns, key=lambda turn: turn[0]):
-            self._book.advance(time)
-            act()
-        state.newest = int(times[-1])
-        self._book.advance(state.newest)
+        readings, times = published.readings, published.times.tolist()
+        merged = np.bitwise_or.reduce(readings.reasons) if readings.analytes else published.checks
+        turns, start = [], 0
+        for reasons, run in groupby(merged.tolist()):
+            end = start + len(list(run))
+            turns += self._follow_conditions(reasons, times[start:end])
+            start = end
+        turns += self._limits.follow(readings, times)
+        if turns:
+            for turn in sorted(turns, key=lambda turn: turn.time):
+                self._book.advance(turn.time)
+                turn.write()
+        self._state.newest = times[-1]
+        self._book.advance(times[-1])
 
-    def _follow(self, name: str, raising: Mask) -> list[tuple[int, bool]]:
-        return follow_named(self._state.latches, name, raising, ~raising, _CONDITION_FRAMES)
-
-    def _follow_conditions(self, times: Times, reasons: Reasons) -> list[Turn]:
-        faulty, fouled = (reasons & _FAULTS) != 0, (reasons & _FOULED) != 0
-        sound = (reasons & _UNTRUSTED) == 0
-        outside = (reasons[sound] & _OUTSIDE) != 0
-        self._state.sound_today += len(outside)
-        self._state.outside_today += int(np.count_nonzero(outside))
-        turns: list[Turn] = [
-            (int(times[at]), partial(self._turn_fault, on, int(reasons[at])))
-            for at, on in self._follow("fault", faulty)
-        ]
-        turns += [
-            (int(times[at]), partial(self.note_cleaning, due=True))
-            for at, on in self._follow("fouled", fouled)
-            if on
-        ]
-        turns += [
-            (int(times[sound][at]), partial(self._turn_unusual, on))
-            for at, on in self._follow("unusual", outside)
-        ]
+    def _follow_conditions(self, reasons: int, times: list[int]) -> list[Turn]:
+        """Take a run of frames that have the same reasons."""
+        state, count, turns = self._state, len(times), []
+        faulty, fouled, outside = (
+            bool(reasons & _NEEDS_REPAIR),
+            bool(reasons & _FOULED),
+            bool(reasons & _OUTSIDE),
+        )
+        at = state.faulty.follow(faulty != state.faulty.active, count, _PATIENCE)
+        if at is not None:
+            turns.append(Turn(times[at], partial(self._turn_fault, faulty, reasons)))
+        at = state.fouled.follow(fouled != state.fouled.active, count, _PATIENCE)
+        if at is not None and fouled:
+            turns.append(Turn(times[at], partial(self.note_cleaning, due=True)))
+        if fouled or reasons & FAILED:  # such frames cannot say whether the water is familiar
+            return turns
+        state.sound_today += count
+        state.outside_today += count * outside
+        at = state.unusual.follow(outside != state.unusual.active, count, _PATIENCE)
+        if at is not None:
+            turns.append(Turn(times[at], partial(self._turn_unusual, outside)))
         return turns
 
     def _turn_fault(self, on: bool, reasons: int) -> None:
         if on:
-            self._book.raise_alarm(AlarmKind.PROBE_FAULT, "", explain(reasons & _FAULTS)[1])
+            self._book.raise_alarm(AlarmKind.PROBE_FAULT, "", explain(reasons & _NEEDS_REPAIR)[1])
         else:
             self._book.clear_alarm(AlarmKind.PROBE_FAULT, "", "frames are sound again")
 
@@ -131,7 +100,7 @@ class FrameWatch:
 
     def note_cleaning(self, due: bool) -> None:
         if due:
-            self._book.raise_alarm(AlarmKind.CLEANING_DUE, "", "clean the probe: its window is fouling")
+            self._book.raise_alarm(AlarmKind.CLEANING_DUE, "", CLEANING_CALL)
         else:
             self._book.clear_alarm(AlarmKind.CLEANING_DUE, "", "the window is clean")
 

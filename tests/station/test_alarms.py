@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 from hypothesis import given
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from streamproc.calibration.model import linear_model
 from streamproc.domain.records import Alarm
 from streamproc.domain.times import DAY
-from streamproc.station.latch import Latch
+from streamproc.station.latch import Latch, Patience
 from streamproc.station.settings import Limit
 from tests.support.stations import PER_DAY, Rig, river
 
@@ -20,11 +21,12 @@ def test_a_latch_turns_as_a_frame_by_frame_count_would(signs, on_after, off_afte
         if streak == (off_after if active else on_after):
             active, streak = not active, 0
             expected.append((index, active))
-    latch, signs = Latch(), np.array(signs)
-    turns = latch.follow(signs[:cut] > 0, signs[:cut] < 0, on_after, off_after)
-    turns += [
-        (cut + at, on) for at, on in latch.follow(signs[cut:] > 0, signs[cut:] < 0, on_after, off_after)
-    ]
+    latch, turns = Latch(), []
+    for (sign, _), run in groupby(range(len(signs)), lambda index: (signs[index], index < cut)):
+        frames = list(run)
+        at = latch.follow(sign == (-1 if latch.active else 1), len(frames), Patience(on_after, off_after))
+        if at is not None:
+            turns.append((frames[at], latch.active))
     assert turns == expected
 
 

@@ -6,6 +6,7 @@ from streamproc.domain.readings import Readings
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import in_arrival_order
 from streamproc.station.ledger import Published
+from streamproc.station.logbook import Logbook
 from streamproc.station.memory_ledger import MemoryLedger
 from streamproc.station.quality.checks import ProbeChecks
 
@@ -21,7 +22,8 @@ FAULTY = {
 
 def feed(ledger, batches, events=(), restart=False):
     """The reasons of every frame. With `restart`, the checks are rebuilt from the ledger after each input."""
-    checks, found = ProbeChecks(ledger), []
+    book, found = Logbook(ledger), []
+    checks = ProbeChecks(book)
     for _, content in in_arrival_order(batches, events=events):
         if isinstance(content, Spectra):
             found.append(checks.check(content))
@@ -32,7 +34,10 @@ def feed(ledger, batches, events=(), restart=False):
             ledger.add(content)
             checks.take_event(content)
         checks.checkpoint()
-        checks = ProbeChecks(ledger) if restart else checks
+        book.checkpoint()
+        if restart:
+            book = Logbook(ledger)
+            checks = ProbeChecks(book)
     return np.concatenate(found)
 
 

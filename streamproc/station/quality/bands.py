@@ -3,10 +3,10 @@
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamproc.domain.arrays import Floats
 from streamproc.domain.grid import Grid
+from streamproc.station.quality.kernel import Channels
 
 # In the order of the kernel's rows. Nothing below 215 nm: sound probes saturate there in nitrate-rich water.
 _BANDS_NM = ((216, 224), (233, 241), (250, 258), (340, 360), (635, 665))
@@ -14,22 +14,22 @@ _MOST_CHANNELS = 12
 
 
 @lru_cache(maxsize=2048)
-def band_channels(grid: Grid) -> NDArray[np.int64]:
-    """A row of channel numbers for each band, padded with -1."""
+def band_channels(grid: Grid) -> Channels:
     bands = [
         np.flatnonzero((grid.wavelengths >= low) & (grid.wavelengths <= high)) for low, high in _BANDS_NM
     ]
     read = np.concatenate(bands)  # in the processor's cache already
     bands.append(read if len(read) >= _MOST_CHANNELS else np.arange(len(grid)))
-    table = np.full((len(bands), _MOST_CHANNELS), -1, dtype=np.int64)
+    table = np.zeros((len(bands), 1 + _MOST_CHANNELS), np.uint32)
     for row, inside in zip(table, bands, strict=True):
         count = min(len(inside), _MOST_CHANNELS)
-        row[:count] = inside[np.linspace(0, len(inside) - 1, count).round().astype(int)]
+        row[0] = count
+        row[1 : 1 + count] = inside[np.linspace(0, len(inside) - 1, count).round().astype(int)]
     return table
 
 
 def band_level(grid: Grid, spectrum: Floats, band: int) -> float | None:
-    channels = band_channels(grid)[band]
-    values = spectrum[channels[channels >= 0]]
+    count, *channels = band_channels(grid)[band]
+    values = spectrum[channels[:count]]
     values = values[np.isfinite(values)]
     return float(values.mean()) if len(values) else None

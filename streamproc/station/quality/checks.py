@@ -1,30 +1,32 @@
 """One station's probe checks. They look only back, and do not depend on where batches are cut."""
 
 import math
-from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
 
 from streamproc.domain.arrays import Reasons
-from streamproc.domain.errors import InputError
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.flags import Reason
 from streamproc.domain.records import ProbeHealth
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.times import DAY, EARLIEST
 from streamproc.domain.units import AbsorbanceUnit
+from streamproc.station.logbook import Logbook
 from streamproc.station.quality import kernel
 from streamproc.station.quality.bands import band_channels, band_level
 from streamproc.station.quality.film import IN_UV, IN_VISIBLE, Evidence, Floors
 from streamproc.station.quality.status import reports_fault
-from streamproc.station.quality.visits import STEP_WINDOW, maintenance_periods, measure_step
+from streamproc.station.quality.visits import (
+    MAINTENANCE_MARKS,
+    RENEWALS,
+    STEP_WINDOW,
+    maintenance_periods,
+    measure_step,
+)
+from streamproc.station.state import FrameState, recall, remember
 
-if TYPE_CHECKING:
-    from streamproc.station.ledger import Ledger
-
-_VERSION = b"\x01"
-_FRAME_STATE, _WINDOW_STATE = "probe_frames", "probe_window"
+_WINDOW_NAME = "probe_window"
 _CEILING_AU = 2.0
 _DUE_FROM, _DUE_UNTIL = 0.7, 0.4  # shares of the limit
 _PAST_MARKS, _MOST_MARKS = 24, 1000  # those ahead of the frames are needed yet
@@ -43,13 +45,15 @@ class _Window(msgspec.Struct):
 
 
 class ProbeChecks:
-    """Without a ledger nothing is recorded or remembered."""
+    """Without a logbook nothing is recorded or remembered."""
 
-    def __init__(self, ledger: "Ledger | None" = None) -> None:
-        self._ledger = ledger
-        frames, window = self._recall(_FRAME_STATE), self._recall(_WINDOW_STATE)
-        self._state = np.frombuffer(frames, "<f8").copy() if frames else kernel.new_state()
-        self._window = msgspec.msgpack.decode(window, type=_Window) if window else _Window()
+    __slots__ = ("_ledger", "_periods", "_state", "_window", "_window_changed")
+
+    def __init__(self, book: Logbook | None = None) -> None:
+        self._ledger, frames = (book.ledger, book.frames) if book else (None, FrameState())
+        frames.scan = frames.scan or bytearray(kernel.new_state())
+        self._state = np.frombuffer(frames.scan, "<f8")  # a view, so the logbook's checkpoint keeps it
+        self._window = (book and recall(book.ledger, _WINDOW_NAME, _Window)) or _Window()
         self._periods = maintenance_periods(self._window.marks)
         self._window_changed = False
 
@@ -65,18 +69,15 @@ class ProbeChecks:
 
     def check(self, spectra: Spectra) -> Reasons:
         """What is wrong with each spectrum. Call it before the frames are added to the ledger."""
-        absorbance, channels = (
-            np.ascontiguousarray(spectra.absorbance, np.float32),
-            band_channels(spectra.grid),
-        )
+        absorbance = np.ascontiguousarray(spectra.absorbance, np.float32)
+        channels = band_channels(spectra.grid)
         reasons = np.zeros(len(absorbance), np.uint32)
         if spectra.status and any(map(reports_fault, set(spectra.status))):
             reasons[list(map(reports_fault, spectra.status))] = Reason.PROBE_STATUS
         in_au = spectra.unit is AbsorbanceUnit.AU
         if spectra.times is None or in_au:
-            kernel.compiled_bench_scan()(
-                absorbance, channels, _CEILING_AU if in_au else kernel.LOWEST_CEILING, reasons
-            )
+            ceiling = _CEILING_AU if in_au else kernel.LOWEST_CEILING
+            kernel.compiled_bench_scan()(absorbance, channels, ceiling, reasons)
             return reasons
         scan, times = kernel.compiled_scan(), np.ascontiguousarray(spectra.times, np.int64)
         row = scan(absorbance, times, channels, self._periods, self._state, reasons, 0)
@@ -89,12 +90,12 @@ class ProbeChecks:
         """Events may come in any order, before their frames or after them."""
         window, mark = self._window, (event.time, event.kind)
         newest = int(max(self._state[kernel.NEWEST], EARLIEST - 1))
-        if event.kind in (EventKind.MAINTENANCE_START, EventKind.MAINTENANCE_END):
+        if event.kind in MAINTENANCE_MARKS:
             marks = sorted({*window.marks, mark})
             past = sum(time <= newest for time, _ in marks)
             window.marks = marks[max(0, past - _PAST_MARKS) :][-_MOST_MARKS:]
             self._periods = maintenance_periods(window.marks)
-        elif event.kind in (EventKind.CLEANING, EventKind.PROBE_SWAP):
+        elif event.kind in RENEWALS:
             window.renewals = sorted({*window.renewals, mark})[-_MOST_MARKS:]
             if event.kind is EventKind.CLEANING:
                 window.unmeasured = sorted({*window.unmeasured, event.time})[-_MOST_MARKS:]
@@ -102,34 +103,25 @@ class ProbeChecks:
         self._window_changed = True
 
     def checkpoint(self) -> None:
-        if self._ledger is not None:
-            self._ledger.remember(_FRAME_STATE, _VERSION + self._state.tobytes())
-            if self._window_changed:
-                self._ledger.remember(_WINDOW_STATE, _VERSION + msgspec.msgpack.encode(self._window))
-                self._window_changed = False
-
-    def _recall(self, name: str) -> bytes | None:
-        content = None if self._ledger is None else self._ledger.recall(name)
-        if content and content[:1] != _VERSION:
-            raise InputError("the probe checks' state was written by a newer streamproc: upgrade to read it")
-        return content and content[1:]
+        if self._window_changed and self._ledger is not None:
+            remember(self._ledger, _WINDOW_NAME, self._window)
+            self._window_changed = False
 
     def _catch_up(self, now: int, batch: tuple[Spectra, Reasons, int] | None = None) -> None:
         """Do what has fallen due by `now`. The rows of `batch` checked so far are not in the ledger yet."""
         window, state = self._window, self._state
         while window.renewals and window.renewals[0][0] <= now:
             self._renew(*window.renewals.pop(0))
-        if new_day := now >= window.day_ends:
+        new_day = now >= window.day_ends
+        if new_day:
             for floors, _, floor, seen in self._bands():
                 if state[floor] < math.inf:
                     floors.add(int(state[seen]), float(state[floor]))
                 state[floor] = math.inf
             window.day_ends = (now // DAY + 1) * DAY
         visible, uv = window.visible.film(IN_VISIBLE), window.uv.film(IN_UV)
-        state[kernel.FOULED_FROM], state[kernel.FOULED_LEVEL] = (
-            visible.passes_limit_at,
-            visible.level_at_limit,
-        )
+        state[kernel.FOULED_FROM] = visible.passes_limit_at
+        state[kernel.FOULED_LEVEL] = visible.level_at_limit
         share = max(visible.thickness / visible.limit, uv.thickness / uv.limit)
         window.due = share >= (_DUE_UNTIL if window.due else _DUE_FROM)
         if new_day and self._ledger is not None:

@@ -14,7 +14,7 @@ from streamproc.domain.times import DAY
 from streamproc.station.ledger import Ledger
 from streamproc.station.quality.bands import band_level
 from streamproc.station.quality.kernel import AT_254, VISIBLE
-from streamproc.station.quality.visits import STEP_WINDOW, CleaningStep, measure_step
+from streamproc.station.quality.visits import RENEWALS, STEP_WINDOW, CleaningStep, measure_step
 
 _LONGEST_GROWTH = 180 * DAY
 _SMALLEST_STEP = 0.5  # Abs/m
@@ -39,7 +39,7 @@ class FoulingCorrection:
             if event.kind is EventKind.CLEANING and event.time > start and renewed < end:
                 growth = _growth(ledger, max(renewed, event.time - _LONGEST_GROWTH), event.time)
                 self._growths += [growth] if growth else []
-            if event.kind in (EventKind.CLEANING, EventKind.PROBE_SWAP):
+            if event.kind in RENEWALS:
                 renewed = event.time
 
     def apply(self, spectra: Spectra, checks: Reasons) -> tuple[Spectra, Reasons]:

@@ -6,8 +6,8 @@ wipes out.
 """
 
 import math
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from operator import sub
 from statistics import median
 
 import msgspec
@@ -22,8 +22,7 @@ _LONGEST_FORECAST = 3 * DAY
 _TIMES_LEVEL, _TIMES_ROUGHNESS = 1.5, 15
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(msgspec.Struct, frozen=True):
     """What it takes to call a rise a film."""
 
     steps: int
@@ -38,8 +37,7 @@ IN_VISIBLE = Evidence(steps=5, within=math.inf, fastest=4.0, limit=5.0)
 IN_UV = Evidence(steps=12, within=25 * DAY, fastest=8.0, limit=30.0)
 
 
-@dataclass(frozen=True)
-class Film:
+class Film(msgspec.Struct, frozen=True):
     thickness: float = 0.0  # Abs/m, at the newest floor
     limit: float = math.inf
     passes_limit_at: float = math.inf  # a time, past or soon to come
@@ -72,6 +70,8 @@ class Floors(msgspec.Struct, array_like=True):
 
     def film(self, evidence: Evidence) -> Film:
         stairs, needed = self.stairs, evidence.steps + self.doubt
+        if len(stairs) <= needed:
+            return Film()
         # Floors of neighbouring days may be minutes apart, so no step counts as shorter than a day.
         steps = [(high - low, max(end - start, DAY), end) for (start, low), (end, high) in pairwise(stairs)]
         rates = [
@@ -103,5 +103,6 @@ class Floors(msgspec.Struct, array_like=True):
 
     def _roughness(self) -> float:
         """The lower quartile of second differences, which neither a film nor a few storms move."""
-        changes = [after - before for before, after in pairwise(self.recent)]
-        return sorted(abs(after - before) for before, after in pairwise(changes))[(len(changes) - 2) // 4]
+        changes = list(map(sub, self.recent[1:], self.recent))
+        bends = sorted(map(abs, map(sub, changes[1:], changes)))
+        return float(bends[(len(bends) - 1) // 4])

@@ -6,6 +6,8 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from streamproc.chemometrics.compiling import compile_kernel, inlined, reads
@@ -32,7 +34,11 @@ _SMALLEST_SPIKE = 3.0  # Abs/m
 _SMALLEST_EDGE = 4.0  # Abs/m; water with a weaker one is too like a film to be told from air
 LOWEST_CEILING = 50.0  # Abs/m: 2 AU over 40 mm
 
+_ROWS_AHEAD = 8  # at which a frame is asked from memory, so that it is there in time
+_COMPILED = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
+
 State = NDArray[np.float64]
+Channels = NDArray[np.uint32]  # a row for each band: how many channels it has, and then which
 
 
 def new_state() -> State:
@@ -45,20 +51,21 @@ def new_state() -> State:
 
 @cache
 def compiled_scan() -> Any:
-    inputs = (reads(numba.float32, 2), reads(numba.int64, 1), reads(numba.int64, 2), reads(numba.int64, 2))
-    return compile_kernel(scan_frames, (*inputs, numba.float64[::1], numba.uint32[::1], numba.int64))
+    inputs = (reads(numba.float32, 2), reads(numba.int64, 1), reads(numba.uint32, 2), reads(numba.int64, 2))
+    signature = (*inputs, numba.float64[::1], numba.uint32[::1], numba.int64)
+    return compile_kernel(scan_frames, signature, allocates=False)
 
 
 @cache
 def compiled_bench_scan() -> Any:
-    inputs = (reads(numba.float32, 2), reads(numba.int64, 2), numba.float64)
-    return compile_kernel(scan_bench, (*inputs, numba.uint32[::1]))
+    inputs = (reads(numba.float32, 2), reads(numba.uint32, 2), numba.float64)
+    return compile_kernel(scan_bench, (*inputs, numba.uint32[::1]), allocates=False)
 
 
 def scan_frames(
     absorbance: NDArray[np.float32],
     times: NDArray[np.int64],
-    channels: NDArray[np.int64],
+    channels: Channels,
     visits: NDArray[np.int64],
     state: State,
     reasons: NDArray[np.uint32],
@@ -69,6 +76,8 @@ def scan_frames(
         time = times[row]
         if time >= state[PAUSE_AT]:
             return row
+        if _COMPILED and row + _ROWS_AHEAD < len(times):
+            _fetch_bands(absorbance[row + _ROWS_AHEAD], channels)
         far, middle = _level(absorbance, row, channels, AT_220), _level(absorbance, row, channels, AT_237)
         uv, near = _level(absorbance, row, channels, AT_254), _level(absorbance, row, channels, AT_350)
         visible = _level(absorbance, row, channels, VISIBLE)
@@ -97,7 +106,7 @@ def scan_frames(
 
 
 def scan_bench(
-    absorbance: NDArray[np.float32], channels: NDArray[np.int64], ceiling: float, reasons: NDArray[np.uint32]
+    absorbance: NDArray[np.float32], channels: Channels, ceiling: float, reasons: NDArray[np.uint32]
 ) -> None:
     """The one check that needs neither times nor a path length."""
     for row in range(len(absorbance)):
@@ -107,17 +116,40 @@ def scan_bench(
 
 
 @inlined
-def _level(absorbance: NDArray[np.float32], row: int, channels: NDArray[np.int64], band: int) -> float:
+def _level(absorbance: NDArray[np.float32], row: int, channels: Channels, band: int) -> float:
     """The mean of a band. NaN where it has no values, which makes every test of it false."""
-    total, count = 0.0, 0
-    for place in range(channels.shape[1]):
-        channel = channels[band, place]
-        if channel < 0:
-            break
-        if not math.isnan(absorbance[row, channel]):
-            total += absorbance[row, channel]
-            count += 1
+    total, count = 0.0, np.int64(channels[band, 0])
+    for place in range(channels[band, 0]):
+        total += absorbance[row, channels[band, place + 1]]
+    if math.isnan(total):  # rare, so only now is it worth looking at each value
+        total = 0.0
+        for place in range(channels[band, 0]):
+            value = absorbance[row, channels[band, place + 1]]
+            if math.isnan(value):
+                count -= 1
+            else:
+                total += value
     return total / count if count else math.nan
+
+
+@inlined
+def _fetch_bands(spectrum: NDArray[np.float32], channels: Channels) -> None:
+    """The scan reads a few scattered lines of each frame, and would spend half its time waiting for them."""
+    for band in range(SPREAD):
+        _prefetch(spectrum[channels[band, 1] :].ctypes.data)
+        _prefetch(spectrum[channels[band, channels[band, 0]] :].ctypes.data)
+
+
+@intrinsic
+def _prefetch(_: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        to_read, keep_near, is_data = number(0), number(3), number(1)
+        builder.call(hint, [builder.inttoptr(arguments[0], pointer), to_read, keep_near, is_data])
+
+    return numba.void(numba.uintp), emit
 
 
 @inlined
@@ -143,11 +175,11 @@ def _is_dry(far: float, uv: float, near: float, state: State) -> bool:
 
 
 @inlined
-def _is_stuck(absorbance: NDArray[np.float32], row: int, channels: NDArray[np.int64], state: State) -> bool:
+def _is_stuck(absorbance: NDArray[np.float32], row: int, channels: Channels, state: State) -> bool:
     fingerprint, count = 0.0, 0
-    for place in range(channels.shape[1]):
-        channel = channels[SPREAD, place]
-        if channel >= 0 and math.isfinite(absorbance[row, channel]):
+    for place in range(channels[SPREAD, 0]):
+        channel = channels[SPREAD, place + 1]
+        if math.isfinite(absorbance[row, channel]):
             count += 1
             fingerprint += absorbance[row, channel] * (count + math.pi)
     repeated = fingerprint == state[FINGERPRINT] and count >= _STUCK_CHANNELS

@@ -8,16 +8,18 @@ import numpy as np
 
 from streamproc.domain.arrays import Absorbance, Floats, Reasons, Times
 from streamproc.domain.events import EventKind
-from streamproc.domain.flags import PROBE_FAULTS, Reason
+from streamproc.domain.flags import NOT_THE_WATER, Reason
 from streamproc.domain.grid import Grid
 from streamproc.domain.spectra import Spectra, concatenate
 from streamproc.domain.timeline import frame_times
 from streamproc.domain.times import DAY, HOUR, MINUTE
 
+MAINTENANCE_MARKS = (EventKind.MAINTENANCE_START, EventKind.MAINTENANCE_END)
+RENEWALS = (EventKind.CLEANING, EventKind.PROBE_SWAP)  # after which the window is clean
 LONGEST_VISIT = DAY  # a forgotten maintenance_end must not fail every later reading
 STEP_WINDOW = 6 * HOUR
 _LOGGED_WITHIN = 30 * MINUTE
-_NOT_THE_WATER = PROBE_FAULTS & ~int(Reason.FOULED) | int(Reason.SPIKE)
+_SPOILS_STEP = NOT_THE_WATER | int(Reason.SPIKE)  # a bubble is as grey as a film
 
 
 def maintenance_periods(marks: Sequence[tuple[int, EventKind]]) -> Times:
@@ -40,12 +42,14 @@ class CleaningStep:
 
 def measure_step(cleaned: int, frames: Iterable[tuple[Spectra, Reasons]]) -> CleaningStep | None:
     """The step across a cleaning, if one probe saw the water in the hours before and after."""
-    before, after = [], []
+    before: list[Spectra] = []
+    after: list[Spectra] = []
     for spectra, reasons in frames:
         since = frame_times(spectra) - cleaned
-        near = (abs(since) >= _LOGGED_WITHIN) & (abs(since) <= STEP_WINDOW) & (reasons & _NOT_THE_WATER == 0)
-        before += [spectra.take(rows)] if (rows := near & (since < 0)).any() else []
-        after += [spectra.take(rows)] if (rows := near & (since > 0)).any() else []
+        near = (abs(since) >= _LOGGED_WITHIN) & (abs(since) <= STEP_WINDOW) & (reasons & _SPOILS_STEP == 0)
+        for side, rows in ((before, near & (since < 0)), (after, near & (since > 0))):
+            if rows.any():
+                side.append(spectra.take(rows))
     if not (before and after) or len({(part.grid, part.serial) for part in before + after}) > 1:
         return None
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # edge channels are all NaN

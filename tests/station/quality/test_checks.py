@@ -17,6 +17,7 @@ from streamproc.formats.spectra_files import read_spectra
 from streamproc.simulation.fleet import simulate_fleet
 from streamproc.simulation.river import simulate_station
 from streamproc.simulation.scenario import load_scenario
+from streamproc.station.logbook import Logbook
 from streamproc.station.memory_ledger import MemoryLedger
 from streamproc.station.quality.checks import ProbeChecks
 from tests.support.probe_checks import COARSE, FAULTY, feed, flag
@@ -139,10 +140,10 @@ def test_the_state_stays_small_and_a_newer_one_is_refused():
     ledger = MemoryLedger()
     station = simulate_station(days=400, interval="6h", fouling_per_day=0.3, **COARSE)
     feed(ledger, [station.spectra])
-    assert len(ledger.recall("probe_frames")) < 200 and len(ledger.recall("probe_window")) < 2500
-    ledger.remember("probe_frames", b"\x02")
+    assert len(ledger.recall("frames")) < 200 and len(ledger.recall("probe_window")) < 2500
+    ledger.remember("probe_window", b"\x02")
     with pytest.raises(InputError, match="newer"):
-        ProbeChecks(ledger)
+        ProbeChecks(Logbook(ledger))
 
 
 @settings(max_examples=30)
@@ -151,7 +152,7 @@ def test_the_state_stays_small_and_a_newer_one_is_refused():
     gap=st.sampled_from([1, HOUR, DAY, 400 * DAY]),
 )
 def test_no_numbers_break_the_checks_for_good(values, gap):
-    checks = ProbeChecks(MemoryLedger())
+    checks = ProbeChecks(Logbook(MemoryLedger()))
     absorbance = np.resize(np.array(values, np.float32), (30, 221))
     checks.check(replace(CALM, absorbance=absorbance, times=CALM.times[0] - gap * np.arange(30, 0, -1)))
     later = simulate_station(days=2, interval="1min").spectra

@@ -9,6 +9,7 @@ from streamproc.domain.records import ProbeHealth
 from streamproc.domain.times import DAY, HOUR, format_time
 from streamproc.formats.spectra_files import read_spectra
 from streamproc.simulation.river import simulate_station
+from streamproc.station.logbook import Logbook
 from streamproc.station.memory_ledger import MemoryLedger
 from streamproc.station.quality.checks import ProbeChecks
 from streamproc.station.quality.correction import FoulingCorrection
@@ -63,7 +64,7 @@ def test_a_cleaning_logged_days_later_is_measured_all_the_same():
     flag(station, prompt)
     feed(late, [station.spectra])
     [cleaning] = [event for event in station.events if event.kind is EventKind.CLEANING]
-    ProbeChecks(late).take_event(cleaning)
+    ProbeChecks(Logbook(late)).take_event(cleaning)
     record = late.record(ProbeHealth, str(cleaning.time))
     assert record.cleaning_step > 5 and record == prompt.record(ProbeHealth, record.key)
 
