@@ -31,9 +31,11 @@ def run_errand(errand: Errand) -> Outcome | None:
 
 def attempt(request: FitRequest) -> Outcome:
     try:
-        return run_fit(request)
+        result = run_fit(request)
     except Exception as error:
         return _describe(error)
+    _ = result.model.id  # worked out here, since it travels with the model
+    return result
 
 
 def _describe(error: Exception) -> str:

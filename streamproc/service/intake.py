@@ -87,17 +87,20 @@ class Intake:
         time = frame.time
         if time > member.newest:
             member.newest = time
-        elif known := _content(frames[time]) if time in frames else member.ledger.spectrum_at(time):
+        elif known := _known_at(time, member, frames):
             if _same_spectrum(known, _content(frame)):
                 self.counts["repeats"] += 1
                 return ""
             if not self._replacing:
                 return "the station has a different frame at this time already"
-            old, store = wire.encode_frames(member.ledger.take_out(time)), self._fleet.store
-            place = f"replaced at {store.station_name(member.ledger.id)}"
-            quarantine.hold(store, self._now, place, "replaced by an operator", old)
+            self._set_aside(member, time)
         frames[time] = frame
         return ""
+
+    def _set_aside(self, member: Member, time: int) -> None:
+        old, store = wire.encode_frames(member.ledger.take_out(time)), self._fleet.store
+        place = f"replaced at {store.station_name(member.ledger.id)}"
+        quarantine.hold(store, self._now, place, "replaced by an operator", old)
 
     def _score(self, station: str) -> None:
         member, frames = self._held[station]
@@ -128,6 +131,10 @@ def _split(topic: str) -> list[str]:
     # A session may hold another program's subscriptions, so a topic may have any shape.
     parts = topic.split("/")
     return parts if len(parts) == 3 else ["", "", ""]
+
+
+def _known_at(time: int, member: Member, held: dict[int, Frame]) -> tuple[bytes, bytes] | None:
+    return _content(held[time]) if time in held else member.ledger.spectrum_at(time)
 
 
 def _content(frame: Frame) -> tuple[bytes, bytes]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from streamproc.domain.errors import InputError
 from streamproc.domain.labs import LabResult
@@ -25,7 +25,7 @@ Results = dict[str, list[LabResult]]  # by station
 class Entered(NamedTuple):
     station: str
     record: LabRecord
-    change: Literal["new", "corrected", "unchanged"]
+    change: str
 
 
 class Line(NamedTuple):
@@ -37,11 +37,15 @@ class Line(NamedTuple):
 
     @property
     def change(self) -> str:
-        if self.earlier is None:
-            return "not found" if self.result.withdrawn else "new"
-        if self.result.withdrawn:
-            return "unchanged" if self.earlier.result.withdrawn else "withdrawn"
-        return "unchanged" if self.earlier.result == self.result else "corrected"
+        return _change(self.earlier, self.result)
+
+
+def _change(earlier: LabRecord | None, result: LabResult) -> str:
+    if earlier is None:
+        return "not found" if result.withdrawn else "new"
+    if result.withdrawn:
+        return "unchanged" if earlier.result.withdrawn else "withdrawn"
+    return "unchanged" if earlier.result == result else "corrected"
 
 
 def compare_sheet(config: Config, results: Results, notes: Notes, withdraw: bool = False) -> list[Line]:
@@ -112,15 +116,7 @@ def enter_results(
             raise InputError(f"{station} has no {unknown[0].analyte} result at that time to withdraw")
     (send or partial(submit, config))(AddLabs(results))
     return [
-        Entered(
-            station,
-            record,
-            "new"
-            if (station, key) not in before
-            else "unchanged"
-            if before[station, key].result == record.result
-            else "corrected",
-        )
+        Entered(station, record, _change(before.get((station, key)), record.result))
         for (station, key), record in _records(config, results).items()
     ]
 

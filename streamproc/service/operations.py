@@ -31,14 +31,8 @@ def carry_out(fleet: Fleet, command: commands.Command) -> int:
         case (
             commands.InstallModels() | commands.InstallUv254() | commands.SteerModel() | commands.TakeRetune()
         ):
-            member = fleet.member(command.station)
-            earlier = member.ledger.records(Decision, limit=1)
-            if isinstance(command, commands.SteerModel):
-                _steer(member, command)
-            elif isinstance(command, commands.TakeRetune):
-                _take_retune(fleet, command)
-            else:
-                _install(member, command)
+            earlier = fleet.member(command.station).ledger.records(Decision, limit=1)
+            _change_model(fleet, command)
             return earlier[0].number if earlier else 0
         case commands.StartRevision(station):
             fleet.check_here(station)
@@ -77,13 +71,24 @@ def _add_labs(fleet: Fleet, command: commands.AddLabs) -> None:
             station.take_lab(result)
 
 
-def _install(member: Member, command: commands.InstallModels | commands.InstallUv254) -> None:
-    if isinstance(command, commands.InstallUv254):
-        equation = linear_model(
-            command.analyte, command.unit, {254: command.slope}, command.intercept, command.error
-        )
-        member.station.install([equation], provisional=True)
-        return
+def _change_model(
+    fleet: Fleet,
+    command: commands.InstallModels | commands.InstallUv254 | commands.SteerModel | commands.TakeRetune,
+) -> None:
+    member = fleet.member(command.station)
+    match command:
+        case commands.InstallModels():
+            _install(member, command)
+        case commands.InstallUv254(_, analyte, unit, slope, intercept, error):
+            equation = linear_model(analyte, unit, {254: slope}, intercept, error)
+            member.station.install([equation], provisional=True)
+        case commands.SteerModel():
+            _steer(member, command)
+        case commands.TakeRetune():
+            _take_retune(fleet, command)
+
+
+def _install(member: Member, command: commands.InstallModels) -> None:
     models = {model.analyte: model for model in load_models(Path(command.path))}
     if missing := [analyte for analyte in command.analytes if analyte not in models]:
         raise InputError(f"{command.path}: it has no model of {missing[0]}, only of {', '.join(models)}")

@@ -28,7 +28,7 @@ from streamproc.service.round_trip import round_trips
 from streamproc.service.store import quarantine
 from streamproc.service.store.database import Store
 from streamproc.service.store.outlines import Outliner
-from streamproc.service.subscription import session_id, subscribe
+from streamproc.service.subscription import note_session, session_id, subscribe
 from streamproc.service.warm_up import warm_up
 from streamproc.service.watch import Watch
 from streamproc.service.webhook import Webhook
@@ -236,20 +236,10 @@ class Service:
             raise Undeliverable("it rejects lines, and the quarantine cannot be written") from None
 
     def _note_subscribed(self) -> None:
-        def note() -> None:
-            with self._store.transaction():
-                if self._store.setting("subscribed") == broker and not self.connection.session_present:
-                    log.warning(
-                        "the broker had lost our session: what was not sent by a gateway may be missing"
-                    )
-                    self._store.count({"sessions_lost": 1})
-                self._store.set_setting("subscribed", broker)
-
-        broker = f"{self.connection.broker} {session_id(self._store, self.config)}"
         if self._embedded:
             self._embedded.subscribed.set()
         else:
-            self._attempt(note)
+            self._attempt(partial(note_session, self._store, self.config, self.connection))
 
     def _save_cursors(self) -> None:
         cursors = dict(self._announcer.cursors)

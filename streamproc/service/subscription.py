@@ -1,6 +1,7 @@
 """The service's lasting session with its broker."""
 
 import json
+import logging
 import secrets
 
 from streamproc.formats.wire import INWARD, MOVE_TOPIC, topic
@@ -9,6 +10,8 @@ from streamproc.service.store import moves
 from streamproc.service.store.database import Store
 from streamproc.transport.broker import Broker
 from streamproc.transport.connection import Connection
+
+log = logging.getLogger(__name__)
 
 
 def session_id(store: Store, config: Config) -> str:
@@ -33,3 +36,13 @@ def subscribe(store: Store, config: Config, broker: Broker) -> Connection:
     return Connection(
         broker, filters, session_id(store, config), config.mqtt.window, sorted(ever - set(filters))
     )
+
+
+def note_session(store: Store, config: Config, connection: Connection) -> None:
+    """Call it at each subscribing, to count the times that the broker has forgotten us."""
+    with store.transaction():
+        session = f"{connection.broker} {session_id(store, config)}"
+        if store.setting("subscribed") == session and not connection.session_present:
+            log.warning("the broker had lost our session: what was not sent by a gateway may be missing")
+            store.count({"sessions_lost": 1})
+        store.set_setting("subscribed", session)
