@@ -10,7 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from streamproc.domain.arrays import Floats, Indices, Mask
 from streamproc.formats.fixed_point import PADDING, last_bytes, parse_fixed_point
 from streamproc.formats.numerals import is_missing, to_number
-from streamproc.formats.tables import Block, Row, Table, TextTable
+from streamproc.formats.tables import Row, Table
+from streamproc.formats.text_tables import Block, TextTable
 
 _SEPARATOR = "\x1f"
 _CELLS_AT_ONCE = 32_000  # so that the working arrays stay in the processor's cache
@@ -135,7 +136,7 @@ def cell_blocks(table: Table, after: int) -> Iterator[CellBlock]:
 
 def split_block(table: TextTable, block: Block) -> CellBlock:
     data = block.data
-    if table.delimiter == " " or any(mark in data for mark in (b'"', b"\0", b"\x1a")):
+    if table.delimiter == " " or b'"' in data:
         cells = block_of_rows(table.split(block))
     else:
         cells = _locate(data, table.delimiter)

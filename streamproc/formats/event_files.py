@@ -7,10 +7,11 @@ from streamproc.domain.events import Event, EventKind
 from streamproc.formats.headers import Header, bare
 from streamproc.formats.notes import Notes, OtherKind, quote, reported
 from streamproc.formats.reading_options import DEFAULTS, ReadOptions
-from streamproc.formats.row_times import RowTimes, column_of
+from streamproc.formats.row_times import RowTimes
 from streamproc.formats.sources import Paths, list_sources
 from streamproc.formats.spreadsheet_text import unprotect
-from streamproc.formats.tables import Table, each_table
+from streamproc.formats.table_files import each_table
+from streamproc.formats.tables import Table, column_of
 
 _KINDS = {bare(kind): kind for kind in EventKind}
 
@@ -27,7 +28,7 @@ def read_events(paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | No
 
 
 def _events(table: Table, options: ReadOptions, notes: Notes) -> Iterator[Event]:
-    for top in table.head():
+    for top in table.head:
         header = Header(top.cells, options, table.name)
         if (kind_at := header.claim("kind")) is not None:
             break

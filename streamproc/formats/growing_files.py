@@ -12,7 +12,9 @@ from streamproc.formats.reading_options import DEFAULTS, ReadOptions
 from streamproc.formats.row_layout import find_wavelength_row
 from streamproc.formats.sources import Source
 from streamproc.formats.spectra_rows import SpectraRows
-from streamproc.formats.tables import HEAD_ROWS, Place, TextTable, read_tables
+from streamproc.formats.tables import HEAD_ROWS
+from streamproc.formats.text_tables import Place, TextTable
+from streamproc.formats.workbooks import is_workbook
 
 _WITNESS_BYTES = 4096
 
@@ -41,15 +43,15 @@ def read_new_rows(
     source, start = Source(str(path), path), Bookmark()
     if source.size < 8:
         return [], start
-    table = read_tables(source, options, unattended=True)[0]
-    if not isinstance(table, TextTable):
+    if is_workbook(source):
         raise OtherKind(
             f"{path} is a workbook, which cannot be followed as it grows: have the probe write text"
         )
+    table = TextTable(source, options.encoding, unattended=True)
     if bookmark is None or bookmark.witness != _witness(table.source, bookmark.offset):
         bookmark = start
     table.ended_lines_only = not finished
-    head = table.head()
+    head = table.head
     refuse_estimates(table, head, "spectra")
     if (top := find_wavelength_row(head)) is None:
         if len(head) < HEAD_ROWS // 2:  # its header may be yet to come

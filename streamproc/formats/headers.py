@@ -1,7 +1,7 @@
 """What a table's columns mean, by their headers or by the user's word."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 from streamproc.domain.concentration import fold
@@ -52,8 +52,6 @@ MEANINGS = (*_SPELLINGS, "time", "date", "ignore")
 _CHANNEL = re.compile(r"(\D{0,24}?)(\d{3,5}(?:[.,]\d+|_\d+)?|\d[.,]\d+e\+?0*[23])(\D{0,24}|\D{0,24}-1\W?)")
 _WAVELENGTH = re.compile(r"wave|lambda|λ|\bnm\b|^wl$|wellenl|longueur|波长|cm\^?-1|1/cm|nanomet")
 MIN_CHANNELS = 3
-
-Column = Callable[[int], list[str]]  # gives a column's cells in the rows at hand
 
 
 @lru_cache(maxsize=4096)

@@ -22,7 +22,8 @@ from streamproc.formats.series_files import Part, join_series, table_series
 from streamproc.formats.sources import Paths, Source, list_sources
 from streamproc.formats.spectra_files import NoWavelengths, merged_spectra, open_spectra
 from streamproc.formats.spectra_rows import SpectraRows
-from streamproc.formats.tables import Table, each_table
+from streamproc.formats.table_files import each_table
+from streamproc.formats.tables import Table
 
 Report = dict[str, Any]
 _NAMES_SHOWN = 5
@@ -71,7 +72,7 @@ class _Survey:
     series: list[Part] = field(default_factory=list)
 
     def add(self, table: Table) -> list[Entry]:
-        head = table.head()
+        head = table.head
         if (estimates := find_parameter_row(table, head)) or find_readings_row(head):
             self.series_kind = "estimates" if estimates else "readings"
             self.series += table_series(table, self.options, self.notes)

@@ -14,7 +14,7 @@ from streamproc.formats.notes import Notes, OtherKind, quote
 from streamproc.formats.quantities import Conversion, Quantity, choose_conversion, named_quantity
 from streamproc.formats.reading_options import ReadOptions
 from streamproc.formats.spectra_columns import in_nanometres
-from streamproc.formats.tables import TextTable
+from streamproc.formats.text_tables import TextTable
 from streamproc.formats.traces import Trace, onto_grid
 
 _LABELS = "TITLE|XUNITS|YUNITS|XFACTOR|YFACTOR|FIRSTX|LASTX|NPOINTS|PATHLENGTH|XYDATA|XYPOINTS"

@@ -10,11 +10,11 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.labs import LabResult
 from streamproc.domain.times import MINUTE
 from streamproc.formats.lab_sheets import Entry, read_sheet
-from streamproc.formats.notes import Notes, quote, reported
+from streamproc.formats.notes import Notes, listed, quote, reported
 from streamproc.formats.reading_options import ALL_SITES, DEFAULTS, ReadOptions
-from streamproc.formats.row_choice import listed, several_sites, site_key
+from streamproc.formats.row_choice import several_sites, site_key
 from streamproc.formats.sources import Paths, Source, list_sources
-from streamproc.formats.tables import each_table
+from streamproc.formats.table_files import each_table
 
 _ROUNDING = 0.05  # how far one result in two units may differ, each being rounded to two digits
 

@@ -18,9 +18,9 @@ from streamproc.formats.numerals import is_missing
 from streamproc.formats.own_estimates import refuse_estimates
 from streamproc.formats.reading_options import ReadOptions
 from streamproc.formats.row_choice import RowChoice, is_summary
-from streamproc.formats.row_times import RowTimes, column_of
+from streamproc.formats.row_times import RowTimes
 from streamproc.formats.spreadsheet_text import unprotect
-from streamproc.formats.tables import Row, Table
+from streamproc.formats.tables import Row, Table, column_of
 
 _ABOUT_ROWS = (
     "site",
@@ -49,11 +49,11 @@ class Entry(NamedTuple):
 
 
 def read_sheet(table: Table, options: ReadOptions, notes: Notes) -> list[Entry]:
-    head = table.head()
+    head = table.head
     refuse_estimates(table, head, "lab results")
     if is_on_its_side(head):
         table = table.transposed()
-        head = table.head()
+        head = table.head
     if (found := find_header_row(head, options)) and not names_wavelength(found[0][0]):
         return list(_Sheet(table, *found, options, notes).entries())
     begins = f"it begins {quote(' '.join(head[0].cells))}" if head else "it is empty"

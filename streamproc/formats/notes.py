@@ -1,7 +1,7 @@
 """What a reader left out of a file or had to assume, kept in bounded memory and never in silence."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -87,3 +87,8 @@ def reported(notes: Notes | None) -> Iterator[Notes]:
 def quote(text: str) -> str:
     """A user's text as a message shows it: short, and with control characters spelled out."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(map(quote, distinct[:_NAMES_KEPT])) + ", ..." * (len(distinct) > _NAMES_KEPT)

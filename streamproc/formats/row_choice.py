@@ -5,10 +5,11 @@ from functools import lru_cache
 
 from streamproc.domain.concentration import fold
 from streamproc.domain.errors import InputError
-from streamproc.formats.headers import Column, Header
-from streamproc.formats.notes import Notes, quote
+from streamproc.formats.headers import Header
+from streamproc.formats.notes import Notes, listed
 from streamproc.formats.numerals import to_number
 from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.tables import Column
 
 NOT_CHOSEN = "not chosen by"
 _SUMMARIES = {"total", "sum", "mean", "average", "avg", "median", "sd", "stdev", "合计", "平均", "平均值"}
@@ -68,11 +69,6 @@ def site_key(name: str) -> str:
 def is_summary(name: str) -> bool:
     """Whether a row's name marks it as the sum or the mean of the rows above."""
     return name.lower().rstrip(":.") in _SUMMARIES
-
-
-def listed(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    return ", ".join(map(quote, distinct[:12])) + ", ..." * (len(distinct) > 12)
 
 
 def several_sites(name: str, sites: Iterable[str]) -> InputError:

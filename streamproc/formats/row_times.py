@@ -9,10 +9,10 @@ from streamproc.domain.analytes import is_known
 from streamproc.domain.concentration import fold
 from streamproc.domain.errors import InputError
 from streamproc.formats.file_clock import FileClock
-from streamproc.formats.headers import Column, Header, bare
+from streamproc.formats.headers import Header, bare
 from streamproc.formats.notes import Notes, quote
 from streamproc.formats.reading_options import ReadOptions
-from streamproc.formats.tables import Row, Table
+from streamproc.formats.tables import Column, Row, Table, column_of
 from streamproc.formats.time_spelling import read_clock, spell_clock, split_time, time_in_name
 from streamproc.formats.zones import ABBREVIATIONS
 
@@ -34,10 +34,6 @@ WholeTable = Callable[[], Iterable[tuple[Sequence[int], Column]]]  # every row's
 
 def names_time(header: str) -> bool:
     return bool(_TIMELY.search(bare(header))) and not _OTHER_EVENT.search(bare(header))
-
-
-def column_of(rows: Sequence[Row]) -> Column:
-    return lambda column: [row.cell(column) for row in rows]
 
 
 class RowTimes:

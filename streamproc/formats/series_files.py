@@ -11,7 +11,7 @@ from streamproc.domain.arrays import Floats, Mask, Times
 from streamproc.domain.errors import InputError
 from streamproc.domain.flags import Flag
 from streamproc.formats.cell_blocks import CellBlock, cell_blocks
-from streamproc.formats.headers import Column, Header
+from streamproc.formats.headers import Header
 from streamproc.formats.lab_files import choose_site, one_station
 from streamproc.formats.lab_headers import split_header
 from streamproc.formats.lab_sheets import read_sheet
@@ -21,7 +21,8 @@ from streamproc.formats.reading_options import DEFAULTS, ReadOptions
 from streamproc.formats.row_choice import RowChoice
 from streamproc.formats.row_times import RowTimes
 from streamproc.formats.sources import Paths, list_sources
-from streamproc.formats.tables import Row, Table, each_table
+from streamproc.formats.table_files import each_table
+from streamproc.formats.tables import Column, Row, Table
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -70,7 +71,7 @@ def join_series(parts: Sequence[Part], notes: Notes) -> dict[str, Series]:
 
 
 def table_series(table: Table, options: ReadOptions, notes: Notes) -> Iterator[Part]:
-    head = table.head()
+    head = table.head
     if top := find_parameter_row(table, head):
         yield from _probe_estimates(_Log(table, head, top, options, notes), notes)
     elif top := find_readings_row(head):

@@ -2,24 +2,16 @@
 
 import io
 import os
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 from streamproc.domain.errors import InputError
-from streamproc.formats.notes import OtherKind
-
-if TYPE_CHECKING:
-    from charset_normalizer import CharsetMatch
 
 MAX_WHOLE_BYTES = 100_000_000  # of a file that must be held whole; spectra in rows stream, at any size
 
 Paths = Path | str | Iterable[Path | str]
-
-# What Excel and instruments write.
-_ENCODINGS = ["utf_8", "gb2312", "gb18030", "cp1252", "utf_16", "utf_16_le", "utf_16_be"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,20 +74,3 @@ def _files_in(top: Path) -> list[Path]:
 
 def _raise(error: OSError) -> None:
     raise error
-
-
-def decode(data: bytes, name: str, encoding: str | None, wide: bool = False) -> str:
-    from charset_normalizer import from_bytes
-
-    allowed = [encoding] if encoding else _ENCODINGS[4:] if wide else _ENCODINGS[:4]
-    readings = from_bytes(data, cp_isolation=allowed, threshold=10, preemptive_behaviour=False)
-    if not readings:
-        raise OtherKind(f"{name} is not text in {encoding or 'a known encoding'}: check --encoding")
-    best = min(readings, key=_rank)
-    return unicodedata.normalize("NFC", str(best))
-
-
-def _rank(reading: "CharsetMatch") -> tuple[bool, bool, float, bool]:
-    """Text is not valid UTF-8 or GB 2312 by chance; a lone µg in cp1252, though, is also valid GB 18030."""
-    names = reading.could_be_from_charset
-    return "utf_8" not in names, "gb2312" not in names, round(reading.chaos, 1), "cp1252" not in names

@@ -9,16 +9,17 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.spectra import Spectra, concatenate
 from streamproc.domain.times import EARLIEST
 from streamproc.formats.jcamp_dx import read_jcamp
-from streamproc.formats.notes import Notes, OtherKind, quote, reported
+from streamproc.formats.notes import Notes, OtherKind, listed, quote, reported
 from streamproc.formats.own_estimates import refuse_estimates
 from streamproc.formats.reading_options import DEFAULTS, ReadOptions
-from streamproc.formats.row_choice import listed
 from streamproc.formats.row_layout import find_wavelength_row
 from streamproc.formats.sources import Paths, Source, list_sources
 from streamproc.formats.spectra_columns import SEARCHED_ROWS, find_wavelength_column, read_columns
 from streamproc.formats.spectra_long import read_long
 from streamproc.formats.spectra_rows import SpectraRows
-from streamproc.formats.tables import Table, TextTable, each_table
+from streamproc.formats.table_files import each_table
+from streamproc.formats.tables import Table
+from streamproc.formats.text_tables import TextTable
 from streamproc.formats.time_order import Feed, merge
 from streamproc.formats.traces import Trace, as_spectra
 
@@ -66,7 +67,7 @@ def merged_spectra(sources: Sequence[Source], options: ReadOptions, notes: Notes
 
 
 def open_spectra(table: Table, options: ReadOptions, notes: Notes) -> SpectraRows | list[Trace]:
-    head = table.head()
+    head = table.head
     refuse_estimates(table, head, "spectra")
     if isinstance(table, TextTable) and any(row.cells[0].upper().startswith("##TITLE") for row in head):
         return read_jcamp(table, options, notes)

@@ -12,8 +12,8 @@ from streamproc.formats.notes import Notes
 from streamproc.formats.quantities import choose_conversion, named_quantity
 from streamproc.formats.reading_options import ALL_SITES, ReadOptions
 from streamproc.formats.row_choice import RowChoice, several_sites
-from streamproc.formats.row_times import column_of, names_time
-from streamproc.formats.tables import Row, Table
+from streamproc.formats.row_times import names_time
+from streamproc.formats.tables import Row, Table, column_of
 from streamproc.formats.traces import Trace, onto_grid
 
 

@@ -10,7 +10,7 @@ from streamproc.domain.arrays import Floats, Mask
 from streamproc.domain.errors import InputError
 from streamproc.domain.spectra import Spectra
 from streamproc.formats.cell_blocks import CellBlock, cell_blocks
-from streamproc.formats.headers import Column, Header
+from streamproc.formats.headers import Header
 from streamproc.formats.notes import Notes, OtherKind, quote
 from streamproc.formats.numerals import to_number
 from streamproc.formats.quantities import (
@@ -23,9 +23,9 @@ from streamproc.formats.quantities import (
 from streamproc.formats.reading_options import ALL_SITES, ReadOptions
 from streamproc.formats.row_choice import RowChoice, is_summary, several_sites, site_key
 from streamproc.formats.row_layout import RowLayout
-from streamproc.formats.row_times import RowTimes, column_of
+from streamproc.formats.row_times import RowTimes
 from streamproc.formats.spreadsheet_text import unprotect
-from streamproc.formats.tables import Row, Table
+from streamproc.formats.tables import Column, Row, Table, column_of
 
 _SCAN_TITLE = re.compile(r"(\w{1,40}?)_\d+_0x[0-9a-fA-F]+_")  # starts with the probe's serial number
 

@@ -16,7 +16,8 @@ from streamproc.formats.reading_options import DEFAULTS, ReadOptions
 from streamproc.formats.row_choice import RowChoice
 from streamproc.formats.sources import list_sources
 from streamproc.formats.spreadsheet_text import unprotect
-from streamproc.formats.tables import Row, Table, each_table
+from streamproc.formats.table_files import each_table
+from streamproc.formats.tables import Row, Table
 from streamproc.planning.sites import MIN_SITES, Roles, Sites
 
 EXAMPLE = Path(__file__).with_name("synthetic-creeks.csv")
@@ -88,7 +89,7 @@ def _find_header(table: Table, roles: Roles, options: ReadOptions) -> tuple[Row,
         found = sum(header.locate(name) is not None for name in roles.columns)
         return found, sum(bool(cell) and not is_number(cell) for cell in row.cells)
 
-    if (top := max(table.head(), key=fitness, default=None)) is None:
+    if (top := max(table.head, key=fitness, default=None)) is None:
         raise OtherKind(f"{table.name} is empty")
     header = Header(top.cells, options, table.name)
     try:

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamproc.domain.errors import InputError
-from streamproc.formats import sources, tables, workbooks
+from streamproc.formats import sources, text_tables, workbook_limits
 from streamproc.formats.cell_blocks import block_of_rows
 from streamproc.formats.inspection import inspect_files
 from streamproc.formats.lab_files import read_labs
@@ -89,7 +89,7 @@ def test_a_workbook_with_a_far_cell_is_refused_before_it_is_laid_out(tmp_path):
 
 
 def test_a_workbook_that_unpacks_too_large_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(workbooks, "MAX_UNPACKED_BYTES", 10_000)
+    monkeypatch.setattr(workbook_limits, "MAX_UNPACKED_BYTES", 10_000)
     with zipfile.ZipFile(tmp_path / "big.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/workbook.xml", " " * 20_000)
     with pytest.raises(InputError, match="unpacks to 20,000 bytes"):
@@ -105,7 +105,7 @@ def test_only_spectra_in_rows_may_be_over_the_size_limit(write, monkeypatch):
 
 def test_an_endless_line_is_refused(write):
     with pytest.raises(InputError, match="a line of over"):
-        read_spectra(write("1," * tables.MAX_LINE_BYTES))
+        read_spectra(write("1," * text_tables.MAX_LINE_BYTES))
 
 
 def open_document(path, *rows):
