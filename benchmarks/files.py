@@ -1,16 +1,21 @@
-"""Reading simulated .fp files and writing readings, against pandas doing the same work."""
+"""Reading simulated spectra and lab sheets, and writing readings, against pandas doing the same work."""
 
 import argparse
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.table import Row, print_table
+from streamproc.domain.arrays import Floats
+from streamproc.domain.labs import LabResult
 from streamproc.domain.readings import Readings
 from streamproc.domain.times import MINUTE
+from streamproc.formats.lab_files import read_labs
 from streamproc.formats.reading_options import ReadOptions
 from streamproc.formats.spectra_files import stream_spectra
 from streamproc.formats.table_writers import write_readings
@@ -18,12 +23,18 @@ from streamproc.formats.table_writers import write_readings
 ROWS_A_DAY = 1440
 WAVELENGTHS = 200 + 2.5 * np.arange(221)
 ZONE = "Etc/GMT-1"
+ENGINES = ("c", "pyarrow")  # pandas' two parsers; the quicker one counts
+ANALYTES = {"COD": "cod", "DOC": "doc", "NO3-N": "no3_n", "TSS": "tss"}
+
+
+def simulated_spectra(count: int, wavelengths: Floats) -> Floats:
+    noise = np.random.default_rng(0).normal(0, 0.2, (count, len(wavelengths)))
+    return 150 * np.exp((200 - wavelengths) / 70) + 3 + noise
 
 
 def write_fp_files(folder: Path, days: int) -> list[Path]:
     """A file a day of one-minute frames, laid out as a spectro::lyser writes them."""
-    noise = np.random.default_rng(0).normal(0, 0.2, (ROWS_A_DAY, len(WAVELENGTHS)))
-    spectra = 150 * np.exp((200 - WAVELENGTHS) / 70) + 3 + noise
+    spectra = simulated_spectra(ROWS_A_DAY, WAVELENGTHS)
     spectra[:, -8:] = np.nan
     rows = ["\t".join(f"{value:.4f}" for value in spectrum) for spectrum in spectra]
     top = [
@@ -39,17 +50,69 @@ def write_fp_files(folder: Path, days: int) -> list[Path]:
     return paths
 
 
+def write_spectra_csv(path: Path, count: int, channels: int, decimals: int | None) -> Path:
+    wavelengths = np.linspace(200, 750, channels).round(2)
+    spectra = simulated_spectra(count, wavelengths)
+    stamps = pd.date_range("2024-01-01", periods=count, freq="10min").strftime("%Y-%m-%dT%H:%M:%SZ")
+    table = pd.DataFrame(spectra if decimals is None else spectra.round(decimals), stamps, wavelengths)
+    table.to_csv(path, index_label="time")
+    return path
+
+
+def write_lab_sheet(path: Path, count: int) -> Path:
+    samples = count // len(ANALYTES)
+    stamps = pd.date_range("2015-01-01 09:30", periods=samples, freq="29h").strftime("%Y-%m-%d %H:%M")
+    values = np.random.default_rng(0).uniform(0, 30, count).round(2).tolist()
+    columns = {
+        "time": stamps.repeat(len(ANALYTES)),
+        "analyte": list(ANALYTES) * samples,
+        "value": ["<1" if value < 1 else value for value in values],
+        "unit": ["mg/L", "mg/L", "ug/L", "mg/L"] * samples,
+    }
+    table = pd.DataFrame(columns)
+    (table.to_excel if path.suffix == ".xlsx" else table.to_csv)(path, index=False)
+    return path
+
+
 def read_ours(paths: list[Path]) -> int:
     return sum(map(len, stream_spectra(paths, ReadOptions(tz=ZONE))))
 
 
-def read_pandas(paths: list[Path]) -> int:
+def read_fp_pandas(paths: list[Path], engine: str) -> int:
     rows = 0
     for path in paths:
-        table = pd.read_csv(path, sep="\t", skiprows=1)
+        table = pd.read_csv(path, sep="\t", header=1, engine=engine)
         times = pd.to_datetime(table["Date/Time"], format="%Y.%m.%d  %H:%M:%S").dt.tz_localize(ZONE)
         rows += len(table.iloc[:, 2:].to_numpy()[~times.duplicated()])
     return rows
+
+
+def read_csv_pandas(path: Path, engine: str) -> int:
+    table = pd.read_csv(path, engine=engine)
+    times = pd.to_datetime(table["time"], format="ISO8601")
+    return len(table.iloc[:, 1:].to_numpy()[~times.duplicated()])
+
+
+def read_labs_ours(path: Path) -> int:
+    return len(read_labs(path, ReadOptions(tz=ZONE)))
+
+
+def read_labs_pandas(path: Path) -> int:
+    """It is told the layout, the names and the units, which ours has to find."""
+    read = partial(pd.read_excel, engine="calamine") if path.suffix == ".xlsx" else pd.read_csv
+    table = read(path, dtype=str).drop_duplicates()
+    times = pd.to_datetime(table["time"], format="%Y-%m-%d %H:%M").dt.tz_localize(ZONE).dt.as_unit("us")
+    columns = (
+        table["analyte"].map(ANALYTES),
+        table["value"].str.lstrip("<").astype(float) * table["unit"].map({"mg/L": 1, "ug/L": 0.001}),
+        times.astype("int64"),
+        table["value"].str.startswith("<"),
+    )
+    results = [
+        LabResult(analyte, value, "mg/L", moment, "", "<" if below else "")
+        for analyte, value, moment, below in zip(*(column.tolist() for column in columns), strict=True)
+    ]
+    return len(sorted(results, key=lambda result: result.time))
 
 
 def write_pandas(path: Path, batches: list[Readings]) -> int:
@@ -62,38 +125,53 @@ def write_pandas(path: Path, batches: list[Readings]) -> int:
     return sum(batch.value.size for batch in batches)
 
 
-def race(name: str, ours: Callable[[], int], peer: Callable[[], int]) -> None:
-    best = [np.inf, np.inf]
-    for _ in range(3):
-        counts = []
-        for side, job in enumerate((ours, peer)):
+def race(name: str, ours: Callable[[], int], *peers: Callable[[], int]) -> Row:
+    """The least CPU time of each, over three turns or a second's worth."""
+    jobs, turns, begun = (ours, *peers), 0, time.process_time()
+    best = [np.inf] * len(jobs)
+    while turns < 3 or time.process_time() - begun < 1:
+        counts = set()
+        for side, job in enumerate(jobs):
             start = time.process_time()
-            counts.append(job())
+            counts.add(job())
             best[side] = min(best[side], time.process_time() - start)
-        assert counts[0] == counts[1]
-    print(f"{name:<28}{best[0] * 1e3:>10.0f}{best[1] * 1e3:>11.0f}{best[1] / best[0]:>7.1f}x{'2x':>8}")
+        assert len(counts) == 1
+        turns += 1
+    return Row(name, "pandas", best[0] * 1e3, min(best[1:]) * 1e3, "ms", 2)
+
+
+def rows(folder: Path, days: int) -> Iterator[Row]:
+    daily = write_fp_files(folder, days)
+    for name, paths in (("a daily `.fp` file", daily[:1]), (f"{days} daily `.fp` files", daily)):
+        peers = (partial(read_fp_pandas, paths, engine) for engine in ENGINES)
+        yield race(f"reading {name}", partial(read_ours, paths), *peers)
+
+    for count, channels, decimals in ((50, 221, 3), (10_000, 221, 3), (1000, 2048, 3), (2000, 221, None)):
+        path = write_spectra_csv(folder / "spectra.csv", count, channels, decimals)
+        peers = (partial(read_csv_pandas, path, engine) for engine in ENGINES)
+        name = f"reading a CSV of {count:,} × {channels:,} channels, {decimals or 'all'} decimals"
+        yield race(name, partial(read_ours, [path]), *peers)
+
+    for count, ending in ((200, ".csv"), (10_000, ".csv"), (200, ".xlsx"), (10_000, ".xlsx")):
+        path = write_lab_sheet(folder / f"labs{ending}", count)
+        name = f"reading {count:,} lab results from `{ending}`"
+        yield race(name, partial(read_labs_ours, path), partial(read_labs_pandas, path))
+
+    value = np.random.default_rng(0).uniform(1, 30, (2, ROWS_A_DAY * 3))
+    times = 1_704_067_200_000_000 + MINUTE * np.arange(value.shape[1])
+    reasons = np.zeros(value.shape, np.uint32)
+    batch = Readings(("cod", "no3_n"), ("a", "b"), value, value - 1, value + 1, reasons, times)
+    out, batches = folder / "readings.csv", [batch] * (days // 3 or 1)
+    name = f"writing {3 * len(batches)} days of readings"
+    yield race(name, partial(write_readings, out, batches), partial(write_pandas, out, batches))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=int, default=60)
     days = parser.parse_args().days
-    value = np.random.default_rng(0).uniform(1, 30, (2, 3 * ROWS_A_DAY))
-    times = 1_704_067_200_000_000 + MINUTE * np.arange(value.shape[1])
-    reasons = np.zeros(value.shape, np.uint32)
-    batches = [Readings(("cod", "no3_n"), ("a", "b"), value, value - 1, value + 1, reasons, times)] * (
-        days // 3 or 1
-    )
-    print(f"{'CPU time, best of 3':<28}{'ours, ms':>10}{'pandas, ms':>11}{'ratio':>8}{'target':>8}")
     with tempfile.TemporaryDirectory() as folder:
-        paths, out = write_fp_files(Path(folder), days), Path(folder, "readings.csv")
-        race("read 1 daily file", lambda: read_ours(paths[:1]), lambda: read_pandas(paths[:1]))
-        race(f"read {days} daily files", lambda: read_ours(paths), lambda: read_pandas(paths))
-        race(
-            f"write {days} days of readings",
-            lambda: write_readings(out, batches),
-            lambda: write_pandas(out, batches),
-        )
+        print_table(rows(Path(folder), days))
 
 
 if __name__ == "__main__":
