@@ -1,5 +1,7 @@
 """The wavelengths at which a probe measures."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -27,6 +29,12 @@ class Grid:
     @classmethod
     def regular(cls, start: float, step: float, channels: int) -> "Grid":
         return cls(start + step * np.arange(channels))
+
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def shared(key: bytes) -> "Grid":
+        """The grid with this key, as one object for all who ask."""
+        return Grid(np.frombuffer(key, "<f8"))
 
     def __len__(self) -> int:
         return self.wavelengths.size

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from streamproc.domain.arrays import Floats, Indices, Mask, Reasons, Times
 from streamproc.domain.flags import explain
+from streamproc.domain.spectra import take_words
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -36,7 +37,6 @@ class Readings:
         return flags[where].reshape(self.reasons.shape)
 
     def take(self, columns: Indices | Mask | slice) -> "Readings":
-        names = self.samples
         return Readings(
             self.analytes,
             self.models,
@@ -45,7 +45,7 @@ class Readings:
             self.upper[:, columns],
             self.reasons[:, columns],
             None if self.times is None else self.times[columns],
-            None if names is None else tuple(names[column] for column in np.arange(len(self))[columns]),
+            take_words(self.samples, columns),
         )
 
 

@@ -29,14 +29,22 @@ class Spectra:
         return len(self.absorbance)
 
     def take(self, rows: Indices | Mask | slice) -> "Spectra":
-        chosen = np.arange(len(self))[rows]
         return replace(
             self,
             absorbance=np.ascontiguousarray(self.absorbance[rows]),
             times=None if self.times is None else self.times[rows],
-            samples=None if self.samples is None else tuple(self.samples[row] for row in chosen),
-            status=None if self.status is None else tuple(self.status[row] for row in chosen),
+            samples=take_words(self.samples, rows),
+            status=take_words(self.status, rows),
         )
+
+
+def take_words(words: tuple[str, ...] | None, rows: Indices | Mask | slice) -> tuple[str, ...] | None:
+    """A slice costs only its own length, since a long record may be cut frame by frame."""
+    if words is None:
+        return None
+    if isinstance(rows, slice):
+        return words[rows]
+    return tuple(words[row] for row in np.arange(len(words))[rows].tolist())
 
 
 def concatenate(parts: Sequence[Spectra]) -> Spectra:
