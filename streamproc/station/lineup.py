@@ -68,15 +68,15 @@ class Lineup:
         self._stretch = np.array([seat.stretch for seat in self.seats], np.float64)
         self._reasons = np.array([seat.reasons for seat in self.seats], np.uint32)
         self._load = load
-        self._scorers: dict[Grid, Scorer] = (
-            earlier._scorers if earlier and earlier._models == self._models else {}
-        )
+        self._scorers: dict[Grid, Scorer] = earlier._scorers if earlier else {}  # perhaps of older models
 
     def read(self, spectra: Spectra, checks: Reasons) -> Readings:
         if not self.seats:
             none = np.empty((0, len(spectra)))
             return Readings((), (), none, none, none, none.astype(np.uint32), spectra.times, spectra.samples)
-        scorer = self._scorers.get(spectra.grid) or self._compile(spectra.grid)
+        scorer = self._scorers.get(spectra.grid)
+        if scorer is None or scorer.ids != self._models:
+            scorer = self._compile(spectra.grid)
         scores = scorer.score(spectra.absorbance, spectra.times)
         value, reasons = scores.value, scores.reasons
         lower, upper = np.empty(value.shape), np.empty(value.shape)
@@ -90,12 +90,15 @@ class Lineup:
             self._compile(grid or self._load(self._models[0]).samples.spectra.grid)
 
     def _compile(self, grid: Grid) -> Scorer:
+        grid = Grid.shared(grid.key)
         scorer = _SCORERS.get((self._models, grid))
         if scorer is None:
-            scorer = _SCORERS[self._models, grid] = Scorer([self._load(name) for name in self._models], grid)
+            earlier = self._scorers.get(grid) or Scorer((), grid)
+            scorer = _SCORERS[self._models, grid] = earlier.with_models(self._models, self._load)
         _compiled()  # so that the first frame does not wait for it
         # Two grids at most: an old probe's backlog may mix with its successor's frames.
-        self._scorers = {**dict(list(self._scorers.items())[-1:]), grid: scorer}
+        others = [entry for entry in self._scorers.items() if entry[0] != grid]
+        self._scorers = dict([*others[-1:], (grid, scorer)])
         return scorer
 
 

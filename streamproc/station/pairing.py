@@ -1,6 +1,7 @@
 """Pairing a lab result with a station's stored frames, and with the reading that was published for them."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from streamproc.station.training import keep_spectrum, same_unit
 
 # A new probe that misses the model's band is sound, and its samples are what the next model needs.
 _BARRED = (PROBE_FAULTS | NO_VALUE) & ~int(Reason.GRID_MISSES_BAND)
+_MAINTENANCE = np.uint32(Reason.MAINTENANCE)
 
 
 def pair_result(book: Logbook, track: Track, result: LabResult) -> LabRecord:
@@ -42,35 +44,41 @@ def pair_result(book: Logbook, track: Track, result: LabResult) -> LabRecord:
         parts = [part for part in parts if book.state.probe.has_grid(part.spectra.grid)] or parts
     spectra = concatenate([on_grid(part.spectra, parts[-1].spectra.grid) for part in parts])
     columns = [_columns(part, result.analyte) for part in parts]
-    reasons, numbers = np.concatenate([one[0] for one in columns]), np.hstack([one[1] for one in columns])
+    reasons = np.concatenate([one.reasons for one in columns])
     usable = (reasons & _BARRED) == 0
     pair = pair_frames(spectra, usable, moment, window)
     if isinstance(pair, str):
         faults = 0 if usable.any() else int(np.bitwise_or.reduce(reasons)) & _BARRED
         return replace(record, note=f"{pair} ({explain(faults)[1]})" if faults else pair)
     name = keep_spectrum(book.ledger, spectra.grid, pair.spectrum(spectra))
-    models = [one[2] for one, part in zip(columns, parts, strict=True) for _ in part.times]
-    record = replace(
-        record, state=LabState.PAIRED, spectrum=name, model=models[pair.rows[pair.shares.argmax()]]
-    )
+    models = [one.model for one in columns for _ in one.reasons]
+    nearest = pair.rows[pair.shares.argmax()]
+    record = replace(record, state=LabState.PAIRED, spectrum=name, model=models[nearest])
+    numbers = np.hstack([one.numbers for one in columns])
     reading, lower, upper = (numbers[:, pair.rows] @ pair.shares).tolist()
     return record if np.isnan(reading) else _compare(record, reading, lower, upper, track.stretch_at(moment))
 
 
-def _columns(part: Published, analyte: str) -> tuple[Reasons, Floats, str]:
-    """Each frame's reasons; its value, lower and upper as published; and the model's id."""
+class _Columns(NamedTuple):
+    reasons: Reasons
+    numbers: Floats  # value, lower and upper, as published
+    model: str
+
+
+def _columns(part: Published, analyte: str) -> _Columns:
     readings = part.readings
     if analyte not in readings.analytes:
-        return part.checks, np.full((3, len(part.checks)), np.nan), ""
+        return _Columns(part.checks, np.full((3, len(part.checks)), np.nan), "")
     row = readings.analytes.index(analyte)
     numbers = np.array([readings.value[row], readings.lower[row], readings.upper[row]])
-    return part.checks | readings.reasons[row], numbers, readings.models[row]
+    return _Columns(part.checks | readings.reasons[row] & np.uint32(NO_VALUE), numbers, readings.models[row])
 
 
 def _compare(record: LabRecord, reading: float, lower: float, upper: float, stretch: float) -> LabRecord:
     record = replace(record, reading=reading, lower=lower, upper=upper)
     residual = record.result.value - reading
-    if {"<": residual >= 0, ">": residual <= 0, "": False}[record.result.censored]:
+    censored = record.result.censored
+    if (censored == "<" and residual >= 0) or (censored == ">" and residual <= 0):
         return replace(record, note="the reading agrees with the detection limit, so there is no residual")
     half_width = max((upper - lower) / 2, 1e-9 * abs(reading), 1e-30)
     return replace(
@@ -82,18 +90,16 @@ def _compare(record: LabRecord, reading: float, lower: float, upper: float, stre
 
 
 def with_late_maintenance(ledger: Ledger, parts: list[Published]) -> list[Published]:
-    """The frames with their checks as they stand now: a visit is often logged after its frames came."""
+    """The frames with their checks as they stand now: a visit, or its end, is often logged afterwards."""
     if not parts:
         return parts
     events = ledger.records(
         Event, int(parts[0].times[0]) - LONGEST_VISIT, int(parts[-1].times[-1]) + LONGEST_VISIT
     )
-    for start, end in maintenance_periods(
-        [(one.time, one.kind) for one in events if one.kind in MAINTENANCE_MARKS]
-    ):
-        during = [(part.times >= start) & (part.times <= end) for part in parts]
-        parts = [
-            replace(part, checks=part.checks | rows * np.uint32(Reason.MAINTENANCE))
-            for part, rows in zip(parts, during, strict=True)
-        ]
-    return parts
+    periods = maintenance_periods([(one.time, one.kind) for one in events if one.kind in MAINTENANCE_MARKS])
+    starts, ends = periods.T[:, :, None]
+    revised = []
+    for part in parts:
+        during = ((starts <= part.times) & (part.times < ends)).any(axis=0)
+        revised.append(replace(part, checks=part.checks & ~_MAINTENANCE | during * _MAINTENANCE))
+    return revised

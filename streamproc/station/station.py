@@ -148,7 +148,7 @@ class Station:
             self._watch.note_cleaning(due=False)
             self._policy.after_cleaning(event.time)
         if event.kind in MAINTENANCE_MARKS:
-            # Logged late, it bars frames that have been paired already.
+            # Logged late, it bars or frees frames that results have been held against already.
             reach = LONGEST_VISIT + book.settings.pairing_window + abs(book.settings.clock_offset)
             self._desk.pair_again(event.time - reach, event.time + reach)
         self._settle()

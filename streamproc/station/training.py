@@ -3,7 +3,6 @@
 import hashlib
 from collections import Counter
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 from msgspec import Struct
@@ -143,13 +142,8 @@ def _recall_sample(
 ) -> Samples:
     kept = recall(ledger, f"spectrum/{name}", _Kept)
     assert kept is not None
-    spectra = Spectra(_grid(kept.grid), np.frombuffer(kept.absorbance, "<f4")[None], np.array([time]))
+    spectra = Spectra(Grid.shared(kept.grid), np.frombuffer(kept.absorbance, "<f4")[None], np.array([time]))
     return Samples(analyte, unit, spectra, np.array([value]), np.array([CENSORING[censored]], np.int8))
-
-
-@lru_cache(maxsize=16)
-def _grid(key: bytes) -> Grid:
-    return Grid(np.frombuffer(key, "<f8"))
 
 
 def _installed_samples(samples: Samples, job: Job) -> Samples:

@@ -10,12 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from streamproc.calibration.model import linear_model
 from streamproc.domain.errors import InputError
 from streamproc.domain.records import Alarm, Decision, DriftStatus, LabRecord, ProbeHealth
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import in_arrival_order
 from streamproc.domain.times import DAY, EARLIEST, HOUR, LATEST
 from streamproc.station.backtest import backtest, run_wanted_fits
+from streamproc.station.fits import run_fit
 from streamproc.station.recorded import score_spectra
 from streamproc.station.settings import Limit, StationSettings
 from streamproc.station.station import Station
@@ -173,6 +175,18 @@ def test_the_usual_batch_reads_nothing_from_the_ledger():
     rig.ledger.frames = rig.ledger.records = rig.ledger.record = rig.ledger.recall = rig.ledger.model = None
     assert len(rig.flow(3 * PER_DAY)) == 3 * PER_DAY
     rig.station.checkpoint()
+
+
+def test_a_refit_loads_only_the_model_that_changed():
+    rig, loaded = Rig(), []
+    rig.station.install([linear_model("doc", "mg/L", {254.0: 0.2}, 0.0, 5.0)])
+    rig.flow()
+    rig.station.take_lab(rig.result())
+    (request,) = rig.station.fits_wanted()
+    rig.ledger.model = lambda name: loaded.append(name) or rig.ledger.models[name]
+    rig.station.take_fit(run_fit(request))
+    refitted, _ = rig.flow().models
+    assert loaded == [refitted]
 
 
 def test_state_from_a_newer_release_is_refused():

@@ -116,6 +116,17 @@ def test_a_visit_logged_late_takes_its_frames_out_of_training():
     assert len(rig.model.samples) == len(first_model().samples)
 
 
+def test_the_end_of_a_visit_logged_late_gives_the_frames_after_it_back():
+    rig = Rig()
+    began = int(rig.water.times[rig.frame])
+    feed(rig.station, Event(began, EventKind.MAINTENANCE_START))
+    (record,) = rig.days(1)
+    assert "under maintenance" in record.note
+    feed(rig.station, Event(began + HOUR, EventKind.MAINTENANCE_END))
+    assert rig.record(record.result).state == "paired"
+    assert record.time in rig.model.samples.spectra.times
+
+
 def test_one_wrong_value_is_queried_and_changes_no_model():
     rig = Rig()
     rig.days(6)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from streamproc.domain.errors import InputError
+from streamproc.domain.events import Event, EventKind
 from streamproc.domain.flags import Reason
 from streamproc.domain.readings import join_readings
 from streamproc.domain.times import DAY, EARLIEST, LATEST
@@ -31,6 +32,19 @@ def test_a_named_model_gives_what_it_published():
     rig.days(2)
     revised = rescored(rig, end=int(published.times[-1]), models=[first_model()])
     np.testing.assert_array_equal(revised.value, published.value)
+
+
+@pytest.mark.parametrize("logged_in_time", [0, 1, 2])
+def test_a_visit_covers_the_same_frames_however_late_it_was_logged(logged_in_time):
+    rig = Rig()
+    start, end = rig.water.times[[rig.frame + 2, rig.frame + 4]].tolist()
+    events = [Event(start, EventKind.MAINTENANCE_START), Event(end, EventKind.MAINTENANCE_END)]
+    for event in events[:logged_in_time]:
+        rig.station.take_event(event)
+    rig.flow()
+    for event in events[logged_in_time:]:
+        rig.station.take_event(event)
+    assert np.flatnonzero(rescored(rig).reasons[0] & Reason.MAINTENANCE).tolist() == [2, 3]
 
 
 def test_only_the_new_probes_frames_are_marked():
