@@ -4,7 +4,7 @@ import threading
 import time
 
 from streamproc.service.config import Config
-from streamproc.service.overview import StationOverview, station_overview
+from streamproc.service.overview import StationOverview, overviews
 from streamproc.service.store.database import StationRow, Store
 
 _REST = 30  # after a refresh, this many times its own cost passes before the next
@@ -32,11 +32,12 @@ class FleetCache:
         self._fresh_until = 0.0
 
     def _refresh(self, store: Store) -> None:
-        query = "SELECT DISTINCT station FROM records WHERE id > ?"
-        changed = {row[0] for row in store.sql.execute(query, (self._last_record,))} if self._known else ()
-        self._known = {
-            row: (row.id not in changed and self._known.get(row))
-            or station_overview(store, self._config, row)
-            for row in store.stations()
-        }
+        rows, recorded = store.stations(), self._recorded_since(store) if self._known else set()
+        stale = [row for row in rows if row.id in recorded or row not in self._known]
+        fresh = dict(zip(stale, overviews(store, self._config, stale), strict=True))
+        self._known = {row: fresh.get(row) or self._known[row] for row in rows}
         self._last_record = store.last_id("records")
+
+    def _recorded_since(self, store: Store) -> set[int]:
+        query = "SELECT DISTINCT station FROM records WHERE id > ?"
+        return {station for (station,) in store.sql.execute(query, (self._last_record,))}

@@ -9,10 +9,11 @@ from streamproc.domain.flags import Flag, Reason, explain
 from streamproc.domain.records import Alarm, AlarmKind
 from streamproc.service.config import Config
 from streamproc.service.store.database import SERVICE, StationRow, Store
-from streamproc.service.store.ledger import StoreLedger
-from streamproc.service.store.points import latest_readings
-from streamproc.station.settings import Limit
-from streamproc.station.summary import AnalyteSummary, summarise
+from streamproc.service.store.latest import Latest, Point, read_latest
+from streamproc.station.settings import Limit, StationSettings
+from streamproc.station.summary import AnalyteSummary, summarise_remembered
+
+_AT_ONCE = 500  # stations
 
 
 class Cause(StrEnum):
@@ -94,6 +95,8 @@ def judge(
     reasons = 0
     for reading in readings.values():
         reasons |= reading.reasons
+    if not (reasons or alarms):
+        return list(_beginnings(frames, analytes)) or [ALL_WELL]
     found = [
         Finding(*meaning, _present_words(alarm, readings))
         for kind, meaning in _ALARMS.items()
@@ -145,35 +148,44 @@ def limit_class(limits: Sequence[Limit], analyte: str, value: float) -> tuple[in
     return exceeded, f"{'above' if exceeded else 'within'} {named}"
 
 
-def station_overview(store: Store, config: Config, row: StationRow) -> StationOverview:
-    ledger, settings = StoreLedger(store, row.name), config.station(row.name).settings
-    readings = {}
-    if (latest := latest_readings(store, row.id)) is not None and latest.times is not None:
-        for at, analyte in enumerate(latest.analytes):
-            value, lower, upper = (
-                float(column[at, 0]) for column in (latest.value, latest.lower, latest.upper)
-            )
-            reasons = int(latest.reasons[at, 0])
-            flag, words = explain(reasons)
-            standing = limit_class(settings.limits, analyte, math.nan if flag is Flag.FAIL else value)
-            readings[analyte] = LatestReading(
-                int(latest.times[0]), value, lower, upper, flag, words, reasons, *standing
-            )
-    analytes, alarms = summarise(ledger, settings).analytes, _active(ledger)
-    verdict, *also = judge(row.frames, analytes, readings, alarms)
+def overviews(store: Store, config: Config, rows: Sequence[StationRow]) -> Iterator[StationOverview]:
+    usual = config.defaults.settings
+    for start in range(0, len(rows), _AT_ONCE):
+        page = rows[start : start + _AT_ONCE]
+        latest = read_latest(store, [row.id for row in page])
+        for row in page:
+            settings = config.station(row.name).settings if row.name in config.stations else usual
+            yield _overview(row, latest[row.id], settings)
+
+
+def _overview(row: StationRow, latest: Latest, settings: StationSettings) -> StationOverview:
+    readings = {
+        analyte: _reading(analyte, point, settings.limits) for analyte, point in latest.points.items()
+    }
+    analytes = summarise_remembered(latest.state, settings).analytes
+    verdict, *also = judge(row.frames, analytes, readings, latest.alarms)
     return StationOverview(
-        row.name, row.frames, row.newest, row.heard, analytes, readings, alarms, verdict, tuple(also)
+        row.name, row.frames, row.newest, row.heard, analytes, readings, latest.alarms, verdict, tuple(also)
     )
+
+
+def _reading(analyte: str, point: Point, limits: Sequence[Limit]) -> LatestReading:
+    flag, words = explain(point.reasons)
+    exceeded, named = limit_class(limits, analyte, math.nan if flag is Flag.FAIL else point.value)
+    return LatestReading(
+        point.time, point.value, point.lower, point.upper, flag, words, point.reasons, exceeded, named
+    )
+
+
+def station_overview(store: Store, config: Config, row: StationRow) -> StationOverview:
+    return next(overviews(store, config, [row]))
 
 
 def fleet_overview(store: Store, config: Config, only: str | None = None) -> list[StationOverview]:
     with store.transaction():
-        return [station_overview(store, config, row) for row in store.chosen_stations(only)]
+        return list(overviews(store, config, store.chosen_stations(only)))
 
 
 def service_alarms(store: Store) -> list[Alarm]:
-    return _active(StoreLedger(store, SERVICE))
-
-
-def _active(ledger: StoreLedger) -> list[Alarm]:
-    return [alarm for alarm in ledger.records(Alarm) if alarm.active]
+    service = store.station(SERVICE).id
+    return read_latest(store, [service])[service].alarms

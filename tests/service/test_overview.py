@@ -2,11 +2,17 @@ import math
 
 import pytest
 
+from streamproc import save_models, score
 from streamproc.domain.flags import Reason, explain
 from streamproc.domain.records import Alarm, AlarmKind
-from streamproc.service.overview import Cause, LatestReading, Urgency, judge, limit_class
+from streamproc.service.config import load_config
+from streamproc.service.overview import Cause, LatestReading, Urgency, fleet_overview, judge, limit_class
+from streamproc.service.store.database import Store
+from streamproc.service.store.ledger import StoreLedger
 from streamproc.station.settings import Limit
 from streamproc.station.summary import AnalyteSummary
+from tests.support.fleet import frame_message, frames, open_fleet, river_models, take
+from tests.support.service import write_config
 
 COD = AnalyteSummary("cod", "m", "mg/L", "", False, False, 0, False, False, "", 1.0)
 LADDER = [Limit("cod", 30, "class IV"), Limit("cod", 20, "class III"), Limit("doc", 1)]
@@ -65,3 +71,29 @@ def test_no_alarm_of_a_station_leaves_it_all_well(kind):
 )
 def test_a_value_is_placed_on_its_analytes_ladder(analyte, value, expected):
     assert limit_class(LADDER, analyte, value) == expected
+
+
+def test_a_fleet_is_read_by_the_page_and_each_station_gets_its_own(tmp_path, monkeypatch):
+    monkeypatch.setattr("streamproc.service.overview._AT_ONCE", 8)
+    save_models(tmp_path / "all.model", river_models())
+    sections = '[defaults]\nmodel = "all.model"\n[stations.s03]\nlimits = {cod = 1e6}\n[stations.unheard]'
+    path, statements = write_config(tmp_path, extra=sections), []
+    drift, over = Alarm(5, AlarmKind.DRIFT, "cod", True, 'a "b"'), Alarm(6, AlarmKind.DRIFT, "doc", False, "")
+    with open_fleet(path) as fleet:
+        for number in range(20):  # the newest frame first
+            take(fleet, *(frame_message(at, station=f"s{number:02}") for at in (number + 1, 0)))
+        with fleet.transaction():
+            fleet.member("unheard")
+            for alarm in (drift, over):
+                StoreLedger(fleet.store, "s17").add(alarm)
+    config = load_config(path)
+    with Store(config.state_dir) as store:
+        store.sql.set_trace_callback(statements.append)
+        *heard, unheard = fleet_overview(store, config)
+    assert len(statements) < 10
+    expected = score(river_models(), frames(1, 21))
+    assert [one.readings["no3_n"].upper for one in heard] == pytest.approx(expected.upper[1])
+    assert [one.readings["cod"].time for one in heard] == expected.times.tolist()
+    assert [one.name for one in heard if one.readings["cod"].limit_class] == ["s03"]
+    assert {one.name: one.alarms for one in heard if one.alarms} == {"s17": [drift]}
+    assert (unheard.readings, unheard.verdict.headline) == ({}, "Waiting for its first frame")

@@ -81,13 +81,6 @@ def readings_between(
             yield unpack(read_lineup(store, lineup), times, points)
 
 
-def latest_readings(store: Store, station: int) -> Readings | None:
-    newest = store.value(
-        "SELECT max(time) FROM readings WHERE station = ? AND revision = ?", station, PUBLISHED
-    )
-    return None if newest is None else next(readings_between(store, station, newest, newest))
-
-
 def last_revision(store: Store, station: int) -> int:
     return int(store.value("SELECT max(revision) FROM readings WHERE station = ?", station) or PUBLISHED)
 
