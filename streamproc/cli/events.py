@@ -17,6 +17,7 @@ from streamproc.cli.station_options import (
     open_config,
     period,
 )
+from streamproc.domain.errors import InputError
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.times import format_time
 
@@ -37,6 +38,8 @@ def add(
     from streamproc.service.commands import AddEvent
     from streamproc.service.submit import submit
 
+    if kind is EventKind.NOTE and not text.strip():
+        raise InputError("a note needs --text")
     event = Event(parse_typed_time(time, tz), kind, text)
     submit(open_config(config_path), AddEvent(station, event))
     print_rows([_row(station, event)])

@@ -35,7 +35,7 @@ def command(
     from streamproc.station.period_summary import summarise_periods
 
     config, (first, last) = open_config(config_path), period(start, end, tz)
-    if spectra and (summary or revision or out.suffix == ".parquet"):
+    if spectra and (summary or revision or out.suffix.lower() == ".parquet"):
         raise InputError("--spectra writes CSV, and goes with neither --summary nor --revision")
     with Store(config.state_dir) as store:
         ledger = StoreLedger(store, station)

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from streamproc.cli.init import write_template
+from streamproc.cli.listing import plain
 from streamproc.cli.long_running import JsonLogs, start_logging, stop_on_signal
 from streamproc.cli.station_options import AsJson
 from streamproc.domain.times import format_time
@@ -65,7 +66,7 @@ def status(context: typer.Context, as_json: AsJson = False, config_path: _AnyCon
     for reason, count in found.refused.items():
         print(f"  {count:,}: {reason!r}")
     for problem in found.unread_files:
-        print(f"not read: {problem}")
+        print(f"not read: {plain(problem)}")
 
 
 @command.command()

@@ -1,7 +1,7 @@
 """`streamproc labs`"""
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -23,12 +23,17 @@ from streamproc.cli.station_options import (
     period,
 )
 from streamproc.domain.errors import InputError
+from streamproc.domain.station_id import check_station_id
 from streamproc.domain.times import format_time
 from streamproc.formats.reading_options import ReadOptions
 
 if TYPE_CHECKING:
+    from streamproc.domain.labs import LabResult
     from streamproc.domain.records import LabRecord
-    from streamproc.service.lab_entry import Line
+    from streamproc.service.config import Config
+    from streamproc.service.lab_entry import Line, Results
+
+_MOST_DOUBTFUL = 20  # rows shown after an import
 
 command = typer.Typer(help="Add, import and list lab results.", no_args_is_help=True)
 
@@ -80,42 +85,55 @@ def import_(
     from streamproc.service.lab_entry import compare_sheet, enter_results, to_enter
 
     config, notes = open_config(config_path), Notes()
-    results = (
-        {station: read_labs(paths, options, notes)} if station else read_labs_by_site(paths, options, notes)
-    )
-    if "" in results:
-        raise InputError(f"{paths[0]}: some results name no station; say whose they are with --station")
+    if station:
+        results = {check_station_id(station): read_labs(paths, options, notes)}
+    else:
+        results = _by_station(config, read_labs_by_site(paths, options, notes), paths[0])
     lines = compare_sheet(config, results, notes, withdraw)
     _say(notes.lines())
     if dry_run:
         _preview(lines, notes.understood)
         return
-    if not (wanted := to_enter(lines)):
+    wanted = to_enter(lines)
+    if not wanted:
         raise InputError("none of these results is stored: give the station and options of their import")
     entered = enter_results(config, wanted)
+    changes, states = defaultdict(list), defaultdict(list)
+    for line in lines:
+        changes[line.station].append(line.change)
+    for one in entered:
+        states[one.station].append(one.record.state)
     for name in results:
-        changes = _tally(line.change for line in lines if line.station == name)
-        states = _tally(record.state for at, record, _ in entered if at == name)
-        print(plain(f"{name}: {changes}" + f" ({states})" * (not withdraw)))
-    if doubtful := [
-        _row(name, record) for name, record, change in entered if record.note and change != "unchanged"
-    ]:
-        print_rows(doubtful[:20])
-        if len(doubtful) > 20:
-            print(f"and {len(doubtful) - 20} more: see `streamproc labs list`")
+        print(f"{name}: {_tally(changes[name])}" + ("" if withdraw else f" ({_tally(states[name])})"))
+    doubtful = [one for one in entered if one.record.note and one.change != "unchanged"]
+    if doubtful:
+        print_rows(_row(one.station, one.record) for one in doubtful[:_MOST_DOUBTFUL])
+    if len(doubtful) > _MOST_DOUBTFUL:
+        print(f"and {len(doubtful) - _MOST_DOUBTFUL} more: see `streamproc labs list`")
+
+
+def _by_station(config: "Config", by_site: "Results", sheet: Path) -> "Results":
+    from streamproc.service.site_names import stations_of_sites
+
+    if "" in by_site:
+        raise InputError(f"{sheet}: some results name no station; say whose they are with --station")
+    station_of = stations_of_sites(config, by_site)
+    results: Results = {}
+    for site, own in by_site.items():
+        if site not in station_of:
+            raise InputError(
+                f"{sheet}: there is no station {site!r}; import one site at a time, with --site and --station"
+            )
+        results.setdefault(station_of[site], []).extend(own)
+    return results
 
 
 def _preview(lines: list["Line"], understood: list[str]) -> None:
     for text in understood:
         print(plain(text))
     print_rows(
-        {
-            "station": line.station,
-            "time": format_time(line.result.time or 0),
-            **{
-                name: getattr(line.result, name)
-                for name in ("analyte", "sample", "censored", "value", "unit")
-            },
+        _result_row(line.station, line.result)
+        | {
             "change": line.change,
             "was": line.earlier.result.value if line.earlier and line.change == "corrected" else None,
         }
@@ -150,16 +168,20 @@ def list_(
     print_rows((_row(name, record) for name, record in found), as_json, "No lab results.")
 
 
-def _row(station: str, record: "LabRecord") -> dict[str, object]:
-    result = record.result
+def _result_row(station: str, result: "LabResult") -> dict[str, object]:
     return {
         "station": station,
-        "time": format_time(record.time),
+        "time": None if result.time is None else format_time(result.time),
         "analyte": result.analyte,
         "sample": result.sample,
         "censored": result.censored,
         "value": result.value,
         "unit": result.unit,
+    }
+
+
+def _row(station: str, record: "LabRecord") -> dict[str, object]:
+    return _result_row(station, record.result) | {
         "state": record.state,
         "reading": record.reading,
         "residual": record.residual,

@@ -34,7 +34,9 @@ def print_rows(rows: Iterable[Mapping[str, object]], as_json: bool = False, empt
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return format_number(value)
-    return "" if value is None or value is False else "yes" if value is True else plain(str(value))
+    if isinstance(value, bool):
+        return "yes" if value else ""
+    return "" if value is None else plain(str(value))
 
 
 def _print_columns(columns: Sequence[Sequence[str]]) -> None:

@@ -3,7 +3,9 @@
 import atexit
 import gc
 import importlib
+import sqlite3
 import sys
+from typing import NoReturn
 
 import typer
 
@@ -63,11 +65,17 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         build_app(arguments[0] if arguments else None)(arguments)
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        _fail(2, str(error))
+    except UnicodeEncodeError as error:  # as when a terminal in another encoding typed an argument
+        _fail(2, f"{error.object[:80]!a} is not valid text: use a terminal in UTF-8")
+    except sqlite3.DatabaseError as error:
+        _fail(1, f"the store cannot be used ({error}): check the disk, or restore a backup")
     except OSError as error:
-        print(
-            f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}",
-            file=sys.stderr,
-        )
-        sys.exit(2 if error.filename else 1)  # a path that the user named is bad input
+        if error.filename:  # a path that the user named is bad input
+            _fail(2, f"{error.filename}: {error.strerror}")
+        _fail(1, str(error))
+
+
+def _fail(code: int, message: str) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(code)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from streamproc.domain.records import Decision
     from streamproc.service.commands import Command
     from streamproc.service.config import Config
+    from streamproc.service.model_history import ModelVersion
     from streamproc.service.store.ledger import StoreLedger
 
 command = typer.Typer(help="See and steer a station's models, running or stopped.", no_args_is_help=True)
@@ -37,19 +38,7 @@ def list_(station: AnyStation = None, as_json: AsJson = False, config_path: Conf
 
     with Store(open_config(config_path).state_dir) as store:
         rows = [
-            {
-                "station": row.name,
-                "analyte": kept.analyte,
-                "version": kept.version,
-                "model": kept.model,
-                "samples": kept.samples,
-                "active": kept.active,
-                "pinned": kept.pinned,
-                "since": format_time(kept.decision.time)
-                if kept.decision and kept.decision.time > 0
-                else None,
-                "why": kept.decision and kept.decision.kind.replace("challenger_rejected", "refitted"),
-            }
+            _version_row(row.name, kept)
             for row in store.chosen_stations(station)
             for kept in model_history(StoreLedger(store, row.name))
         ]
@@ -223,9 +212,29 @@ def _order(config: "Config", station: str, order: "Command") -> None:
     print_rows(map(_decision_row, followed), empty="Nothing changed.")
 
 
+def _version_row(station: str, kept: "ModelVersion") -> dict[str, object]:
+    return {
+        "station": station,
+        "analyte": kept.analyte,
+        "version": kept.version,
+        "model": kept.model,
+        "samples": kept.samples,
+        "active": kept.active,
+        "pinned": kept.pinned,
+        "since": kept.decision and _decided(kept.decision),
+        # When a challenger loses, what takes over is the old model's refit.
+        "why": kept.decision and kept.decision.kind.replace("challenger_rejected", "refitted"),
+    }
+
+
+def _decided(decision: "Decision") -> str | None:
+    """None before the station's first frame."""
+    return format_time(decision.time) if decision.time > 0 else None
+
+
 def _decision_row(decision: "Decision") -> dict[str, object]:
     return {
-        "time": format_time(decision.time) if decision.time > 0 else None,
+        "time": _decided(decision),
         "analyte": decision.analyte,
         "decision": decision.kind,
         "model": decision.model,

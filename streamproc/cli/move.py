@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 from streamproc.cli.station_options import CONFIG_FILE, ConfigPath, open_config
+from streamproc.domain.station_id import check_station_id
 
 command = typer.Typer(
     help="Move a station to another service on the same broker: expect, out, in.", no_args_is_help=True
 )
 
-Station = Annotated[str, typer.Argument(metavar="ID", help="The station's id.")]
+Station = Annotated[str, typer.Argument(metavar="ID", callback=check_station_id, help="The station's id.")]
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The station, with its history and models.")]
 
 

@@ -17,7 +17,7 @@ _RETRY_BYTES = 16 << 20  # in one transaction
 
 @command.command("list")
 def list_(
-    last: Annotated[int, typer.Option(min=0, help="How many of the newest; 0 for all.")] = 50,
+    last: Annotated[int, typer.Option(min=0, max=10**9, help="How many of the newest; 0 for all.")] = 50,
     as_json: AsJson = False,
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamproc.domain.errors import InputError
+from streamproc.domain.station_id import check_station_id
 from streamproc.domain.times import EARLIEST, LATEST
 
 if TYPE_CHECKING:
@@ -13,11 +14,18 @@ if TYPE_CHECKING:
 
 CONFIG_FILE = Path("streamproc.toml")
 
+
+def _check_station(name: str | None) -> str | None:
+    return None if name is None else check_station_id(name)
+
+
 ConfigPath = Annotated[
     Path, typer.Option("--config", "-c", envvar="STREAMPROC_CONFIG", help="The configuration file.")
 ]
-StationId = Annotated[str, typer.Option("--station", "-s", help="The station's id.")]
-AnyStation = Annotated[str | None, typer.Option("--station", "-s", help="Only this station.")]
+StationId = Annotated[str, typer.Option("--station", "-s", callback=_check_station, help="The station's id.")]
+AnyStation = Annotated[
+    str | None, typer.Option("--station", "-s", callback=_check_station, help="Only this station.")
+]
 Start = Annotated[
     str | None, typer.Option("--from", help="The period's start: a time, or an age such as 30d.")
 ]

@@ -1,5 +1,6 @@
 """`streamproc status`"""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,6 +10,7 @@ from streamproc.cli.station_options import CONFIG_FILE, AnyStation, AsJson, Conf
 from streamproc.domain.times import format_duration, format_time, now
 
 if TYPE_CHECKING:
+    from streamproc.service.overview import StationOverview
     from streamproc.service.status import Status
     from streamproc.station.summary import AnalyteSummary
 
@@ -31,7 +33,10 @@ def command(
         print_json({"running": status.vitals is not None} | _spell_times(msgspec.to_builtins(status)))
     else:
         _print_service(status)
-        _print_stations(status)
+        print()
+        rows = (row for one in status.stations for row in _station_rows(one))
+        print_rows(rows, empty="No station has been heard from yet.")
+        _print_alarms(status)
     vitals = status.vitals
     if any(status.round_trips.values()) or (vitals and (vitals.dead_workers or vitals.store_problem)):
         raise typer.Exit(1)
@@ -65,29 +70,24 @@ def _print_service(status: "Status") -> None:
             print(f"{name:9}{plain(text)}")
 
 
-def _print_stations(status: "Status") -> None:
-    rows: list[dict[str, object]] = []
-    for station in status.stations:
-        heard = "never" if station.heard is None else f"{format_duration(now() - station.heard)} ago"
-        head = {"station": station.name, "frames": f"{station.frames:,}", "heard": heard}
-        for analyte in station.analytes or (None,):
-            reading = station.readings.get(analyte.analyte) if analyte else None
-            rows.append(
-                head
-                | {
-                    "analyte": analyte and analyte.analyte,
-                    "value": reading and reading.value,
-                    "unit": analyte and analyte.unit,
-                    "flag": reading and reading.flag.name.lower(),
-                    "model": analyte and analyte.model,
-                    "note": "; ".join(
-                        filter(None, [reading.reason if reading else "", *describe_analyte(analyte)])
-                    ),
-                }
-            )
-            head = dict.fromkeys(head, "")
-    print()
-    print_rows(rows, empty="No station has been heard from yet.")
+def _station_rows(station: "StationOverview") -> Iterator[dict[str, object]]:
+    """One for each analyte, of which the first names the station."""
+    heard = "never" if station.heard is None else f"{format_duration(now() - station.heard)} ago"
+    head = {"station": station.name, "frames": f"{station.frames:,}", "heard": heard}
+    blank: dict[str, object] = dict.fromkeys([*head, "analyte", "value", "unit", "flag", "model", "note"])
+    if not station.analytes:
+        yield blank | head | {"note": "no model and no lab results yet; its frames are kept"}
+    for analyte in station.analytes:
+        row = blank | head | {"analyte": analyte.analyte, "unit": analyte.unit, "model": analyte.model}
+        notes = _states(analyte)
+        if reading := station.readings.get(analyte.analyte):
+            row |= {"value": reading.value, "flag": reading.flag.name.lower()}
+            notes = [reading.reason, *notes]
+        yield row | {"note": "; ".join(filter(None, notes))}
+        head = {}
+
+
+def _print_alarms(status: "Status") -> None:
     alarms = [("service", alarm) for alarm in status.alarms]
     alarms += [(station.name, alarm) for station in status.stations for alarm in station.alarms]
     if alarms:
@@ -104,9 +104,7 @@ def _print_stations(status: "Status") -> None:
         )
 
 
-def describe_analyte(analyte: "AnalyteSummary | None") -> list[str]:
-    if analyte is None:
-        return ["no model and no lab results yet; its frames are kept"]
+def _states(analyte: "AnalyteSummary") -> list[str]:
     states = {
         f"needs {analyte.needed} more lab results": analyte.needed,
         "pinned": analyte.pinned,

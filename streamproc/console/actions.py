@@ -14,6 +14,7 @@ from streamproc.domain.events import Event, EventKind
 from streamproc.domain.numbers import format_number
 from streamproc.domain.records import LabRecord
 from streamproc.domain.times import format_minute
+from streamproc.formats.typed import explain_name, parse_typed_result, parse_typed_time
 from streamproc.service.commands import AddEvent, SteerModel
 from streamproc.service.lab_entry import enter_results, twin_cautions
 from streamproc.service.model_history import find_version
@@ -37,15 +38,13 @@ def field(form: FormData, name: str) -> str:
     return text.strip()
 
 
-def _check_station(service: Service, station: str) -> None:
+def check_station(service: Service, station: str) -> None:
     with Store(service.config.state_dir) as store:
         find_station(store, station)
 
 
 def enter_result(service: Service, station: str, form: FormData) -> Response:
-    from streamproc.formats.typed import explain_name, parse_typed_result
-
-    _check_station(service, station)
+    check_station(service, station)
     time, analyte, value, unit, sample, zone = (
         field(form, name) for name in ("time", "analyte", "value", "unit", "sample", "tz")
     )
@@ -78,9 +77,7 @@ def _name_result(record: LabRecord) -> str:
 
 
 def record_event(service: Service, station: str, form: FormData) -> Response:
-    from streamproc.formats.typed import parse_typed_time
-
-    _check_station(service, station)
+    check_station(service, station)
     if (kind := field(form, "kind")) not in EVENTS:
         raise InputError(f"the kind of visit must be one of {', '.join(EVENTS)}")
     time = parse_typed_time(field(form, "time"), field(form, "tz") or None)
@@ -92,7 +89,7 @@ def record_event(service: Service, station: str, form: FormData) -> Response:
 
 
 def steer_model(service: Service, station: str, form: FormData) -> Response:
-    _check_station(service, station)
+    check_station(service, station)
     analyte, version = field(form, "analyte"), field(form, "version") or None
     if (action := field(form, "action")) not in _OUTCOMES:
         raise InputError(f"the action must be one of {', '.join(_OUTCOMES)}")

@@ -6,17 +6,17 @@ from collections import Counter
 from starlette.datastructures import FormData, UploadFile
 from starlette.responses import PlainTextResponse, Response
 
-from streamproc.console.actions import field
+from streamproc.console.actions import check_station, field
 from streamproc.console.rendering import render
-from streamproc.console.station_page import find_station
 from streamproc.console.wording import FIELDS
 from streamproc.domain.errors import InputError
 from streamproc.domain.records import LabState
+from streamproc.formats.lab_files import read_lab_upload
 from streamproc.formats.notes import Notes, quote
 from streamproc.formats.reading_options import ReadOptions
 from streamproc.service.lab_entry import Line, Results, compare_sheet, enter_results, to_enter
 from streamproc.service.service import Service
-from streamproc.service.store.database import Store
+from streamproc.service.site_names import stations_of_sites
 
 LARGEST_SHEET = 2 << 20
 _MOST_RESULTS = 2_000  # frames wait while these are paired, about a millisecond for each
@@ -26,11 +26,15 @@ _reading = threading.Lock()  # one sheet in memory at a time
 
 def take_sheet(service: Service, station: str, form: FormData) -> Response:
     """`station` takes the results that name none; it is "" on the fleet's page."""
-    with Store(service.config.state_dir) as store:
-        if station:
-            find_station(store, station)
-        by_site, notes = _read(form)
-        results = _assign(by_site, [row.name for row in store.stations()], station, form, notes)
+    if station:
+        check_station(service, station)
+    by_site, notes = _read(form)
+    station_of = stations_of_sites(service.config, by_site)
+    if station:
+        station_of |= dict.fromkeys(by_site if field(form, "site") else [""], station)
+    results = _assign(by_site, station_of, notes)
+    if not results:
+        raise _unplaced(list(by_site), on_station_page=bool(station))
     lines = compare_sheet(service.config, results, notes)
     if field(form, "step") != "import":
         return _preview(lines, notes)
@@ -42,8 +46,6 @@ def take_sheet(service: Service, station: str, form: FormData) -> Response:
 
 
 def _read(form: FormData) -> tuple[Results, Notes]:
-    from streamproc.formats.lab_files import read_lab_upload
-
     sheet = form.get("file")
     if not isinstance(sheet, UploadFile) or not sheet.filename:
         raise InputError("choose a file")
@@ -63,24 +65,24 @@ def _read(form: FormData) -> tuple[Results, Notes]:
     return by_site, notes
 
 
-def _assign(by_site: Results, stations: list[str], here: str, form: FormData, notes: Notes) -> Results:
-    known = {name.casefold(): name for name in stations} | {name: name for name in stations}
+def _assign(by_site: Results, station_of: dict[str, str], notes: Notes) -> Results:
     results: Results = {}
     for site, sheet in by_site.items():
-        claimed = here and (not site or field(form, "site"))
-        if station := here if claimed else known.get(site) or known.get(site.casefold()):
-            results.setdefault(station, []).extend(sheet)
+        if site in station_of:
+            results.setdefault(station_of[site], []).extend(sheet)
         elif site:
             notes.leave_out("result", "no station has that name", quote(site), len(sheet))
         else:
             notes.leave_out("result", "no station is named", "upload it on the station's page", len(sheet))
-    if results:
-        return results
-    if "" in by_site:
-        raise InputError("the sheet names no station: upload it on the page of the station it belongs to")
-    names = ", ".join(map(quote, list(by_site)[:8]))
-    where = "enter this station's as --site" if here else "upload it on a station's page, with --site"
-    raise InputError(f"the sheet's stations ({names}) have other names here: {where}")
+    return results
+
+
+def _unplaced(sites: list[str], on_station_page: bool) -> InputError:
+    if "" in sites:
+        return InputError("the sheet names no station: upload it on the page of the station it belongs to")
+    names = ", ".join(map(quote, sites[:8]))
+    advice = "enter this station's as" if on_station_page else "upload it on a station's page, with"
+    return InputError(f"the sheet's stations ({names}) have other names here: {advice} --site")
 
 
 def _preview(lines: list[Line], notes: Notes) -> Response:

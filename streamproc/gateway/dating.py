@@ -19,7 +19,9 @@ def clock_is_set() -> bool:
 
 
 def date_measurement(stated: int | None, now: int, absent: int | None, last: int | None, is_set: bool) -> int:
-    """The probe's `stated` time where that can be true, else the gateway's. Always later than the `last` frame.
+    """The probe's `stated` time where that can be true, else the gateway's.
+
+    It is later than the `last` frame, unless the gateway's clock is set and shows that frame's time to be wrong.
 
     `absent` is how long ago the probe was last seen without this measurement, if it ever was.
     """
@@ -28,4 +30,6 @@ def date_measurement(stated: int | None, now: int, absent: int | None, last: int
         # A clock that has lost power is behind, so the later of two doubtful clocks is the better one.
         if earliest <= stated <= now + (_TOLERANCE if is_set else _LONGEST_STOP):
             return stated
-    return now if last is None or now > last or (is_set and now < last - _TOLERANCE) else last + 1
+    if last is None or now > last or (is_set and now < last - _TOLERANCE):
+        return now
+    return last + 1

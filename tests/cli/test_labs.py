@@ -65,3 +65,14 @@ def test_a_typed_name_is_explained_and_its_twin_named(cli):
     assert "taken as no3, the ion" in said
     assert "models no3_n, not no3" in said
     assert "no3" not in cli(*add, "no3_n").err
+
+
+@pytest.mark.parametrize("options", [("--dry-run",), ()])
+def test_a_sheet_may_spell_a_station_its_own_way_but_not_name_an_unknown_one(cli, tmp_path, options):
+    (tmp_path / "sites.csv").write_text("site,time,cod (mg/L)\nUP,2024-05-21T10:00Z,5\n")
+    finished = cli("labs", "import", "sites.csv", *options)
+    assert (finished.code, "up" in finished.out.replace(":", " ").split()) == (0, True)
+    (tmp_path / "sites.csv").write_text("site,time,cod (mg/L)\nMill,2024-05-22T10:00Z,6\n")
+    refused = cli("labs", "import", "sites.csv", *options)
+    assert (refused.code, "'Mill'" in refused.err) == (2, True)
+    assert standing(cli) == ([] if options else [5])

@@ -3,7 +3,8 @@
 import csv
 import json
 import shutil
-from contextlib import nullcontext
+import sqlite3
+from contextlib import closing, nullcontext
 
 import numpy as np
 import pyarrow.parquet
@@ -200,6 +201,11 @@ def test_the_quarantine_is_listed_and_retried_once_the_cause_is_mended(config, c
         (("export", *UP, "--out", "x.xlsx"), "another ending"),
         (("export", *UP, "--out", f"state/{FILE_NAME}"), "another ending"),
         (("models", "show", *COD, "--out", "streamproc.toml"), "another ending"),
+        (("export", *UP, "--spectra", "--out", "x.PARQUET"), "--spectra writes CSV"),
+        (("events", "add", "cleaning", "--station", "@service"), "not a station id"),
+        (("status", "--station", "@service"), "not a station id"),
+        (("events", "add", "note", *UP, "--text", "caf\udce9"), "not valid text"),
+        (("events", "add", "note", *UP), "needs --text"),
         (("init", "up.model"), "is a file"),
         (("resend",), "[influxdb]"),
         (("quarantine", "retry", "7"), "no entry 7"),
@@ -209,6 +215,21 @@ def test_bad_usage_gives_one_message_and_exit_2(config, cli, arguments, cause):
     finished = cli(*arguments)
     assert (finished.code, len(finished.err.splitlines())) == (2, 1)
     assert cause in finished.err
+
+
+def test_a_damaged_store_gives_one_message_and_exit_1(config, cli, tmp_path):
+    path = tmp_path / "state" / FILE_NAME
+    with closing(sqlite3.connect(path)) as sql:
+        query = (
+            "SELECT (rootpage - 1) * page_size FROM sqlite_schema, pragma_page_size WHERE name = 'readings'"
+        )
+        (place,) = sql.execute(query).fetchone()
+    with path.open("r+b") as store:
+        store.seek(place)
+        store.write(b"\xff" * 100)
+    finished = cli("export", *UP)
+    assert (finished.code, len(finished.err.splitlines())) == (1, 1)
+    assert "the store cannot be used" in finished.err
 
 
 def test_frames_sent_in_the_wrong_unit_are_replaced_on_request_only(config, cli, ask):

@@ -13,7 +13,7 @@ Mill Lane,2024-05-01 12:00,13
 
 @pytest.fixture(scope="module")
 def stations(tmp_path_factory):
-    sections = "[stations.up]\n[stations.down]\n[stations.mill]"
+    sections = "[stations.up]\n[stations.down]\n[stations.mill]\n[stations.weir]\n[stations.WEIR]"
     with serving(write_config(tmp_path_factory.mktemp("sheets"), extra=sections)) as console:
         yield console
 
@@ -45,6 +45,7 @@ def test_a_sheet_of_several_stations_goes_to_each_and_again_only_corrects(statio
     [
         ("Sampled,COD (mg/L)\n2024-05-01 10:00,11\n", "", "names no station"),
         ("Site,Sampled,COD (mg/L)\nFar,2024-05-01 10:00,11\n", "/stations/up", "name in the sheet"),
+        ("Site,Sampled,COD (mg/L)\nWeir,2024-05-01 10:00,11\n", "", "have other names here"),
         ("Sampled,COD (mg/L)\n05/01/2024 10:00,11\n", "/stations/up", "“Date order”"),
         ("Sample,COD (mg/L)\nA,11\nB,12\n", "/stations/up", "no sampling time"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "/stations/up", "lab.csv"),
