@@ -1,5 +1,6 @@
 """How soon the small commands answer, whole process, beside a bare import of scikit-learn's SVR."""
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -8,53 +9,47 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import streamproc
 from benchmarks.backlog import Load, station_sections
 from benchmarks.table import Row, print_table
 from tests.support.servers import InfluxDB, Mosquitto
 from tests.support.service import ServiceProcess, write_config
 
-_RUNS = 7
+
+def compile_package() -> None:
+    """As pip has for every peer. Where Python may not write bytecode, a checkout is compiled at each start."""
+    compileall.compile_dir(Path(streamproc.__file__).parent, quiet=1)
 
 
-def seconds(*arguments: object) -> float:
+def seconds(*arguments: object, runs: int = 7) -> float:
+    """The median time of a Python process."""
+
     def once() -> float:
         start = time.perf_counter()
         subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
         return time.perf_counter() - start
 
-    return statistics.median(once() for _ in range(_RUNS))
+    return statistics.median(once() for _ in range(runs))
 
 
 def rows() -> Iterator[Row]:
+    compile_package()
     peer = seconds("-c", "import sklearn.svm")
 
-    def row(path: str, *arguments: object, target: float | None = 2) -> Row:
-        return Row(path, "`import sklearn.svm`", seconds("-m", "streamproc", *arguments), peer, "s", target)
+    def row(path: str, *arguments: object) -> Row:
+        return Row(path, "`import sklearn.svm`", seconds("-m", "streamproc", *arguments), peer, "s", 2)
 
     yield row("`--help`", "--help")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with Mosquitto(folder / "mosquitto") as broker, InfluxDB(folder / "influxdb") as influxdb:
             config = write_config(folder, broker, influxdb, station_sections(folder, Load(stations=10)))
-            add = (
-                "labs",
-                "add",
-                "-c",
-                config,
-                "-s",
-                "s0",
-                "--analyte",
-                "cod",
-                "--time",
-                "now",
-                "--value",
-                "20",
-            )
+            add = ["labs", "add", "-c", config, "--station=s0", "--analyte=cod", "--time=now", "--value=20"]
             with ServiceProcess(config):
                 yield row("`status` of 10 stations, with round trips", "status", "-c", config)
                 yield row("`labs add`", *add)
-            yield row("`status`, service stopped", "status", "-c", config, target=None)
-            yield row("`labs add`, service stopped", *add, target=None)
+            yield row("`status`, service stopped", "status", "-c", config)
+            yield row("`labs add`, service stopped", *add)
 
 
 if __name__ == "__main__":
