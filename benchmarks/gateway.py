@@ -34,11 +34,12 @@ def _costs(process, start, link):
 
 
 def _until(condition):
-    """Looks often, since the peer is timed to the moment."""
-    deadline = time.monotonic() + 300
+    """To a hundredth of the wait, since the peer is timed to the moment."""
+    start = time.monotonic()
     while not condition():
-        assert time.monotonic() < deadline, "the gateway did not finish"
-        time.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < 300, "the gateway did not finish"
+        time.sleep(0.005 + waited / 100)
 
 
 def _compare(folder, broker, service, spectra):
