@@ -10,6 +10,8 @@ from streamproc.domain.arrays import Floats, Indices, Times
 BLOCKS = 5
 COVERAGE = 0.9
 LEAST_SKILL = 0.1
+SPREAD_PER_MEDIAN = 1.4826  # a normal error's standard deviation, in median absolute errors
+GROSS_SPREADS = 3.5  # Iglewicz and Hoaglin's limit on the modified z-score
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,7 @@ def judge(held_out: Floats, values: Floats, unit: str) -> Validation:
     judged = np.isfinite(held_out) & np.isfinite(values)
     predicted, lab = held_out[judged], values[judged]
     errors = measure_errors(predicted, lab)
-    ours, guessed = np.abs(predicted - lab), np.abs(lab - np.median(lab))
-    # A few gross lab errors would swamp both sums, and hide the skill on all the other samples.
-    cap = max(np.quantile(ours, 0.9), np.quantile(guessed, 0.9)) or np.inf
-    ours, guessed = np.minimum(ours, cap), np.minimum(guessed, cap)
+    ours, guessed, gross = _tempered(np.abs(predicted - lab), np.abs(lab - np.median(lab)))
     gains = guessed - ours
     skill = float(gains.mean() / guessed.mean()) if guessed.any() else 0.0
     beyond_chance = gains.mean() > gains.std() / math.sqrt(len(gains))
@@ -77,6 +76,8 @@ def judge(held_out: Floats, values: Floats, unit: str) -> Validation:
     measured = f"on {errors.count} held-out samples its mean error is {errors.mae:.3g} {unit}".rstrip()
     if fit_for_use:
         verdict = f"Fit for use: {measured}, {skill:.0%} less than that of a constant guess."
+        if gross > 0.1 * len(lab):
+            verdict += f" That discounts {gross} results which both miss by far: check them for blunders."
     else:
         compared = "no better than" if skill <= 0 else "not clearly better than"
         verdict = (
@@ -84,6 +85,19 @@ def judge(held_out: Floats, values: Floats, unit: str) -> Validation:
             "belong together, and add samples over a wider range of concentrations."
         )
     return Validation(held_out, errors, skill, fit_for_use, verdict)
+
+
+def _tempered(ours: Floats, guessed: Floats) -> tuple[Floats, Floats, int]:
+    """Two sets of errors with their extremes cut alike, and how many results both miss by far.
+
+    A lab's blunder is missed by both, so the part of a gross miss that they share says nothing of either.
+    """
+    limit = GROSS_SPREADS * SPREAD_PER_MEDIAN * max(np.median(ours), np.median(guessed)) or np.inf
+    shared = np.maximum(np.minimum(ours, guessed) - limit, 0.0)
+    ours, guessed = ours - shared, guessed - shared
+    # Nor may a few odd spectra, or a single storm, decide.
+    cap = max(np.quantile(ours, 0.9), np.quantile(guessed, 0.9)) or np.inf
+    return np.minimum(ours, cap), np.minimum(guessed, cap), int(np.count_nonzero(shared))
 
 
 def detection_limit(held_out: Floats, values: Floats) -> float:

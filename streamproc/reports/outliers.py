@@ -6,8 +6,8 @@ import numpy as np
 
 from streamproc.calibration.model import Model
 from streamproc.calibration.samples import MEASURED
+from streamproc.calibration.validation import GROSS_SPREADS, SPREAD_PER_MEDIAN
 
-ROBUST_DEVIATIONS = 3.5  # Iglewicz and Hoaglin's limit on the modified z-score
 LOW_WEIGHT = 0.5
 
 
@@ -42,7 +42,9 @@ def find_outliers(model: Model) -> list[Outlier]:
         return []
     misses = np.abs(np.where(misses * samples.censored > 0, 0, misses))
     # The median error, as a normal spread. The floor keeps a near-perfect fit from naming its rounding.
-    usual = max(1.4826 * float(np.median(np.abs(judged))), 1e-3 * float(samples.values.std()), 1e-300)
+    usual = max(
+        SPREAD_PER_MEDIAN * float(np.median(np.abs(judged))), 1e-3 * float(samples.values.std()), 1e-300
+    )
     weights = np.ones(len(samples)) if model.weights is None else model.weights
     unlike = np.zeros(len(samples), dtype=bool)
     if model.validity:
@@ -51,7 +53,7 @@ def find_outliers(model: Model) -> list[Outlier]:
     found = []
     for row, name in enumerate(sample_names(model)):
         reasons = []
-        if misses[row] > ROBUST_DEVIATIONS * usual:
+        if misses[row] > GROSS_SPREADS * usual:
             reasons.append(f"missed by {misses[row] / usual:.1f} times the usual spread")
         if samples.censored[row] == MEASURED and weights[row] < LOW_WEIGHT:
             reasons.append(f"weighs {weights[row]:.0%} in the fit" if weights[row] else "left out of the fit")

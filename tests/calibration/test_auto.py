@@ -67,6 +67,14 @@ def test_gross_lab_errors_lose_their_weight(count, wrong, factor):
     assert relative_error(model, river()) < 0.05
 
 
+def test_a_sheet_with_a_fifth_in_the_wrong_unit_still_gives_a_model_that_is_fit_for_use():
+    samples = sampled(river(), 40)
+    samples.values[2::5] *= 1000
+    model = tune(samples, settings=QUICK)
+    assert model.fit_for_use
+    assert relative_error(model, river()) < 0.05
+
+
 def test_censored_results_are_not_taken_for_their_limit():
     samples = sampled(river(), 40)
     limit = np.median(samples.values)

@@ -8,7 +8,7 @@ from streamproc.calibration.fitting import refit, tune
 from streamproc.calibration.recipe import preprocessed, read_settings
 from streamproc.calibration.samples import ABOVE, BELOW, Samples
 from streamproc.calibration.scorer import Scorer
-from streamproc.calibration.validation import measure_errors, split_blocks
+from streamproc.calibration.validation import judge, measure_errors, split_blocks
 from streamproc.domain.errors import InputError
 from streamproc.domain.flags import Reason
 from streamproc.domain.grid import Grid
@@ -77,6 +77,25 @@ def test_values_unrelated_to_the_spectra_are_rarely_passed_and_flag_every_readin
     assert unfit.validation.verdict.startswith("Not fit for use")
     assert (Scorer([unfit], PROBE).score(mixtures().spectra.absorbance).reasons & Reason.NO_SKILL).all()
     assert not refit(unfit, unfit.samples).fit_for_use
+
+
+@pytest.mark.parametrize("share", [0.15, 0.3])
+@pytest.mark.parametrize("factor", [4.43, 1000])
+def test_blunders_in_the_lab_sheet_do_not_make_a_good_model_unfit(share, factor):
+    truth = np.random.default_rng(0).uniform(10, 30, 60)
+    lab = np.where(np.arange(60) < 60 * share, factor * truth, truth)
+    validation = judge(truth + np.random.default_rng(1).normal(0, 1, 60), lab, "mg/L")
+    assert validation.fit_for_use
+    assert factor < 1000 or f"{60 * share:.0f} results which both miss" in validation.verdict
+
+
+@pytest.mark.parametrize("share", [0, 0.3])
+def test_blunders_do_not_make_a_useless_model_fit(share):
+    passed = 0
+    for random in map(np.random.default_rng, range(300)):
+        lab = random.lognormal(3, 0.5, 30) * np.where(np.arange(30) < 30 * share, 100, 1)
+        passed += judge(random.lognormal(3, 0.2, 30), lab, "mg/L").fit_for_use
+    assert passed <= 15
 
 
 def test_the_interval_covers_about_nine_in_ten():
