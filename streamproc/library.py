@@ -87,8 +87,8 @@ def find_samples(
     clock_offset: int = 0,
 ) -> Gathered:
     """Pair the results of these analytes, or of all, with spectra that have no probe fault."""
-    labs = [lab for lab in labs if not lab.withdrawn]
-    present = sorted({lab.analyte for lab in labs})
+    labs = list(labs)
+    present = sorted({lab.analyte for lab in labs if not lab.withdrawn})
     wanted = [name if name in present else standardise(name, "")[0] for name in analytes]
     if absent := [name for name in wanted if name not in present]:
         raise InputError(f"the lab results have no {', '.join(absent)}: they have {', '.join(present)}")

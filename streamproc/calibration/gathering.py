@@ -43,8 +43,9 @@ def gather_samples(
     clock_offset: int = 0,
 ) -> Gathered:
     """Pair lab results with batches of spectra, each with its mask of usable rows."""
+    labs = _latest(labs)
     sampled = np.sort(np.array([lab.time + clock_offset for lab in labs if lab.time is not None], np.int64))
-    names = {sample_key(lab.sample) for lab in labs}
+    names = {sample_key(lab.sample) for lab in labs if lab.sample}
     near: list[tuple[Spectra, Mask]] = []
     ends: list[int] = []
     seen = faulty = 0
@@ -58,10 +59,18 @@ def gather_samples(
             ends = [min([int(times.min()), *ends]), max([int(times.max()), *ends])]
         if wanted.any():
             near.append((spectra.take(wanted), usable[wanted]))
+    if not (labs and seen):
+        raise InputError(f"there are no {'spectra' if labs else 'lab results'} to calibrate on")
     if not near:
         raise InputError(_why_none(labs, ends))
     samples, unpaired = pair_labs(*_join(near), labs, window, clock_offset)
     return Gathered(samples, unpaired, seen, faulty)
+
+
+def _latest(labs: Sequence[LabResult]) -> list[LabResult]:
+    """Without what a later result corrects or withdraws. Bench results that share a name are replicates."""
+    latest = {place if lab.time is None else lab.key: lab for place, lab in enumerate(labs)}
+    return [lab for lab in latest.values() if not lab.withdrawn]
 
 
 def _join(parts: list[tuple[Spectra, Mask]]) -> tuple[Spectra, Mask]:

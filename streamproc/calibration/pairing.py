@@ -13,7 +13,8 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 from streamproc.domain.labs import LabResult
 from streamproc.domain.spectra import Spectra
-from streamproc.domain.times import MINUTE, format_duration
+from streamproc.domain.times import DAY, MINUTE, format_duration
+from streamproc.domain.units import IMPOSSIBLE
 
 WINDOW = 30 * MINUTE
 
@@ -64,7 +65,7 @@ def pair_frames(spectra: Spectra, usable: Mask, time: int, window: int = WINDOW)
 def _holes(absorbance: Absorbance) -> Indices:
     """Missing channels in each spectrum, not counting the few at either edge that are ordinary."""
     edge = len(absorbance.T) // 10
-    holes: Indices = (~np.isfinite(absorbance[:, edge : len(absorbance.T) - edge])).sum(axis=1)
+    holes: Indices = (~(np.abs(absorbance[:, edge : len(absorbance.T) - edge]) < IMPOSSIBLE)).sum(axis=1)
     return holes
 
 
@@ -80,31 +81,49 @@ def pair_labs(
     spectra: Spectra, usable: Mask, labs: Iterable[LabResult], window: int = WINDOW, clock_offset: int = 0
 ) -> tuple[dict[str, Samples], list[Unpaired]]:
     """Each analyte's samples, and the results left over. The offset is the probe's clock less the lab's."""
+    standing = [result for result in labs if not result.withdrawn]
     named: dict[str, list[int]] = defaultdict(list)
     for row, name in enumerate(spectra.samples or ()):
         named[sample_key(name)].append(row)
-    paired: dict[str, list[tuple[LabResult, Absorbance]]] = defaultdict(list)
-    unpaired = []
-    for result in labs:
-        if result.withdrawn:
-            continue
-        pair: Pair | str
-        if rows := named.get(sample_key(result.sample)) if result.sample else None:
-            good = np.array(rows)[usable[rows]]
-            pair = (
+    reused = _reused_names(standing)
+
+    def find(result: LabResult) -> Pair | str:
+        name = sample_key(result.sample)
+        rows = np.array(named.get(name, ()) if name else (), np.intp)
+        if len(rows) and (result.analyte, name) not in reused:
+            good = rows[usable[rows]]
+            return (
                 Pair(good, np.ones(len(good)) / len(good)) if len(good) else "its spectrum has a probe fault"
             )
-        elif spectra.times is None:
-            pair = "no spectrum has its name" if result.sample else "it has no name, and the spectra no times"
-        elif result.time is None:
-            pair = "it has no time, and no spectrum has its name"
-        else:
-            pair = pair_frames(spectra, usable, result.time + clock_offset, window)
+        if len(rows):
+            if spectra.times is None or result.time is None:
+                return "its name is used on several days, and there are no times to tell its spectra apart"
+            own = pair_frames(spectra.take(rows), usable[rows], result.time + clock_offset, window)
+            return own if isinstance(own, str) else Pair(rows[own.rows], own.shares)
+        if spectra.times is None:
+            return "no spectrum has its name" if name else "it has no name, and the spectra no times"
+        if result.time is None:
+            return "it has no time, and no spectrum has its name"
+        return pair_frames(spectra, usable, result.time + clock_offset, window)
+
+    paired: dict[str, list[tuple[LabResult, Absorbance]]] = defaultdict(list)
+    unpaired = []
+    for result in standing:
+        pair = find(result)
         if isinstance(pair, str):
             unpaired.append(Unpaired(result, pair))
         else:
             paired[result.analyte].append((result, pair.spectrum(spectra)))
     return {name: collect(spectra, pairs, clock_offset) for name, pairs in paired.items()}, unpaired
+
+
+def _reused_names(labs: Sequence[LabResult]) -> set[tuple[str, str]]:
+    """Each analyte and name that has results a day or more apart: a bottle's number or a place, not a water."""
+    times: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for result in labs:
+        if result.sample and result.time is not None:
+            times[result.analyte, sample_key(result.sample)].append(result.time)
+    return {key for key, sampled in times.items() if max(sampled) - min(sampled) >= DAY}
 
 
 def sample_key(name: str) -> str:

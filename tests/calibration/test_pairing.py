@@ -9,7 +9,9 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 from streamproc.domain.labs import LabResult
 from streamproc.domain.spectra import Spectra
-from streamproc.domain.times import HOUR, MINUTE
+from streamproc.domain.times import DAY, HOUR, MINUTE
+from streamproc.library import find_samples
+from tests.support.mixtures import mixtures
 
 GRID = Grid.regular(200, 10, 20)
 
@@ -55,6 +57,31 @@ def test_named_samples_pair_whatever_their_case_and_repeat_scans_are_averaged():
     samples = pair_labs(spectra, all_of(spectra), labs)[0]["cod"]
     assert samples.spectra.absorbance[:, 0].tolist() == [2, 8]
     assert samples.censored.tolist() == [0, -1]
+
+
+def test_a_frame_with_an_overflow_code_gives_way_to_a_whole_one():
+    spectra = frames(0, 5, 10)
+    spectra.absorbance[1, 9] = 9.9e37
+    assert pair_frames(spectra, all_of(spectra), 5 * MINUTE).rows.tolist() == [0, 2]
+
+
+def test_a_bottle_that_is_used_again_is_not_averaged_over_its_waters():
+    week = 7 * DAY // MINUTE
+    spectra = replace(frames(0, 1, week, week + 1), samples=("1", "2", "1", "2"))
+    labs = [LabResult("cod", 5, "mg/L", time, sample) for time in (0, 7 * DAY) for sample in "12"]
+    samples = pair_labs(spectra, all_of(spectra), labs)[0]["cod"]
+    assert samples.spectra.absorbance[:, 0].tolist() == [0, 1, week, week + 1]
+    paired, unpaired = pair_labs(replace(spectra, times=None), all_of(spectra), labs)
+    assert not paired
+    assert all("name is used on several days" in left.why for left in unpaired)
+
+
+def test_a_later_result_corrects_or_withdraws_an_earlier_one():
+    first, second = (LabResult("cod", 5, "mg/L", minute * MINUTE) for minute in (0, 60))
+    labs = [first, second, replace(first, withdrawn=True), replace(second, value=7)]
+    assert find_samples(replace(mixtures(2).spectra, times=np.array([0, HOUR])), labs).samples[
+        "cod"
+    ].values.tolist() == [7]
 
 
 def test_one_analyte_in_two_units_is_refused():
