@@ -67,10 +67,11 @@ def learn_size(wavelengths: Floats, band: Floats) -> Size:
         largest = 100 * float(whole.max())
         return Size(smallest, largest, turbid=2.0, largest_turbid=largest, quiet=1e29, noisy=0.0)
     scattered = np.square(Scatter.on(wavelengths).amounts(band)).sum(axis=0)
-    dissolved = np.maximum(np.sqrt(np.abs(whole**2 - scattered)), 1e-6 * whole + 1e-15)
+    rounding = 1e-6 * whole + 1e-15
+    dissolved = np.maximum(np.sqrt(np.abs(whole**2 - scattered)), rounding)
     noise = float(np.median(np.abs(np.diff(band[:, len(wavelengths) // 2 :], n=2)).sum(axis=1)))
     return Size(
-        smallest=float(dissolved.min() / _BEYOND),
+        smallest=float((dissolved - rounding).min() / _BEYOND),  # zero with a blank among the samples
         largest=float(dissolved.max() * _BEYOND),
         turbid=float(min(1.1 * (whole / dissolved).max(), 3 * np.median(whole / dissolved))),
         largest_turbid=float(max(np.median(dissolved) * 20, dissolved.max() * 12)),

@@ -154,6 +154,13 @@ def test_au_over_100_mm_gives_no_value_in_any_water_of_the_calibration():
     assert np.isfinite(scorer.score(water(carbon / 10, nitrate / 10, 0.4)).value).all()
 
 
+def test_a_model_reads_the_zeroed_blank_that_it_was_calibrated_on():
+    samples = mixtures()
+    samples.spectra.absorbance[0] = samples.values[0] = 0
+    scores = Scorer([tune(samples, "pls")], PROBE).score(samples.spectra.absorbance[:1])
+    assert scores.value[0, 0] == pytest.approx(0, abs=0.3)
+
+
 @given(st.integers(12, 300), st.floats(0.1, 3))
 def test_scatter_is_measured_on_orthonormal_shapes_that_span_the_power_laws(channels, step):
     wavelengths = 200 + step * np.arange(channels) ** 1.1
