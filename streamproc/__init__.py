@@ -88,7 +88,7 @@ __all__ = [
     "save_models",
     "score",
     "transfer",
-]  # fmt: skip
+]
 
 
 def __getattr__(name: str) -> Any:

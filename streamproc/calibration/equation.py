@@ -87,8 +87,13 @@ class Offset:
     @classmethod
     def fading(cls, times: Times, terms: Floats, fade: float) -> "Offset":
         """The sum over samples of `terms[i] * exp(-|time - times[i]| / fade)`."""
-        knots = np.unique(times)
-        return cls(knots, np.exp(-np.abs(knots[:, None] - times) / fade) @ terms.ravel(), float(fade))
+        knots, places = np.unique(times, return_inverse=True)
+        own, kept = np.bincount(places, terms), np.exp(-np.diff(knots) / fade)
+        earlier, later = np.zeros((2, len(knots)))
+        for gap in range(len(kept)):
+            earlier[gap + 1] = kept[gap] * (earlier[gap] + own[gap])
+            later[-2 - gap] = kept[-1 - gap] * (later[-1 - gap] + own[-1 - gap])
+        return cls(knots, earlier + own + later, float(fade))
 
     def __call__(self, times: Times) -> Floats:
         right = np.minimum(np.searchsorted(self.times, times), len(self.times) - 1)

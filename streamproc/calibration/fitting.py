@@ -244,11 +244,8 @@ class _Job:
         notes = []
         (low, high), (first, last) = self.band, self.data.wavelengths[[0, -1]]
         step = np.diff(self.samples.spectra.grid.wavelengths).max(initial=0)
-        if (
-            self.settings.band
-            and (first - low >= step or high - last >= step)
-            and (first, last) != (low, high)
-        ):
+        uncovered = max(first - low, high - last)
+        if self.settings.band and uncovered > 0 and uncovered >= step:
             notes.append(
                 f"the spectra cover only {first:g} to {last:g} nm of the band of {low:g} to {high:g} nm"
             )

@@ -106,9 +106,7 @@ def read_settings(name: str, given: Mapping[str, Any] | None, comparing: bool = 
         setting = key.replace("-", "_")
         if setting not in kind.__struct_fields__:
             raise InputError(f"{name} has no setting {key!r}: it has {', '.join(kind.__struct_fields__)}")
-        if isinstance(value, str):
-            value = None if value.lower() == "none" else value.split(",") if "," in value else value
-        values[setting] = value.tolist() if hasattr(value, "tolist") else value
+        values[setting] = _setting_value(value)
     try:
         settings = msgspec.convert(values, kind, strict=False)
     except msgspec.ValidationError as error:
@@ -116,6 +114,14 @@ def read_settings(name: str, given: Mapping[str, Any] | None, comparing: bool = 
     if settings.band and not 0 <= settings.band[0] <= settings.band[1] < 1e7:
         raise InputError("a band is two wavelengths in nm, the lower first, as in band=220,400")
     return settings
+
+
+def _setting_value(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given.tolist() if isinstance(given, np.ndarray | np.generic) else given
+    if given.lower() == "none":
+        return None
+    return given.split(",") if "," in given else given
 
 
 def preprocessed(model: Model) -> Preprocessed:

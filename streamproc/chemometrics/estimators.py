@@ -175,8 +175,6 @@ class PSOSearch(MetaEstimatorMixin, RegressorMixin, BaseEstimator):  # type: ign
 
 
 def as_seed(random_state: Any) -> int:
-    return (
-        random_state
-        if isinstance(random_state, int)
-        else int(check_random_state(random_state).randint(2**31))
-    )
+    if isinstance(random_state, int):
+        return random_state
+    return int(check_random_state(random_state).randint(2**31))

@@ -21,24 +21,19 @@ _unsigned = np.uint64
 
 
 @inlined
+def _four(first: int, step: int) -> Any:
+    return _unsigned(first), _unsigned(first + step), _unsigned(first + 2 * step), _unsigned(first + 3 * step)
+
+
+@inlined
 def _dot(total: Any, cells: Any, left: int, left_step: int, right: int, right_step: int, count: int) -> None:
     """For each particle, the sum of `count` products of cells, walking from `left` and from `right`."""
     lanes = len(total)
     for p in range(lanes):
         total[p] = 0.0
     for _ in range(count // 4):
-        a, b, c, d = (
-            _unsigned(left),
-            _unsigned(left + left_step),
-            _unsigned(left + 2 * left_step),
-            _unsigned(left + 3 * left_step),
-        )
-        e, f, g, h = (
-            _unsigned(right),
-            _unsigned(right + right_step),
-            _unsigned(right + 2 * right_step),
-            _unsigned(right + 3 * right_step),
-        )
+        a, b, c, d = _four(left, left_step)
+        e, f, g, h = _four(right, right_step)
         for p in range(lanes):
             total[p] += (
                 cells[a, p] * cells[e, p]

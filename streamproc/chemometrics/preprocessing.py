@@ -55,10 +55,8 @@ def gap_derivative(wavelengths: Floats, centres: Floats, gap_nm: float) -> tuple
     )
     rows = np.flatnonzero(covered.all(axis=1) & (ends[:, 0] < ends[:, 1]))
     signs = [-1, 1] / np.diff(ends[rows])
-    taps, columns = (
-        np.hstack([signs * (1 - share[rows]), signs * share[rows]]),
-        np.hstack([left, right])[rows],
-    )
+    taps = np.hstack([signs * (1 - share[rows]), signs * share[rows]])
+    columns = np.hstack([left, right])[rows]
     places = (np.arange(len(rows)).repeat(4), columns.ravel())
     slopes = sparse.csr_array((taps.ravel(), places), (len(rows), len(wavelengths)))
     return centres[rows], Projection.linear(slopes)

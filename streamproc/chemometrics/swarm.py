@@ -30,7 +30,6 @@ class Optimum:
     cost: float
     convergence: Floats  # the best cost after each iteration
     positions: Floats  # each particle's own best, best first
-    costs: Floats
 
 
 def minimise(
@@ -70,7 +69,7 @@ def minimise(
         velocities = (inertia * velocities + pull).clip(-cap, cap)
         positions = (positions + velocities).clip(low, high)
     order = np.argsort(best_costs, kind="stable")
-    return Optimum(bests[order[0]], history[-1], np.array(history), bests[order], best_costs[order])
+    return Optimum(bests[order[0]], history[-1], np.array(history), bests[order])
 
 
 def _stalled(history: list[float], swarm: Swarm) -> bool:

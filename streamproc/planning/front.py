@@ -28,9 +28,11 @@ class Quadratic:
 
     def __str__(self) -> str:
         constant, linear, square = self.coefficients
-        return f"y = {constant:.6g} {linear:+.6g} x {square:+.6g} x², R = {self.r:.3f}".replace(
-            " +", " + "
-        ).replace(" -", " − ")
+        return f"y = {constant:.6g} {_term(linear)} x {_term(square)} x², R = {self.r:.3f}"
+
+
+def _term(coefficient: float) -> str:
+    return f"{'−' if coefficient < 0 else '+'} {abs(coefficient):.6g}"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -81,14 +83,13 @@ def find_front(
     known = sites.inputs / spread
     to_sites, between_sites = cdist(complete(points) / spread, known), cdist(known, known)
     between_sites[between_sites == 0] = np.inf
+    beyond = (outputs < sites.outputs.min(axis=0)) | (outputs > sites.outputs.max(axis=0))
     return Front(
         inputs=points,
         outputs=outputs,
         nearest=tuple(sites.names[row] for row in to_sites.argmin(axis=1)),
         unlike_any_site=to_sites.min(axis=1) > between_sites.min(axis=1).max(),
-        beyond_observed=((outputs < sites.outputs.min(axis=0)) | (outputs > sites.outputs.max(axis=0))).any(
-            1
-        ),
+        beyond_observed=beyond.any(axis=1),
         quadratics=_quadratics(sites.roles.outputs, outputs),
     )
 

@@ -43,9 +43,8 @@ class Fit:
     @property
     def basis(self) -> str:
         inputs, kept = len(self.sites.roles.inputs), self.model.components
-        return f"{inputs} input{'s' * (inputs > 1)}" + f" as {kept} component{'s' * (kept > 1)}" * (
-            kept < inputs
-        )
+        words = f"{inputs} input{'s' * (inputs > 1)}"
+        return f"{words} as {kept} component{'s' * (kept > 1)}" if kept < inputs else words
 
 
 def fit_and_validate(sites: Sites, settings: PlanSettings, advance: Callable[[], None]) -> Fit:

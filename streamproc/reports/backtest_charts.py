@@ -63,8 +63,8 @@ def _series(series: Series, unit: str, labs: list[LabRecord], evaluated: Analyte
     if np.isfinite(ours.value).any():
         # A few very wide intervals would flatten all else, so they may run off the chart.
         reach = np.nanquantile(ours.upper - ours.value, 0.9)
-        paired = [record.result.value for record in labs if record.state is not LabState.UNPAIRED]
-        shown = np.concatenate([ours.value, paired, evaluated.truth if evaluated else []])
+        results = [record.result.value for record in labs if record.state is not LabState.UNPAIRED]
+        shown = np.concatenate([ours.value, results, evaluated.truth if evaluated else []])
         margin = max(reach, 0.04 * (np.nanmax(shown) - np.nanmin(shown)))
         chart.y_axis["range"] = [np.nanmin(shown) - margin, np.nanmax(shown) + margin]
     if evaluated and evaluated.truth.size > BUCKETS:  # so many dots would hide the readings
@@ -72,14 +72,10 @@ def _series(series: Series, unit: str, labs: list[LabRecord], evaluated: Analyte
         chart.line(truth.times, truth.value, "true value", INK, 0.7)
     elif evaluated:
         chart.points(evaluated.times, evaluated.truth, "true value", INK, size=3.5, opacity=0.7)
+    paired = [record for record in labs if record.state is LabState.PAIRED]
     for name, colour, symbol, records in (
-        ("lab result", ORANGE, "diamond", [r for r in labs if _is_plain(r)]),
-        (
-            "censored",
-            ORANGE,
-            "triangle-down",
-            [r for r in labs if r.state is LabState.PAIRED and not _is_plain(r)],
-        ),
+        ("lab result", ORANGE, "diamond", [r for r in paired if not r.result.censored]),
+        ("censored", ORANGE, "triangle-down", [r for r in paired if r.result.censored]),
         ("queried", RED, "x", [r for r in labs if r.state is LabState.QUERIED]),
         ("unpaired", GREY, "diamond", [r for r in labs if r.state is LabState.UNPAIRED]),
     ):
@@ -90,10 +86,6 @@ def _series(series: Series, unit: str, labs: list[LabRecord], evaluated: Analyte
         trend = thin(other.times, other.value)
         chart.line(trend.times, trend.value, other.name, colour_of(index + 2), 1, visible="legendonly")
     return chart
-
-
-def _is_plain(record: LabRecord) -> bool:
-    return record.state is LabState.PAIRED and not record.result.censored
 
 
 def _residuals(unit: str, labs: list[LabRecord]) -> Chart:

@@ -3,30 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
+from streamproc.calibration.comparison import Entry
 from streamproc.calibration.model import FEW_WAVELENGTHS, Model
 from streamproc.calibration.recipe import preprocessed
-from streamproc.calibration.validation import Errors
 from streamproc.reports import calibration_charts as draw
 from streamproc.reports.charts import Chart
 from streamproc.reports.outliers import Outlier, find_outliers
 from streamproc.reports.page import write_page
 
 FEW_SAMPLES = 30
-
-
-class Ranked(Protocol):
-    """One recipe's result in a comparison on the same splits."""
-
-    @property
-    def recipe(self) -> str: ...
-    @property
-    def errors(self) -> Errors: ...
-    @property
-    def seconds(self) -> float: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +24,7 @@ class Section:
     headline: str
     sentences: list[str]
     outliers: list[Outlier]
-    ranking: Sequence[Ranked]
+    ranking: Sequence[Entry]
     half_width: float  # of the 90% interval, for a typical sample
     preprocessing: str
     charts: dict[str, Chart | None]
@@ -46,14 +34,14 @@ def write_calibration_report(
     path: Path | str,
     models: Sequence[Model],
     notes: Sequence[str] = (),
-    rankings: Mapping[str, Sequence[Ranked]] | None = None,
+    rankings: Mapping[str, Sequence[Entry]] | None = None,
 ) -> None:
     """`notes` say how the input was read. `rankings` holds each analyte's recipes, the best first."""
     sections = [_section(model, (rankings or {}).get(model.analyte, ())) for model in models]
     write_page(path, "calibration.html", sections=sections, notes=notes, few_wavelengths=FEW_WAVELENGTHS)
 
 
-def _section(model: Model, ranking: Sequence[Ranked]) -> Section:
+def _section(model: Model, ranking: Sequence[Entry]) -> Section:
     outliers, half_width, preprocessing = find_outliers(model), model.interval.scale, ""
     band = model.equation.band(model.samples.spectra)
     band = band[np.isfinite(band).all(axis=1)]

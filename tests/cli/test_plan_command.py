@@ -1,5 +1,7 @@
 import csv
+import re
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +23,13 @@ def test_the_example_is_marked_as_synthetic_everywhere_and_shows_its_skill_first
     for output in ("cod_mn", "dissolved_oxygen"):
         values = [float(row[output]) for row in rows]
         assert values == sorted(values)
+
+
+def test_the_python_example_in_the_docs_runs(capsys):
+    page = (Path(__file__).parents[2] / "docs" / "plan.md").read_text()
+    [example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(example, {})
+    assert "cut population_equivalent first" in capsys.readouterr().out
 
 
 def test_names_are_neither_formulas_nor_terminal_markup(cli, tmp_path):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -65,16 +65,25 @@ class Evidence:
         size = np.abs(data.values)
         self._usual_noise = np.maximum(size / (np.median(size) or size.max() or 1.0), 1.0)
         self.noise = self._usual_noise
-        self._say = np.ones(len(data))
-        constant = np.ones((len(data), len(data)))
-        terms = [constant]
-        if data.times is not None:
-            apart = np.abs(data.times[:, None] - data.times)
-            drift, episode = _fading(apart, DRIFT_TIME), _fading(apart, _EPISODE_TIME)
-            terms += [drift, episode]
-            # A storm that was sampled hourly counts about once.
-            self._say = _fading(data.times.max() - data.times, _MEMORY) / episode.sum(axis=1)
-        self._terms = np.reshape(terms, (len(terms), -1))  # those that no spectrum enters, a row each
+
+    @cached_property
+    def _terms(self) -> Floats:
+        """The kernel terms that no spectrum enters, a row each: a constant, and with times drift and episode."""
+        times, constant = self.data.times, np.ones(len(self.data) ** 2)
+        if times is None:
+            return constant[None]
+        apart = np.abs(times[:, None] - times).ravel()
+        return np.array([constant, _fading(apart, DRIFT_TIME), _fading(apart, _EPISODE_TIME)])
+
+    @cached_property
+    def _say(self) -> Floats:
+        """Recent samples have most. A storm that was sampled hourly counts about once."""
+        times = self.data.times
+        if times is None:
+            return np.ones(len(self.data))
+        *_, episode = self._terms
+        say: Floats = _fading(times.max() - times, _MEMORY) / episode.reshape(len(times), -1).sum(axis=1)
+        return say
 
     @property
     def weights(self) -> Floats:

@@ -51,10 +51,8 @@ def fit(data: Training, settings: NetworkSettings, chosen: dict[str, Any]) -> Fi
         tol=1e-7,
         random_state=chosen["seed"],
     )
-    steps, machine = (
-        learn_steps(data, settings),
-        TransformedTargetRegressor(network, transformer=StandardScaler()),
-    )
+    steps = learn_steps(data, settings)
+    machine = TransformedTargetRegressor(network, transformer=StandardScaler())
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return Fit(_Network(data.grid, steps, machine.fit(steps(data.absorbance), data.values)))
 
