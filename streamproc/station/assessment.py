@@ -7,7 +7,7 @@ from statistics import fmean, median
 from streamproc.domain.records import AlarmKind, DecisionKind, DriftStatus, LabRecord, LabState
 from streamproc.domain.times import format_time
 from streamproc.station import residuals
-from streamproc.station.drift import Verdict, judge_residuals
+from streamproc.station.drift import ALARM_LEVEL, Verdict, judge_residuals
 from streamproc.station.logbook import CLEANING_CALL, Logbook
 from streamproc.station.state import Track
 
@@ -20,13 +20,10 @@ _PROOF = 3  # results that it takes to believe that all is well again
 
 def assess(book: Logbook, analyte: str, track: Track, sampled: int, fouling: bool) -> None:
     """`sampled` is the time of the result that came, changed or went."""
-    records = [
-        record
-        for record in book.lab_records(analyte, _RECORDS, track.judged_from)
-        if record.standardised is not None
-    ]
     if track.standing is None:
         return
+    recent = book.lab_records(analyte, _RECORDS, track.judged_from)
+    records = [record for record in recent if record.standardised is not None]
     if not track.standing.provisional:  # a borrowed model is in no position to doubt the lab
         _query_suspects(book, track, records)
     stretch = residuals.interval_stretch(records)
@@ -42,15 +39,8 @@ def assess(book: Logbook, analyte: str, track: Track, sampled: int, fouling: boo
         track.drifting = track.awaits_cleaning = False
         book.clear_alarm(AlarmKind.DRIFT, analyte, "readings agree with the lab again")
     if records:
-        status = DriftStatus(
-            max(sampled, records[-1].time),
-            analyte,
-            verdict.level,
-            1.0,
-            track.drifting,
-            residuals.coverage(records),
-        )
-        book.ledger.add(status)
+        time, coverage = max(sampled, records[-1].time), residuals.coverage(records)
+        book.ledger.add(DriftStatus(time, analyte, verdict.level, ALARM_LEVEL, track.drifting, coverage))
 
 
 def _query_suspects(book: Logbook, track: Track, records: list[LabRecord]) -> None:
@@ -79,9 +69,8 @@ def _query_suspects(book: Logbook, track: Track, records: list[LabRecord]) -> No
 def _check_new_probe(book: Logbook, analyte: str, track: Track, records: list[LabRecord]) -> None:
     if track.probe_changed is None:
         return
-    recent = residuals.occasions([record for record in records if record.time >= track.probe_changed])[
-        -_PROOF:
-    ]
+    on_new_probe = [record for record in records if record.time >= track.probe_changed]
+    recent = residuals.occasions(on_new_probe)[-_PROOF:]
     inside = [
         median(abs(one.residual or 0) - (one.own_half_width or 0) for one in group) <= 0 for group in recent
     ]

@@ -6,6 +6,8 @@ The constants were chosen with `python -m benchmarks.drift`.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+ALARM_LEVEL = 1.0
+
 _CLIP = 3.0  # standard deviations: no single lab result can raise drift
 _BIAS_SLACK, _BIAS_THRESHOLD = 0.75, 4.5
 _SPREAD_SLACK, _SPREAD_THRESHOLD = 2.2, 14.0
@@ -21,7 +23,7 @@ class Verdict:
 
     @property
     def drifting(self) -> bool:
-        return self.level >= 1.0
+        return self.level >= ALARM_LEVEL
 
 
 def judge_residuals(standardised: Sequence[float]) -> Verdict:

@@ -69,36 +69,21 @@ class FitResult:
 def run_fit(request: FitRequest) -> FitResult:
     # Imported here, so that a process that only scores never loads the recipes.
     from streamproc.calibration.fitting import refit, tune
-    from streamproc.station.gate import hold_out, run_contest
+    from streamproc.station.gate import challenge
     from streamproc.station.provisional import correct
 
     samples, model, rival_won = request.samples, request.model, False
-    if request.kind is FitKind.CALIBRATE:
-        recipe, settings = (
-            (model.recipe, model.settings) if model else (request.recipe, request.recipe_settings)
-        )
+    if model is None or request.kind is FitKind.CALIBRATE:
+        recipe = model.recipe if model else request.recipe
+        settings = model.settings if model else request.recipe_settings
         fitted = tune(samples, recipe, request.seed, settings or None)
         evidence = f"calibrated on {len(samples)} of the station's own lab results"
         evidence += f". {fitted.validation.verdict}" if fitted.validation else ""
-        return FitResult(request.analyte, request.number, fitted, evidence)
-    assert model is not None
-    if request.kind is FitKind.CORRECT:
+    elif request.kind is FitKind.CORRECT:
         fitted, evidence = correct(model, samples)
     elif request.kind is FitKind.REFIT:
-        fitted, evidence = (
-            refit(model, samples),
-            f"refitted on {len(samples)} samples, with the same settings",
-        )
+        fitted = refit(model, samples)
+        evidence = f"refitted on {len(samples)} samples, with the same settings"
     else:
-        starts = hold_out(samples, request.holdout)
-        rival = request.rival or tune(
-            samples.take(slice(starts[0])), model.recipe, request.seed, model.settings
-        )
-        contest = run_contest(model, rival, samples, starts)
-        margin = request.margin * min(model.interval.scale, rival.interval.scale)
-        if request.kind is FitKind.RETUNE:  # a change needs proof, and going back does not
-            margin = max(margin, contest.doubt)
-        rival_won = contest.rival_error + margin < contest.error
-        fitted = refit(rival if rival_won else model, samples)
-        evidence = contest.describe(samples.unit, rival_won, review=request.rival is not None)
+        fitted, evidence, rival_won = challenge(model, request)
     return FitResult(request.analyte, request.number, fitted, evidence, rival_won)

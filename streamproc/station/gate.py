@@ -5,10 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from streamproc.calibration.fitting import refit
+from streamproc.calibration.fitting import refit, tune
 from streamproc.calibration.model import Model
 from streamproc.calibration.samples import MEASURED, Samples
 from streamproc.domain.errors import InputError
+from streamproc.station.fits import FitRequest
 from streamproc.station.settings import FEWEST_SAMPLES
 
 _ROUNDS = 5  # each costs a refit of both models
@@ -39,6 +40,23 @@ class Contest:
             f"on the last {self.count} results, each predicted from earlier samples only, the PSO challenger's "
             f"mean error was {theirs} against the current model's {ours}: {outcome}"
         )
+
+
+def challenge(model: Model, request: FitRequest) -> tuple[Model, str, bool]:
+    """The winner refitted on all samples, the evidence, and whether it is the rival.
+
+    In a review the request names the rival. In a re-tune a search finds it.
+    """
+    samples, review = request.samples, request.rival is not None
+    starts = hold_out(samples, request.holdout)
+    rival = request.rival or tune(samples.take(slice(starts[0])), model.recipe, request.seed, model.settings)
+    contest = run_contest(model, rival, samples, starts)
+    margin = request.margin * min(model.interval.scale, rival.interval.scale)
+    if not review:  # a change needs proof, and going back does not
+        margin = max(margin, contest.doubt)
+    rival_won = contest.rival_error + margin < contest.error
+    winner = refit(rival if rival_won else model, samples)
+    return winner, contest.describe(samples.unit, rival_won, review), rival_won
 
 
 def hold_out(samples: Samples, wanted: int) -> list[int]:

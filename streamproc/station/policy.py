@@ -1,5 +1,7 @@
 """When to refit, re-tune or calibrate, and what to do with the outcome."""
 
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
 from streamproc.domain.errors import InputError
@@ -15,9 +17,17 @@ _GATE_SAMPLES = 5  # the fewest that a challenger is judged on
 # all that is known of the new water is held back to judge them.
 _PATIENCE = (1, 3, 3, 6, 12, 20)
 _TRIES_WITHOUT_RESIDUALS = 3  # when only the spectra, not the lab, say that something has changed
-# After so many results, a re-tuned model goes if it is worse than its predecessor by this margin.
-_REVIEWS = ((2, 0.6), (5, 0.15))
 _GATE_MARGIN = 0.01  # a tie is no reason to change
+
+
+class _Review(NamedTuple):
+    """After so many results, a re-tuned model goes if it is worse than its predecessor by this margin."""
+
+    results: int
+    margin: float
+
+
+_REVIEWS = (_Review(2, 0.6), _Review(5, 0.15))
 
 
 class Policy:
@@ -29,9 +39,8 @@ class Policy:
         """Decide whether the result just taken calls for more than a refit."""
         analyte, standing = record.result.analyte, track.standing
         counting = standing is None or standing.provisional or track.probe_changed is not None
-        if counting and (
-            track.usable < self._book.settings.min_samples or record.state is not LabState.PAIRED
-        ):
+        too_few = track.usable < self._book.settings.min_samples
+        if counting and (too_few or record.state is not LabState.PAIRED):
             track.usable = training.count_usable(self._book, analyte, track)
         if standing is None or standing.provisional or track.pinned or fouling or _searching(track):
             return
@@ -72,13 +81,15 @@ class Policy:
         if track.pinned or not (track.stale or track.retune_wanted):
             return None
         standing, enough = track.standing, track.usable >= self._book.settings.min_samples
-        if standing is None or standing.provisional:
-            return FitKind.CALIBRATE if enough else FitKind.CORRECT if standing else None
-        if track.probe_changed is not None and enough:
+        if enough and (standing is None or standing.provisional or track.probe_changed is not None):
             return FitKind.CALIBRATE
+        if standing is None:
+            return None
+        if standing.provisional:
+            return FitKind.CORRECT
         if track.retune_wanted:
             return FitKind.RETUNE
-        on_trial = track.replaced and track.since_search >= _REVIEWS[track.reviews][0]
+        on_trial = track.replaced and track.since_search >= _REVIEWS[track.reviews].results
         return FitKind.REVIEW if on_trial else FitKind.REFIT
 
     def _plan(self, analyte: str, track: Track, kind: FitKind) -> Job:
@@ -90,9 +101,8 @@ class Policy:
         if kind is FitKind.RETUNE:
             return replace(job, holdout=max(_GATE_SAMPLES, track.since_search // 4), margin=_GATE_MARGIN)
         if kind is FitKind.REVIEW:
-            return replace(
-                job, rival=track.replaced, holdout=track.since_search, margin=_REVIEWS[track.reviews][1]
-            )
+            margin = _REVIEWS[track.reviews].margin
+            return replace(job, rival=track.replaced, holdout=track.since_search, margin=margin)
         return job
 
     def _claim(self, analyte: str, number: int) -> tuple[Track, Job] | None:

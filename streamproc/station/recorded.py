@@ -28,20 +28,18 @@ def score_spectra(models: Sequence[Model], batches: Iterable[Spectra]) -> Iterat
             before, probe = probe, probe.after(spectra)
             if before.change_to(probe):
                 for model in models:
-                    if probe.is_among(
-                        known.setdefault(model.id, before.known_to(model.samples.spectra.grid))
-                    ):
+                    trusted = known.setdefault(model.id, before.known_to(model.samples.spectra.grid))
+                    if probe.is_among(trusted):
                         del known[model.id]
                 marked = [
                     replace(seat, reasons=seat.reasons | _CHANGED * (seat.model in known)) for seat in seats
                 ]
                 lineup = Lineup(marked, load, lineup)
         readings = lineup.read(spectra, checks.check(spectra))
-        if other_unit := [
-            row for row, name in enumerate(readings.models) if load(name).absorbance_unit is not spectra.unit
-        ]:
-            readings.value[other_unit] = readings.lower[other_unit] = readings.upper[other_unit] = np.nan
-            readings.reasons[other_unit] |= np.uint32(Reason.WRONG_UNIT)
+        for row, name in enumerate(readings.models):
+            if load(name).absorbance_unit is not spectra.unit:
+                readings.value[row] = readings.lower[row] = readings.upper[row] = np.nan
+                readings.reasons[row] |= np.uint32(Reason.WRONG_UNIT)
         yield readings
 
 

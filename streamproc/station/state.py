@@ -1,7 +1,7 @@
 """A station's working state: small, bounded, and remembered in its ledger."""
 
 from enum import StrEnum
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct, field
@@ -38,13 +38,22 @@ class Standing(Struct, frozen=True):
     previous: str = ""
 
 
+class Paired(NamedTuple):
+    """A lab result as a fit takes it."""
+
+    time: int  # by the probe's clock
+    value: float
+    censored: str
+    spectrum: str  # the name under which its spectrum is remembered
+
+
 class Job(Struct, frozen=True):
     """A fit that was handed out, in enough detail to hand out the very same again."""
 
     number: int
     kind: FitKind
     unit: str
-    results: list[tuple[int, float, str, str]]  # time, value, censoring, name of the paired spectrum
+    results: list[Paired]
     superseded: list[int]  # times of installed samples that the station's own records replace
     rival: str = ""
     holdout: int = 0

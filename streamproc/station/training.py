@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 from msgspec import Struct
@@ -19,7 +20,7 @@ from streamproc.station.fits import FitOrder, FitRequest
 from streamproc.station.ledger import Ledger
 from streamproc.station.logbook import Logbook
 from streamproc.station.settings import StationSettings
-from streamproc.station.state import FitKind, Job, Track, recall, remember
+from streamproc.station.state import FitKind, Job, Paired, Track, recall, remember
 
 _LOOK_BACK = 4  # times as many results as a fit may take are considered for it
 _OWN_RESULTS_ONLY = (FitKind.CALIBRATE, FitKind.CORRECT)
@@ -50,7 +51,7 @@ def plan_job(book: Logbook, analyte: str, track: Track, kind: FitKind, number: i
     records, unit = _candidates(book, analyte, track, since)
     offset = book.settings.clock_offset  # samples carry the probe's time, as a calibration's do
     results = [_row(record, offset) for record in records if _trains(record, unit)]
-    rows = _thin(np.array([value for _, value, _, _ in results]), book.settings.max_samples)
+    rows = _thin(np.array([result.value for result in results]), book.settings.max_samples)
     superseded = {record.time + offset for record in records if record.state is not LabState.UNPAIRED}
     return Job(number, kind, unit, [results[row] for row in rows], sorted(superseded), since=since)
 
@@ -101,7 +102,7 @@ def build_request(book: Logbook, order: FitOrder) -> FitRequest | None:
         return None
     standing, job = track.standing, track.job
     origin = ledger.model(standing.origin) if standing and standing.origin else None
-    parts = [_recall_sample(ledger, analyte, job.unit, *result) for result in job.results]
+    parts = _recall_samples(ledger, analyte, job.unit, job.results)
     if origin is not None and job.kind not in _OWN_RESULTS_ONLY:
         parts.insert(0, _installed_samples(origin.samples, job))
     samples = _join(analyte, job.unit, parts)
@@ -130,20 +131,31 @@ def paired_samples(
     ledger: Ledger, analyte: str, unit: str, records: list[LabRecord], clock_offset: int
 ) -> Samples:
     rows = [_row(record, clock_offset) for record in records]
-    return _join(analyte, unit, [_recall_sample(ledger, analyte, unit, *row) for row in rows])
+    return _join(analyte, unit, _recall_samples(ledger, analyte, unit, rows))
 
 
-def _row(record: LabRecord, clock_offset: int) -> tuple[int, float, str, str]:
-    return record.time + clock_offset, record.result.value, record.result.censored, record.spectrum
+def _row(record: LabRecord, clock_offset: int) -> Paired:
+    return Paired(record.time + clock_offset, record.result.value, record.result.censored, record.spectrum)
 
 
-def _recall_sample(
-    ledger: Ledger, analyte: str, unit: str, time: int, value: float, censored: str, name: str
-) -> Samples:
+def _recall_samples(ledger: Ledger, analyte: str, unit: str, results: list[Paired]) -> list[Samples]:
+    """A part for each run of results on one grid."""
+    recalled = [(_recall_spectrum(ledger, result.spectrum), result) for result in results]
+    parts = []
+    for grid, run in groupby(recalled, lambda pair: pair[0].grid):
+        kept, own = zip(*run, strict=True)
+        absorbance = np.frombuffer(b"".join(one.absorbance for one in kept), "<f4").reshape(len(own), -1)
+        spectra = Spectra(Grid.shared(grid), absorbance, np.array([result.time for result in own]))
+        values = np.array([result.value for result in own])
+        censored = np.array([CENSORING[result.censored] for result in own])
+        parts.append(Samples(analyte, unit, spectra, values, censored))
+    return parts
+
+
+def _recall_spectrum(ledger: Ledger, name: str) -> _Kept:
     kept = recall(ledger, f"spectrum/{name}", _Kept)
     assert kept is not None
-    spectra = Spectra(Grid.shared(kept.grid), np.frombuffer(kept.absorbance, "<f4")[None], np.array([time]))
-    return Samples(analyte, unit, spectra, np.array([value]), np.array([CENSORING[censored]], np.int8))
+    return kept
 
 
 def _installed_samples(samples: Samples, job: Job) -> Samples:
@@ -153,7 +165,7 @@ def _installed_samples(samples: Samples, job: Job) -> Samples:
     if not job.results:
         return samples
     # Bench samples have no times. Beside a station's results they count as the distant past.
-    times = job.results[0][0] - 365 * DAY - DAY * np.arange(len(samples), 0, -1)
+    times = job.results[0].time - 365 * DAY - DAY * np.arange(len(samples), 0, -1)
     return replace(samples, spectra=replace(samples.spectra, times=times, samples=None))
 
 
