@@ -65,16 +65,23 @@ def _open_source(config: GatewayConfig, spool: Spool) -> Source:
 def _keep_reading(source: Source, spool: Spool, stop: threading.Event) -> None:
     reported = ""
     while not stop.is_set():
-        problem = "" if spool.has_room else "the disk is full, and so is the memory set aside for that"
-        try:
-            for _ in () if problem else source.read():
-                if stop.is_set():
-                    return
-        except OSError as error:
-            problem = error.strerror or str(error)
+        problem = _read_once(source, spool, stop)
         if problem and problem != reported:
             log.warning("cannot read %s: %s", source.name, problem)
         elif reported and not problem:
             log.info("reading %s again", source.name)
         reported = problem
         stop.wait(source.interval / SECOND)
+
+
+def _read_once(source: Source, spool: Spool, stop: threading.Event) -> str:
+    """Gives what kept it from reading, if anything did."""
+    if not spool.has_room:
+        return "the disk is full, and so is the memory set aside for that"
+    try:
+        for _ in source.read():
+            if stop.is_set():
+                break
+    except OSError as error:
+        return error.strerror or str(error)
+    return ""

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
@@ -149,7 +148,7 @@ class SpoolFile:
 
     def _grid(self, number: int) -> Grid:
         (key,) = self._sql.execute("SELECT wavelengths FROM grids WHERE id = ?", (number,)).fetchone()
-        return Grid(np.frombuffer(key, "<f8"))
+        return Grid.shared(key)
 
     def refusals(self) -> dict[str, int]:
         return dict(self._sql.execute("SELECT reason, count(*) FROM refused GROUP BY reason"))

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -30,12 +31,17 @@ _FINISHED_S = 600.0  # after so long unchanged, a last row counts even with no l
 _LONGEST_TEXT = 200  # of a status or a serial number in a message
 
 
+class Seen(NamedTuple):
+    size: int
+    changed_ns: int
+
+
 class Progress(msgspec.Struct, frozen=True):
     """How far one file has been read."""
 
     bookmark: Bookmark | None = None
     inode: int = 0
-    seen: tuple[int, int] | None = None  # its size and time of change when there was no more to read
+    seen: Seen | None = None  # when there was no more to read
     finished: bool = False
     problem: str = ""
     options: str = ""  # under which it was read
@@ -52,15 +58,27 @@ def saved_progress(marks: Mapping[bytes, bytes]) -> dict[str, Progress]:
 
 
 def list_files(settings: FolderSection, spool_dir: Path) -> dict[str, os.stat_result]:
-    top, pattern, found = settings.path, settings.pattern.lower(), {}
-    os.scandir(top).close()  # os.walk would pass over a missing folder in silence
-    for folder, folders, names in os.walk(top):
-        folders[:] = [one for one in folders if one[0] != "." and Path(folder, one) != spool_dir]
-        for name in names:
-            path = Path(folder, name)
-            if not name.startswith((".", "~$")) and fnmatch(name.lower(), pattern) and path.is_file():
-                with contextlib.suppress(FileNotFoundError):
-                    found[str(path.relative_to(top))] = path.stat()
+    """By path within the folder. A subfolder that cannot be listed stands as a file, so that it is reported."""
+    pattern, found = settings.pattern.lower(), {}
+
+    def take(entry: os.DirEntry[str], name: str) -> None:
+        if not entry.is_dir(follow_symlinks=False):
+            if entry.is_file() and fnmatch(entry.name.lower(), pattern):
+                found[name] = entry.stat()
+        elif Path(entry) != spool_dir:
+            try:
+                look(Path(entry), f"{name}/")
+            except PermissionError:
+                found[name] = entry.stat()
+
+    def look(folder: Path, prefix: str) -> None:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if not entry.name.startswith((".", "~$")):
+                    with contextlib.suppress(FileNotFoundError):
+                        take(entry, prefix + entry.name)
+
+    look(settings.path, "")
     return found
 
 
@@ -88,7 +106,8 @@ class WatchedFolder:
             if known.inode != stat.st_ino:  # renamed or replaced; a bookmark that does not fit is set aside
                 known = replace(by_inode.get(stat.st_ino, known), inode=stat.st_ino, seen=None)
             finished = time.time() - stat.st_mtime > _FINISHED_S
-            if (known.seen, known.finished) != (seen := (stat.st_size, stat.st_mtime_ns), finished):
+            seen = Seen(stat.st_size, stat.st_mtime_ns)
+            if (known.seen, known.finished) != (seen, finished):
                 yield from self._read_file(name, replace(known, seen=None, finished=finished), seen)
         # An empty folder may be a share that is not mounted, whose files will be back.
         if found and (gone := self._files.keys() - found.keys()):
@@ -98,32 +117,23 @@ class WatchedFolder:
     def close(self) -> None:
         """No file stays open."""
 
-    def _read_file(self, name: str, known: Progress, seen: tuple[int, int]) -> Iterator[None]:
+    def _read_file(self, name: str, known: Progress, seen: Seen) -> Iterator[None]:
         path = self._settings.path / name
         while known.seen is None and self._spool.has_room:
+            notes = Notes()
             try:
-                notes = Notes()
                 frames, bookmark = self._new_frames(path, known.bookmark, notes, finished=False)
-                ended = bookmark == known.bookmark or bookmark.offset >= seen[0]
-                if ended and known.finished and bookmark.offset < seen[0]:
+                ended = bookmark == known.bookmark or bookmark.offset >= seen.size
+                if ended and known.finished and bookmark.offset < seen.size:
                     frames += self._new_frames(path, bookmark, notes, finished=True)[0]
-                if (
-                    path.stat().st_ino != known.inode
-                ):  # what was read may be part of one file, part of the next
-                    return
-                known = replace(known, bookmark=bookmark, seen=seen if ended else None, problem="")
+                if path.stat().st_ino != known.inode:
+                    return  # what was read may be part of one file, part of the next
             except FileNotFoundError:  # rotated just now: the next look finds it under its new name
                 return
             except (InputError, OSError) as error:
-                problem = name_keys(str(error)).encode(errors="replace").decode()
-                if problem != known.problem:
-                    log.warning("not reading on: %s", problem)
-                    self._keep(name, replace(known, problem=problem), [])
-                # What the system refused is tried at each look; what is wrong with a file, when it changes.
-                self._files[name] = replace(
-                    known, problem=problem, seen=None if isinstance(error, OSError) else seen
-                )
+                self._set_aside(name, known, seen, error)
                 return
+            known = replace(known, bookmark=bookmark, seen=seen if ended else None, problem="")
             for line in notes.lines():
                 log.warning("%s: %s", path, name_keys(line))
             if frames:
@@ -132,6 +142,14 @@ class WatchedFolder:
                 known = replace(known, unchosen=why)
             self._keep(name, known, frames)
             yield
+
+    def _set_aside(self, name: str, known: Progress, seen: Seen, error: Exception) -> None:
+        """What the system refused is tried at each look; what is wrong with a file, when it changes."""
+        problem = name_keys(str(error)).encode(errors="replace").decode()
+        if problem != known.problem:
+            log.warning("not reading on: %s", problem)
+            self._keep(name, replace(known, problem=problem), [])
+        self._files[name] = replace(known, problem=problem, seen=None if isinstance(error, OSError) else seen)
 
     def _keep(self, name: str, known: Progress, frames: list[Frame]) -> None:
         self._files[name] = known

@@ -123,6 +123,23 @@ def test_status_speaks_of_the_folder_that_is_configured_now(tmp_path, spectra):
     assert unread(tmp_path) and not unread(tmp_path, path=tmp_path / "new")
 
 
+def test_a_subfolder_that_cannot_be_listed_is_named_and_read_once_it_can(tmp_path, spectra, monkeypatch):
+    (tmp_path / "closed").mkdir()
+    append(tmp_path / "a.fp", fp(spectra, 0, 1))
+    append(tmp_path / "closed/b.fp", fp(spectra, 1, 2))
+
+    def scandir(path, real=os.scandir):  # chmod would not stop root
+        if Path(path).name == "closed":
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", scandir)
+        assert len(look(tmp_path, pattern="*.fp")) == 1
+        assert ["closed" in problem for problem in unread(tmp_path, pattern="*.fp")] == [True]
+    assert len(look(tmp_path, pattern="*.fp")) == 2 and not unread(tmp_path)
+
+
 def test_the_pattern_ignores_case(tmp_path, spectra):
     append(tmp_path / "A.FP", fp(spectra, 0, 1))
     append(tmp_path / "b.txt", fp(spectra, 1, 2))
