@@ -1,5 +1,6 @@
 """The sender on a real broker, with the test in the service's place."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import msgspec
@@ -25,10 +26,10 @@ def frames(numbers, grid=None):
 
 class Desk:
     def __init__(self, sender, connection):
-        self._sender, self._connection, self._inbox, self.sizes = sender, connection, [], []
+        self.sender, self._connection, self._inbox, self.sizes = sender, connection, [], []
 
     def turn(self):
-        self._sender.turn(0.005)
+        self.sender.turn(0.005)
         self._connection.acknowledge(messages := self._connection.poll(0.005))
         self._inbox += messages
         return self._inbox
@@ -92,6 +93,17 @@ def test_fresh_frames_overtake_a_backlog_that_takes_long_and_do_not_starve_it(sp
             numbers += first + second
         numbers += desk.take(204 - len(numbers))
     assert sorted(numbers) == list(range(204))
+
+
+def test_an_idle_sender_is_woken_by_a_new_frame(spool, mosquitto, caplog):
+    caplog.set_level("INFO")
+    with desk_for(spool, mosquitto) as desk:
+        wait_for(lambda: desk.turn() or caplog.text.count("connected to the broker") == 2)
+        desk.sender.turn(0)
+        with ThreadPoolExecutor() as threads:
+            turning = threads.submit(desk.sender.turn, 100)
+            wait_for(lambda: spool.add(frames([0]), {}) or turning.done(), timeout=60)
+        assert desk.take(1)[0] == 0
 
 
 def test_frames_on_two_grids_keep_their_order(spool, mosquitto):
