@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cholesky, lapack
+from scipy.linalg import lapack
 
 from streamproc.domain.arrays import Floats, Indices
 
@@ -46,7 +46,9 @@ def solve(kernel: Floats, values: Floats, penalty: float, weights: Floats | None
     system = np.array(kernel, float, order="F")
     # Below this floor, rounding could make the system indefinite.
     system.flat[:: len(system) + 1] += np.maximum(ridge, 1e-13 * np.trace(kernel))
-    factor = cholesky(system, lower=True, overwrite_a=True, check_finite=False)
+    factor, failed = lapack.dpotrf(system, lower=1, overwrite_a=1)
+    if failed:
+        raise np.linalg.LinAlgError("the kernel is not positive definite")
     sides = np.column_stack([np.ones(len(values)), values])
     ones, targets = lapack.dtrtrs(factor, sides, lower=1)[0].T
     bias = float(ones @ targets / (ones @ ones))

@@ -35,7 +35,7 @@ def average(data: Training, parts: list[Evidence], shares: dict[Candidate, float
             solution = solve(part.kernel(candidate, scores), part.data.values, 1.0, 1 / part.noise)
             alphas.append(share / len(parts) * solution.alpha)
             centres += [] if scores is None else [scores]
-            row = candidate.linear * alphas[-1] @ part.features(candidate) @ part.rows(candidate)
+            row = part.on_spectrum(candidate, candidate.linear * alphas[-1] @ part.features(candidate))
             coefficients += row
             intercept += share / len(parts) * solution.bias - float(row @ part.mean)
         alpha = np.concatenate(alphas)
@@ -56,7 +56,7 @@ def _leading_rows(evidence: Evidence, candidate: Candidate) -> Floats:
     """The matrix that gives the principal scores of a candidate's features from a centred spectrum."""
     axes, variances = principal_axes(evidence.features(candidate))
     needed = int(np.count_nonzero(np.cumsum(variances[::-1]) > _IGNORED_VARIANCE))
-    return axes[: min(needed, _MOST_FEATURES)] @ evidence.rows(candidate)
+    return evidence.on_spectrum(candidate, axes[: min(needed, _MOST_FEATURES)])
 
 
 def _thinned(centres: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -13,7 +13,7 @@ from streamproc.calibration.recipes.auto_candidates import Candidate
 from streamproc.calibration.training import Training
 from streamproc.chemometrics.lssvm import solve, squared_distances
 from streamproc.chemometrics.preprocessing import savitzky_golay, window_channels
-from streamproc.domain.arrays import Floats, Times
+from streamproc.domain.arrays import Floats, Mask, Times
 from streamproc.domain.grid import Grid
 from streamproc.domain.times import DAY
 
@@ -34,7 +34,16 @@ class _Filtered(NamedTuple):
     wavelengths: Floats
     rows: Floats  # a row of coefficients on the spectrum for each feature
     features: Floats  # a row for each feature, centred
-    spread: Floats
+    spread: Floats  # 1 where a feature does not vary
+    varies: Mask
+
+
+class _Selection(NamedTuple):
+    """A candidate's features among the filtered ones, and the factor on each."""
+
+    filtered: _Filtered
+    band: slice
+    scale: Floats
 
 
 @lru_cache(maxsize=12)
@@ -58,7 +67,7 @@ class Evidence:
         self.data = data
         self.mean: Floats = data.absorbance.mean(axis=0)
         self._centred = data.absorbance - self.mean
-        self._rounding = 1e-9 * np.abs(self.mean).max()
+        self._selections: dict[tuple[float, ...], _Selection] = {}
         self._filtered: dict[tuple[int, bool], _Filtered] = {}
         self._targets = data.values - np.median(data.values)
         # A laboratory's error grows with the concentration.
@@ -97,12 +106,12 @@ class Evidence:
     def features(self, candidate: Candidate) -> Floats:
         """A row for each sample, with a total variance of one."""
         filtered, band, scale = self._select(candidate)
-        return (filtered.features[band] * scale).T
+        return (filtered.features[band] * scale[:, None]).T
 
-    def rows(self, candidate: Candidate) -> Floats:
-        """The matrix that gives `features` from a spectrum less `mean`."""
+    def on_spectrum(self, candidate: Candidate, weights: Floats) -> Floats:
+        """The coefficients on a spectrum less `mean` that give `weights @ features`."""
         filtered, band, scale = self._select(candidate)
-        return filtered.rows[band] * scale
+        return (weights * scale) @ filtered.rows[band]
 
     def kernel(self, candidate: Candidate, curved_on: Floats | None = None, bias: float = 0.0) -> Floats:
         """Only its lower triangle is filled in, which is all that a solve reads.
@@ -158,18 +167,27 @@ class Evidence:
                 return
             self.noise = self._usual_noise + variance * np.clip((scores / limit) ** 2 - 1, 0.0, 1e8)
 
-    def _select(self, candidate: Candidate) -> tuple[_Filtered, slice, Floats]:
+    def _select(self, candidate: Candidate) -> _Selection:
+        key = (candidate.derivative, candidate.smooth, candidate.low, candidate.high, candidate.scaling)
+        if key not in self._selections:
+            filtered = self._filtered_for(candidate)
+            first, last = filtered.wavelengths.searchsorted((candidate.low, candidate.high + 1e-6)).tolist()
+            first = max(min(first, len(filtered.spread) - 3), 0)
+            band = slice(first, max(last, first + 3))
+            scale = filtered.varies[band] * filtered.spread[band] ** -candidate.scaling
+            sizes = scale * filtered.spread[band]
+            self._selections[key] = _Selection(filtered, band, scale / (math.sqrt(sizes @ sizes) or 1.0))
+        return self._selections[key]
+
+    def _filtered_for(self, candidate: Candidate) -> _Filtered:
         key = (candidate.derivative, candidate.smooth)
         if key not in self._filtered:
             wavelengths, rows = _filter(self.data.grid, *key)
             features = rows @ self._centred.T
-            self._filtered[key] = _Filtered(wavelengths, rows, features, features.std(axis=1))
-        filtered = self._filtered[key]
-        first, last = np.searchsorted(filtered.wavelengths, [candidate.low, candidate.high + 1e-6])
-        first = max(min(first, len(filtered.spread) - 3), 0)
-        band = slice(first, max(last, first + 3))
-        spread = filtered.spread[band]
-        # A feature that varies by rounding alone must not be blown up to the size of the others.
-        varies = spread > self._rounding
-        scale = np.power(spread, -candidate.scaling, out=np.zeros_like(spread), where=varies)
-        return filtered, band, (scale / (np.linalg.norm(scale * spread) or 1.0))[:, None]
+            spread = features.std(axis=1)
+            # A feature that varies by rounding alone must not be blown up to the size of the others.
+            varies = spread > 1e-9 * np.abs(self.mean).max()
+            self._filtered[key] = _Filtered(
+                wavelengths, rows, features, np.where(varies, spread, 1.0), varies
+            )
+        return self._filtered[key]
