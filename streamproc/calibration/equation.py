@@ -123,8 +123,8 @@ class Restraint:
     def __post_init__(self) -> None:
         check_numbers("restraint's axes", self.axes, self.growth.size, self.mean.size)
         check_numbers("restraint's growths", self.growth, self.growth.size)
-        if not (self.growth.size and 0 < self.limit < _LARGEST):
-            raise InputError("a restraint needs axes, and a limit above zero")
+        if not (self.growth.size and self.growth.min() >= 0 and 0 < self.limit < _LARGEST):
+            raise InputError("a restraint needs axes, no growth below zero, and a limit above zero")
 
     def __call__(self, band: Floats) -> Floats:
         scores = (band - self.mean) @ self.axes.T

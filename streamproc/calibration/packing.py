@@ -32,12 +32,14 @@ def pack(model: Model, grid: Grid) -> Packed:
     left, right, shares, covered = interpolation_taps(grid.wavelengths, model.grid.wavelengths)
     resampled = channels if shares.any() or (left[1:] != left[:-1] + 1).any() else 0
 
+    shared, rows = _shared_axes(model, validity), equation.rows
+    further, growth = (restraint.axes[shared:], restraint.growth) if restraint else (rows[:0], np.empty(0))
     # Rows act on a spectrum less the calibration's mean, so the equation's shifts take that mean in.
-    axes, own_rows = _axes(model, validity), equation.rows
-    own_shifts = np.concatenate([[equation.intercept], *(kernel.shift for kernel in kernels)])
-    shifts = np.concatenate([np.zeros(len(axes)), own_shifts + own_rows @ validity.mean])
-    numbers = [axes, own_rows, shifts, validity.mean, scatter.line, shares[:resampled]]
-    numbers += [1 / (validity.variances * validity.t2_limit), *([restraint.growth] if restraint else [])]
+    shifts = (
+        np.concatenate([[equation.intercept], *(kernel.shift for kernel in kernels)]) + rows @ validity.mean
+    )
+    numbers = [validity.axes, rows, further, shifts, validity.mean, scatter.line, shares[:resampled]]
+    numbers += [1 / (validity.variances * validity.t2_limit), growth]
     numbers += [offset.times, offset.values] if offset else []
     layout = [left[:resampled], right[:resampled]]
     for kernel in kernels:
@@ -51,10 +53,10 @@ def pack(model: Model, grid: Grid) -> Packed:
         "channels": channels,
         "first": left[0],
         "resampled": resampled,
-        "rows": len(shifts),
         "components": len(validity.axes),
-        "restrained": len(restraint.axes) if restraint else 0,
-        "linear_row": len(axes),
+        "rows": len(validity.axes) + len(rows),
+        "shared": shared,
+        "further": len(further),
         "knots": len(offset.times) if offset else 0,
         "kernels": len(kernels),
         "kernel_numbers": sum(kernel.centres.size + kernel.weights.size for kernel in kernels),
@@ -81,13 +83,15 @@ def pack(model: Model, grid: Grid) -> Packed:
         "gain": equation.gain,
         "bias": equation.bias,
     }
+    features = len(validity.axes) + len(rows) + len(further)
+    most_centres = max((len(kernel.weights) for kernel in kernels), default=0)
     return Packed(
         model.id,
         model.analyte,
         tuple(head[name] for name in HEAD.names or ()),
         np.concatenate(layout, dtype=np.int64),
         np.concatenate(numbers, axis=None, dtype=np.float64),
-        channels + resampled + len(shifts) + max((len(kernel.weights) for kernel in kernels), default=0),
+        channels + resampled + features + most_centres,
     )
 
 
@@ -96,12 +100,9 @@ def _unlimited(channels: int) -> Validity:
     return Validity(np.zeros(channels), np.empty((0, channels)), np.empty(0), 1.0, np.inf, -1e29, 1e29, size)
 
 
-def _axes(model: Model, validity: Validity) -> Floats:
-    """Those of T², then the restraint's. These usually begin with the former, which then come once."""
-    restraint = model.equation.restraint
-    if not restraint:
-        return validity.axes
-    leading = restraint.axes[: len(validity.axes)]
-    if leading.shape == validity.axes.shape and np.abs(leading - validity.axes).max(initial=0) <= 1e-9:
-        return restraint.axes
-    return np.vstack([validity.axes, restraint.axes])
+def _shared_axes(model: Model, validity: Validity) -> int:
+    """A restraint's axes usually begin with those of T², which then need no second rows."""
+    restraint, count = model.equation.restraint, len(validity.axes)
+    if not restraint or len(restraint.axes) < count:
+        return 0
+    return count if np.abs(restraint.axes[:count] - validity.axes).max(initial=0) <= 1e-9 else 0

@@ -18,7 +18,8 @@ from streamproc.domain.units import IMPOSSIBLE
 _COUNTS = (
     "reasons",  # that every reading gets
     *("covered", "channels", "first", "resampled"),  # the band: a run from `first`, unless it is resampled
-    *("rows", "components", "restrained", "linear_row"),  # T²'s rows come first, the restraint's before this
+    *("components", "rows"),  # T²'s axes are the first rows; then comes the linear term, and the kernels'
+    *("shared", "further"),  # the restraint's axes: those that are T²'s too, and its own
     *("knots", "kernels", "kernel_numbers"),
 )
 _NUMBERS = (
@@ -98,9 +99,9 @@ def _centre(head: Any, spectrum: Any, mean: Any, line: Any, band: Any) -> Any:
 
 
 @inlined
-def _project(rows: Any, shifts: Any, band: Any, features: Any) -> None:
-    """Six rows at a time, which share each load of `band`: a linear model has 6 rows, and `auto` 12."""
-    channels, grouped = len(band), len(shifts) // 6 * 6
+def _project(rows: Any, band: Any, features: Any) -> None:
+    """Six rows at a time, which share each load of `band`: five for T², and the linear term."""
+    channels, grouped = len(band), len(features) // 6 * 6
     for row in range(0, grouped, 6):
         a = b = c = d = e = f = 0.0
         start = row * channels
@@ -112,12 +113,12 @@ def _project(rows: Any, shifts: Any, band: Any, features: Any) -> None:
             e += rows[_unsigned(start + 4 * channels + j)] * band[j]
             f += rows[_unsigned(start + 5 * channels + j)] * band[j]
         for place, total in enumerate((a, b, c, d, e, f)):
-            features[row + place] = total + shifts[row + place]
-    for row in range(grouped, len(shifts)):
+            features[row + place] = total
+    for row in range(grouped, len(features)):
         a = 0.0
         for j in range(channels):
             a += rows[_unsigned(row * channels + j)] * band[j]
-        features[row] = a + shifts[row]
+        features[row] = a
 
 
 @inlined
@@ -163,22 +164,39 @@ def _distances(head: Any, features: Any, t2_weights: Any, spread: float) -> Any:
 
 
 @inlined
+def _unexplained(off: float, size: float, scores: Any, growth: Any) -> Any:
+    for k in range(len(growth)):
+        off -= scores[k] ** 2
+        size += scores[k] ** 2 * growth[k]
+    return off, size
+
+
+@inlined
+def _restore(share: float, axes: Any, scores: Any, band: Any) -> None:
+    for k in range(len(scores)):
+        for j in range(len(band)):
+            band[j] += share * scores[k] * axes[_unsigned(k * len(band) + j)]
+
+
+@inlined
 def _restrain(head: Any, rows: Any, features: Any, growth: Any, spread: float, band: Any) -> Any:
     """See `calibration.equation.Restraint`. Sizes are squared here. Gives whether it changed `band`."""
-    row, channels = head["linear_row"] - len(growth), len(band)
-    size, off = 0.0, spread
-    for k in range(len(growth)):
-        off -= features[row + k] ** 2
-        size += features[row + k] ** 2 * growth[k]
+    shared, further = features[: head["shared"]], features[head["rows"] :]
+    off, size = _unexplained(spread, 0.0, shared, growth[: len(shared)])
+    # More axes only shrink what is off them and widen its limit, so familiar water needs no more.
+    if off <= head["restraint"] * max(size, 1.0):
+        return False
+    axes = rows[head["rows"] * len(band) :]
+    _project(axes, band, further)
+    off, size = _unexplained(off, size, further, growth[len(shared) :])
     allowed = head["restraint"] * max(size, 1.0)
     if off <= allowed:
         return False
     kept = np.sqrt(allowed / off)
-    for j in range(channels):
+    for j in range(len(band)):
         band[j] *= kept
-    for k in range(len(growth)):
-        for j in range(channels):
-            band[j] += (1 - kept) * features[row + k] * rows[_unsigned((row + k) * channels + j)]
+    _restore(1 - kept, rows, shared, band)
+    _restore(1 - kept, axes, further, band)
     return True
 
 
@@ -242,44 +260,44 @@ def score_frames(
         head = heads[model]
         taps, layout = _take(layout, 2 * head["resampled"])
         kernel_fields, layout = _take(layout, _KERNEL_FIELDS * head["kernels"])
-        rows, numbers = _take(numbers, head["rows"] * head["channels"])
-        shifts, numbers = _take(numbers, head["rows"])
+        rows, numbers = _take(numbers, (head["rows"] + head["further"]) * head["channels"])
+        shifts, numbers = _take(numbers, head["rows"] - head["components"])
         mean, numbers = _take(numbers, head["channels"])
         line, numbers = _take(numbers, head["channels"])
         shares, numbers = _take(numbers, head["resampled"])
         t2_weights, numbers = _take(numbers, head["components"])
-        growth, numbers = _take(numbers, head["restrained"])
+        growth, numbers = _take(numbers, head["shared"] + head["further"])
         knots, numbers = _take(numbers, head["knots"])
         offsets, numbers = _take(numbers, head["knots"])
         kernel_numbers, numbers = _take(numbers, head["kernel_numbers"])
         band, work = _take(scratch, head["channels"])
         resampled, work = _take(work, head["resampled"])
-        features, work = _take(work, head["rows"])
-        kernel_features = features[head["linear_row"] + 1 :]
+        features, work = _take(work, head["rows"] + head["further"])
+        projected, terms = features[: head["rows"]], features[head["components"] : head["rows"]]
 
         for frame in range(len(absorbance)):
             reason, spread = _NOT_COVERED, 0.0
             if head["covered"]:
+                spectrum = absorbance[frame]
                 if len(resampled):
-                    _resample(absorbance[frame], taps, shares, resampled)
+                    _resample(spectrum, taps, shares, resampled)
                     total, spread, scatter = _centre(head, resampled, mean, line, band)
                 else:
-                    total, spread, scatter = _centre(
-                        head, absorbance[frame][head["first"] :], mean, line, band
-                    )
+                    total, spread, scatter = _centre(head, spectrum[head["first"] :], mean, line, band)
                 if np.isfinite(total) and _wrong_size(head, total, scatter, band, mean):
                     reason = _WRONG_UNIT
                 else:
                     reason = 0 if total < IMPOSSIBLE**2 else _INCOMPLETE
             value = half_width = t2 = q = np.nan
             if not reason:
-                _project(rows, shifts, band, features)
+                _project(rows, band, projected)
                 t2, q = _distances(head, features, t2_weights, spread)
                 half_width = head["scale"] * np.sqrt(1 + head["t2_gain"] * t2 + head["q_gain"] * q)
                 if _restrain(head, rows, features, growth, spread, band):
-                    _project(rows, shifts, band, features)
-                value = features[head["linear_row"]]
-                value += _kernel_sums(kernel_features, kernel_fields, kernel_numbers, work)
+                    _project(rows, band, projected)
+                for k in range(len(terms)):
+                    terms[k] += shifts[k]
+                value = terms[0] + _kernel_sums(terms[1:], kernel_fields, kernel_numbers, work)
                 if len(knots) and len(times):
                     value += _offset(np.float64(times[frame]), knots, offsets, head["fade"])
                 value = head["gain"] * value + head["bias"]
