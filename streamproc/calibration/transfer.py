@@ -17,7 +17,6 @@ from streamproc.domain.arrays import Absorbance, Floats, Mask
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 from streamproc.domain.spectra import Spectra
-from streamproc.domain.units import IMPOSSIBLE
 
 # Method, window in nm and ridge, the plainest first. A window of 0 is a gain for each channel.
 _CANDIDATES = (
@@ -94,8 +93,7 @@ def _plainest(errors: Floats) -> int:
 
 def known_channels(spectra: Spectra, grid: Grid) -> Floats:
     """The spectra on a grid, with NaN for every kind of missing channel."""
-    absorbance = np.where(np.abs(spectra.absorbance) < IMPOSSIBLE, spectra.absorbance, np.nan)
-    return resample(absorbance, spectra.grid.wavelengths, grid.wavelengths)
+    return resample(spectra.absorbance, spectra.grid.wavelengths, grid.wavelengths)
 
 
 def refit_carried(

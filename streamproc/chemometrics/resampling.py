@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.domain.arrays import Absorbance, Floats, Indices, Mask
+from streamproc.domain.units import IMPOSSIBLE
 
 WIDEST_GAP_NM = 12.0  # absorption bands in water are 20 nm wide or more, so a wider gap could hide one
 _SAME_NM = 1e-3
@@ -30,9 +31,9 @@ def interpolation_taps(source: Floats, target: Floats) -> Taps:
 
 
 def resample(absorbance: Absorbance | Floats, source: Floats, target: Floats) -> Floats:
-    """Spectra on the target wavelengths, with NaN where the source does not reach."""
+    """Spectra on the target wavelengths, with NaN where the source does not reach or has an overflow code."""
     left, right, share, covered = interpolation_taps(source, target)
-    with np.errstate(invalid="ignore"):
-        resampled: Floats = (1 - share) * absorbance[:, left] + share * absorbance[:, right]
+    known = np.where(np.abs(absorbance) < IMPOSSIBLE, absorbance, np.nan)
+    resampled: Floats = (1 - share) * known[:, left] + share * known[:, right]
     resampled[:, ~covered] = np.nan
     return np.ascontiguousarray(resampled)

@@ -174,6 +174,13 @@ def test_an_overflow_code_is_a_missing_channel():
     assert error_on_new_water(tune(samples, "pls")) < 0.2
 
 
+def test_an_overflow_code_in_a_new_sample_does_not_reach_a_refits_interval():
+    samples = mixtures(9)
+    model = tune(samples.take(slice(8)), "pls")
+    samples.spectra.absorbance[8, 30] = 3e38  # among so few samples it costs the channel, not the sample
+    assert refit(model, samples).interval.scale < 5
+
+
 def test_svr_survives_a_fold_whose_spectra_are_all_alike():
     samples = mixtures(10)
     samples.spectra.absorbance[1:] = samples.spectra.absorbance[1]
