@@ -1,6 +1,9 @@
 """Reading simulated spectra and lab sheets, and writing readings, against pandas doing the same work."""
 
 import argparse
+import resource
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -10,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.commands import compile_package
 from benchmarks.table import Row, print_table
 from streamproc.domain.arrays import Floats
 from streamproc.domain.labs import LabResult
@@ -23,7 +27,7 @@ from streamproc.formats.table_writers import write_readings
 ROWS_A_DAY = 1440
 WAVELENGTHS = 200 + 2.5 * np.arange(221)
 ZONE = "Etc/GMT-1"
-ENGINES = ("c", "pyarrow")  # pandas' two parsers; the quicker one counts
+ENGINES = {"pandas": "c", "pandas on pyarrow": "pyarrow"}
 ANALYTES = {"COD": "cod", "DOC": "doc", "NO3-N": "no3_n", "TSS": "tss"}
 
 
@@ -125,37 +129,57 @@ def write_pandas(path: Path, batches: list[Readings]) -> int:
     return sum(batch.value.size for batch in batches)
 
 
-def race(name: str, ours: Callable[[], int], *peers: Callable[[], int]) -> Row:
+def run(*arguments: str | Path) -> int:
+    return subprocess.run(arguments, check=True, stdout=subprocess.DEVNULL).returncode
+
+
+def cpu_seconds() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def race(name: str, ours: Callable[[], int], peers: dict[str, Callable[[], int]]) -> Iterator[Row]:
     """The least CPU time of each, over three turns or a second's worth."""
-    jobs, turns, begun = (ours, *peers), 0, time.process_time()
+    jobs, turns, begun = (ours, *peers.values()), 0, cpu_seconds()
     best = [np.inf] * len(jobs)
-    while turns < 3 or time.process_time() - begun < 1:
+    while turns < 3 or cpu_seconds() - begun < 1:
         counts = set()
         for side, job in enumerate(jobs):
-            start = time.process_time()
+            start = cpu_seconds()
             counts.add(job())
-            best[side] = min(best[side], time.process_time() - start)
+            best[side] = min(best[side], (cpu_seconds() - start) * 1e3)
         assert len(counts) == 1
         turns += 1
-    return Row(name, "pandas", best[0] * 1e3, min(best[1:]) * 1e3, "ms", 2)
+    own, *others = best
+    return (Row(name, peer, own, other, "ms", 2) for peer, other in zip(peers, others, strict=True))
 
 
 def rows(folder: Path, days: int) -> Iterator[Row]:
     daily = write_fp_files(folder, days)
     for name, paths in (("a daily `.fp` file", daily[:1]), (f"{days} daily `.fp` files", daily)):
-        peers = (partial(read_fp_pandas, paths, engine) for engine in ENGINES)
-        yield race(f"reading {name}", partial(read_ours, paths), *peers)
+        peers = {peer: partial(read_fp_pandas, paths, engine) for peer, engine in ENGINES.items()}
+        yield from race(f"reading {name}", partial(read_ours, paths), peers)
 
     for count, channels, decimals in ((50, 221, 3), (10_000, 221, 3), (1000, 2048, 3), (2000, 221, None)):
         path = write_spectra_csv(folder / "spectra.csv", count, channels, decimals)
-        peers = (partial(read_csv_pandas, path, engine) for engine in ENGINES)
+        peers = {peer: partial(read_csv_pandas, path, engine) for peer, engine in ENGINES.items()}
         name = f"reading a CSV of {count:,} × {channels:,} channels, {decimals or 'all'} decimals"
-        yield race(name, partial(read_ours, [path]), *peers)
+        yield from race(name, partial(read_ours, [path]), peers)
 
     for count, ending in ((200, ".csv"), (10_000, ".csv"), (200, ".xlsx"), (10_000, ".xlsx")):
         path = write_lab_sheet(folder / f"labs{ending}", count)
         name = f"reading {count:,} lab results from `{ending}`"
-        yield race(name, partial(read_labs_ours, path), partial(read_labs_pandas, path))
+        yield from race(name, partial(read_labs_ours, path), {"pandas": partial(read_labs_pandas, path)})
+
+    compile_package()
+    for name, path, layout in (
+        ("a daily `.fp` file", daily[0], "sep='\\t', header=1"),
+        ("10,000 lab results", folder / "labs.csv", ""),
+    ):
+        ours = partial(run, Path(sys.executable).with_name("streamproc"), "inspect", path, "--tz", ZONE)
+        script = f"import pandas, sys; pandas.read_csv(sys.argv[1], {layout})"
+        peers = {"a script that only calls `read_csv`": partial(run, sys.executable, "-c", script, path)}
+        yield from race(f"`inspect` on {name}, whole process", ours, peers)
 
     value = np.random.default_rng(0).uniform(1, 30, (2, ROWS_A_DAY * 3))
     times = 1_704_067_200_000_000 + MINUTE * np.arange(value.shape[1])
@@ -163,7 +187,9 @@ def rows(folder: Path, days: int) -> Iterator[Row]:
     batch = Readings(("cod", "no3_n"), ("a", "b"), value, value - 1, value + 1, reasons, times)
     out, batches = folder / "readings.csv", [batch] * (days // 3 or 1)
     name = f"writing {3 * len(batches)} days of readings"
-    yield race(name, partial(write_readings, out, batches), partial(write_pandas, out, batches))
+    yield from race(
+        name, partial(write_readings, out, batches), {"pandas": partial(write_pandas, out, batches)}
+    )
 
 
 def main() -> None:

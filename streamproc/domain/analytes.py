@@ -16,13 +16,15 @@ _SPELLINGS = {
     "cod_mn": "mncod imn permanganateindex permanganatevalue 高锰酸盐指数 高錳酸鹽指數 高锰酸钾指数",
     "cod_dissolved": "codf scod cods solublecod dissolvedcod filteredcod codfiltered codsoluble",
     "doc": "dissolvedorganiccarbon organiccarbondissolved carbonorganicdissolved 溶解性有机碳 溶解有机碳",
-    "toc": "totalorganiccarbon organiccarbontotal carbonorganictotal 总有机碳 總有機碳",
-    "tss": "ss totalsuspendedsolids suspendedsolids solidstotalsuspended solidssuspended mes 悬浮物 总悬浮物 "
+    "toc": "totalorganiccarbon organiccarbontotal carbonorganictotal cot 总有机碳 總有機碳",
+    "tss": "ss totalsuspendedsolids suspendedsolids solidstotalsuspended solidssuspended mes afs 悬浮物 总悬浮物 "
     "悬浮固体 懸浮固體",
-    "no3_n": "nno3 nitraten nitratenitrogen nitrogennitrate 硝酸盐氮 硝态氮 硝氮 硝酸鹽氮",
-    "no2_n": "nno2 nitriten nitritenitrogen nitrogennitrite 亚硝酸盐氮 亚硝态氮 亚硝氮 亞硝酸鹽氮",
-    "no3": "nitrate nitrates nitrat nitrateion 硝酸盐 硝酸根 硝酸鹽",
-    "no2": "nitrite nitrites nitrit nitriteion 亚硝酸盐 亚硝酸根 亞硝酸鹽",
+    "no3_n": "nno3 nitratn nitratstickstoff nitraten nitratenitrogen nitrogennitrate "
+    "硝酸盐氮 硝态氮 硝氮 硝酸鹽氮",
+    "no2_n": "nno2 nitritn nitritstickstoff nitriten nitritenitrogen nitrogennitrite "
+    "亚硝酸盐氮 亚硝态氮 亚硝氮 亞硝酸鹽氮",
+    "no3": "nitrate nitrates nitrat nitrato nitratos nitrateion 硝酸盐 硝酸根 硝酸鹽",
+    "no2": "nitrite nitrites nitrit nitrito nitritos nitriteion 亚硝酸盐 亚硝酸根 亞硝酸鹽",
     "nox_n": "no3no2n no2no3n",
     "nox": "no3no2 no2no3 nitratenitrite nitritenitrate nitrateandnitrite nitrateplusnitrite "
     "nitriteplusnitrate inorganicnitrogennitrateandnitrite",
@@ -45,7 +47,10 @@ _MOLAR_MASS |= dict.fromkeys(("no3_n", "no2_n", "nh4_n", "nox_n", "tn"), _N)
 _MOLAR_MASS |= {"doc": _C, "toc": _C} | dict.fromkeys(("cod", "cod_mn", "cod_dissolved", "bod"), _O2)
 _AS_ELEMENT = {"no3": "no3_n", "no2": "no2_n", "nox": "nox_n", "nh4": "nh4_n", "po4": "po4_p"}
 _ELEMENTS = ("n", "p", "nitrogen", "phosphorus", "氮", "磷")
-_STATED_BASIS = re.compile(r"(?<![a-z0-9])as[ _-]?(n|p|c|o2?|no[23]|nh4|po4|nitrogen)(?![a-z0-9])|以(\w+?)计")
+_STATED_BASIS = re.compile(
+    r"(?<![a-z0-9])as[ _-]?(?:(?:no[23]|nh[34]|po4)[ _-]*(?=[np]))?(n|p|c|o2?|no[23]|nh4|po4|nitrogen)(?![a-z0-9])"
+    r"|以(\w+?)计"
+)
 _UNSAID = ("", "-", "none", "n/a")
 
 
@@ -77,6 +82,8 @@ def standardise(analyte: str, unit: str) -> tuple[str, str, float]:
     weighed = _known(basis)
     if basis in _ELEMENTS or named_basis in _ELEMENTS or weighed == _AS_ELEMENT.get(name):
         name = _AS_ELEMENT.get(name, name)
+    elif (name, basis) == ("cod", "c"):  # carbone organique dissous
+        name = "doc"
     factor = concentration.factor if concentration else 1.0
     if concentration and concentration.molar:
         if name not in _MOLAR_MASS:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Censored = Literal["", "<", ">"]
+
 
 @dataclass(frozen=True, slots=True)
 class LabResult:
@@ -13,7 +15,7 @@ class LabResult:
     unit: str
     time: int | None = None  # when the sample was taken; None in bench work
     sample: str = ""
-    censored: Literal["", "<", ">"] = ""
+    censored: Censored = ""
     withdrawn: bool = False
 
     @property

@@ -1,22 +1,30 @@
 """A table's rows in bulk: where each cell lies in a block of bytes, with no Python object per cell."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
+import msgspec
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from streamproc.domain.arrays import Floats, Indices, Mask
-from streamproc.formats.fixed_point import PADDING, last_bytes, parse_fixed_point
+from streamproc.formats.fixed_point import MAX_DECIMALS, PADDING, last_bytes, parse_fixed_point
 from streamproc.formats.numerals import is_missing, to_number
 from streamproc.formats.tables import Row, Table
 from streamproc.formats.text_tables import Block, TextTable
 
 _SEPARATOR = "\x1f"
 _CELLS_AT_ONCE = 32_000  # so that the working arrays stay in the processor's cache
+_SAMPLE = 15  # cells that show how many decimals are usual
 _NAN = int.from_bytes(b"nan", "little")
-_WIDEST = 32
+_LOWER_CASE = np.uint64(0x202020)
+_WIDEST = 32  # of a number that is parsed in bulk
+# Row n keeps the first n bytes, and puts spaces after them.
+_CELL_BYTES = 255 * np.tri(_WIDEST + 1, k=-1, dtype=np.uint8)
+_SPACES = ~_CELL_BYTES & ord(" ")
+_SWAP_MARKS = bytes.maketrans(b".,", b",.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +52,8 @@ class CellBlock:
         return self._texts(starts, np.where(column < self.widths, self.edges[cells + 1], starts))
 
     def _texts(self, starts: Indices, ends: Indices) -> list[str]:
-        if len(starts) > 50 and (width := int(ends[0] - starts[0])) > 0 and np.all(ends - starts == width):
+        width = int(ends[0] - starts[0]) if len(starts) > 50 else 0
+        if width and np.all(ends - starts == width):
             # Times and status words are of one width, so they can be decoded together.
             letters = sliding_window_view(np.frombuffer(self.data, np.uint8), width + 1)[starts]
             letters[:, -1] = ord("\n")
@@ -54,59 +63,61 @@ class CellBlock:
 
     def numbers(self, columns: Indices, mark: str | None) -> tuple[Floats, Mask]:
         """A row of values per row, with NaN where there is none, and the cells that held other text."""
-        low, span = int(columns.min()), int(np.ptp(columns)) + 1
-        chosen = slice(None) if np.array_equal(columns, np.arange(low, low + span)) else columns - low
-        edges = self.edges
-        if np.any(self.widths < low + span):
-            edges = np.pad(edges, (0, low + span), mode="edge")
-        values = np.empty((len(self), len(columns)))
-        parsed = np.empty(values.shape, dtype=bool)
-        windows = sliding_window_view(edges, span + 1)
-        step, decimals = max(1, _CELLS_AT_ONCE // span), None
-        for top in range(0, len(self), step):
-            rows = slice(top, top + step)
-            around = windows[self.first[rows] + low]
-            starts, ends = (around[:, :-1][:, chosen] + 1).ravel(), around[:, 1:][:, chosen].ravel()
-            if edges is not self.edges:
-                np.minimum(starts, ends, out=starts)
-            if decimals is None:
-                decimals = self._usual_decimals(starts, ends, mark or ".")
-            some, fitted = parse_fixed_point(self.data, starts, ends, mark or ".", decimals)
-            values[rows], parsed[rows] = some.reshape(-1, len(columns)), fitted.reshape(-1, len(columns))
-        if edges is not self.edges:
+        decimals = self._usual_decimals(columns, mark or ".")
+        values, parsed = self._usual_numbers(columns, mark or ".", decimals)
+        if self.widths.min() <= columns.max():
             absent = columns >= self.widths[:, None]
             values[absent], parsed[absent] = np.nan, True
-        rest = np.flatnonzero(~parsed)
-        cells = self.first[rest // len(columns)] + columns[rest % len(columns)]
         wordy = np.zeros(values.shape, dtype=bool)
+        rest = np.flatnonzero(~parsed)
         for top in range(0, len(rest), _CELLS_AT_ONCE):
-            some_cells, places = cells[top : top + _CELLS_AT_ONCE], rest[top : top + _CELLS_AT_ONCE]
-            found = self._other_numbers(edges[some_cells] + 1, edges[some_cells + 1], mark)
-            values.ravel()[places], wordy.ravel()[places] = found
+            some = rest[top : top + _CELLS_AT_ONCE]
+            rows, places = np.divmod(some, len(columns))
+            cells = self.first[rows] + columns[places]
+            numbers, words = self._other_numbers(self.edges[cells] + 1, self.edges[cells + 1], mark, decimals)
+            values.put(some, numbers)
+            wordy.put(some[words], True)
         return values, wordy
 
-    def _usual_decimals(self, starts: Indices, ends: Indices, mark: str) -> int:
-        step = len(starts) // 15 + 1
-        counts = sorted(len(text.partition(mark)[2]) for text in self._texts(starts[::step], ends[::step]))
-        return min(6, counts[len(counts) // 2])
+    def _usual_numbers(self, columns: Indices, mark: str, decimals: int) -> tuple[Floats, Mask]:
+        """The cells that have the usual number of decimals. Trying every cell is quicker than picking some."""
+        low, high = int(columns.min()), int(columns.max()) + 1
+        count = len(self.edges) - 1
+        values, parsed = np.empty(count + high), np.zeros(count + high, dtype=bool)
+        for top in range(0, count, _CELLS_AT_ONCE) if decimals <= MAX_DECIMALS else ():
+            edges = self.edges[top : top + _CELLS_AT_ONCE + 1]
+            cells = slice(top, top + len(edges) - 1)
+            values[cells], parsed[cells] = parse_fixed_point(
+                self.data, edges[:-1] + 1, edges[1:], mark, decimals
+            )
+        chosen = slice(None) if np.array_equal(columns, np.arange(low, high)) else columns - low
+        return (
+            sliding_window_view(values, high - low)[self.first + low][:, chosen],
+            sliding_window_view(parsed, high - low)[self.first + low][:, chosen],
+        )
 
-    def _other_numbers(self, starts: Indices, ends: Indices, mark: str | None) -> tuple[Floats, Mask]:
+    def _usual_decimals(self, columns: Indices, mark: str) -> int:
+        rows, places = (np.arange(_SAMPLE) * count // _SAMPLE for count in (len(self), len(columns)))
+        cells = self.first[rows] + np.minimum(columns[places], self.widths[rows] - 1)
+        texts = self._texts(self.edges[cells] + 1, self.edges[cells + 1])
+        return sorted(len(text.partition(mark)[2]) for text in texts)[_SAMPLE // 2]
+
+    def _other_numbers(
+        self, starts: Indices, ends: Indices, mark: str | None, decimals: int
+    ) -> tuple[Floats, Mask]:
         """Cells unlike the usual one, each by the quickest way that takes it."""
         values, wordy = np.full(len(starts), np.nan), np.zeros(len(starts), dtype=bool)
-        lengths = ends - starts
-        nan = (lengths == 3) & (last_bytes(self.data, ends) >> np.uint64(40) | np.uint64(0x202020) == _NAN)
-        waiting = (lengths > 0) & ~nan
-        short = np.flatnonzero(waiting & (lengths <= 9))
-        for decimals in (2, 3, 1, 0, 4, 5, 6):
-            if short.size:
-                some, fitted = parse_fixed_point(self.data, starts[short], ends[short], mark or ".", decimals)
-                values[short[fitted]], waiting[short[fitted]] = some[fitted], False
-                short = short[~fitted]
-        if (long := np.flatnonzero(waiting & (lengths > 8) & (lengths <= _WIDEST))).size:
-            try:
-                values[long], waiting[long] = self._long_numbers(starts[long], ends[long], mark), False
-            except ValueError:
-                waiting[long] = True
+        lengths, tails = ends - starts, last_bytes(self.data, ends)
+        waiting = (lengths > 0) & ~((lengths == 3) & (tails >> np.uint64(40) | _LOWER_CASE == _NAN))
+        if 0 < decimals <= MAX_DECIMALS and waiting.any():  # spreadsheets leave out a last zero
+            shorter, fitted = parse_fixed_point(self.data, starts, ends, mark or ".", decimals - 1)
+            np.copyto(values, shorter, where=fitted)
+            waiting &= ~fitted
+        ends_in_digit = (tails >> np.uint64(56)) - np.uint64(ord("0")) < 10
+        plain = np.flatnonzero(waiting & ends_in_digit & (lengths <= _WIDEST))
+        if plain.size:
+            with suppress(ValueError, msgspec.DecodeError):
+                values[plain], waiting[plain] = self._as_json(starts[plain], lengths[plain], mark), False
         rest = np.flatnonzero(waiting)
         for index, text in zip(rest.tolist(), self._texts(starts[rest], ends[rest]), strict=True):
             if not is_missing(text):
@@ -114,15 +125,20 @@ class CellBlock:
                 values[index], wordy[index] = (np.nan, True) if number is None else (number, False)
         return values, wordy
 
-    def _long_numbers(self, starts: Indices, ends: Indices, mark: str | None) -> Floats:
-        width = int((ends - starts).max())
+    def _as_json(self, starts: Indices, lengths: Indices, mark: str | None) -> Floats:
+        """msgspec parses exactly, and several times faster than NumPy. Any cell that is no JSON number raises."""
+        width = int(lengths.max()) + 1
         letters = sliding_window_view(np.frombuffer(self.data, np.uint8), width)[starts]
-        letters[np.arange(width) >= (ends - starts)[:, None]] = 0
-        if np.any(letters == ord("_")) or (mark == "," and np.any(letters == ord("."))):
-            raise ValueError("float() would misread these")
-        if mark == ",":
-            letters[letters == ord(",")] = ord(".")
-        return letters.view(f"S{width}").ravel().astype(np.float64)
+        letters &= _CELL_BYTES[:, :width].take(lengths, axis=0)
+        letters |= _SPACES[:, :width].take(lengths, axis=0)
+        letters[:, -1] = ord("." if mark == "," else ",")
+        text = letters.tobytes().translate(_SWAP_MARKS) if mark == "," else letters.tobytes()
+        numbers = msgspec.json.decode(b"[" + text[:-1] + b"]", type=list[float])
+        if len(numbers) != len(starts):
+            raise ValueError("a comma inside a cell made two of it")
+        values = np.fromiter(numbers, np.float64, len(numbers))
+        values[(values == 0) & (letters[:, 0] == ord("-"))] = -0.0  # frames are compared by their bytes
+        return values
 
 
 def cell_blocks(table: Table, after: int) -> Iterator[CellBlock]:
@@ -157,7 +173,7 @@ def block_of_rows(rows: Iterable[Row]) -> CellBlock:
 
 def _locate(text: bytes, delimiter: str) -> CellBlock:
     ending = b"\n" if text and not text.endswith(b"\n") else b""
-    data = b"".join([bytes(PADDING - 1), b"\n", text, ending, bytes(_WIDEST)])
+    data = b"".join([bytes(PADDING - 1), b"\n", text, ending, bytes(_WIDEST + 1)])
     letters = np.frombuffer(data, np.uint8)
     marks = letters == ord("\n")
     line_ends = np.flatnonzero(marks)

@@ -35,14 +35,13 @@ def _events(table: Table, options: ReadOptions, notes: Notes) -> Iterator[Event]
     else:
         raise OtherKind(f"{table.name} is no log of events: it needs the columns time and kind")
     rows, text_at = table.all_rows(top.line), header.claim("text")
-    lines = [row.line for row in rows]
-    times = RowTimes(table, header, rows[:200], lambda: [(lines, column_of(rows))], options)
+    times = RowTimes.of_rows(table, header, rows, options)
     if not times.found:
         raise OtherKind(f"{table.name} is no log of events: it has no time column")
     times.explain(notes)
     for column in header.free():
         notes.leave_out("column", "not part of an event", header.label(column))
-    for row, time in zip(rows, times.read(column_of(rows), lines), strict=True):
+    for row, time in zip(rows, times.read(column_of(rows), [row.line for row in rows]), strict=True):
         if time is None:
             notes.leave_out("row", "no date and time", table.place(row.line))
         elif kind := _KINDS.get(bare(row.cell(kind_at))):

@@ -22,18 +22,10 @@ def write_reading_table(path: Path, batches: Iterable[Readings]) -> int:
     if path.suffix.lower() != ".parquet":
         return write_readings(path, batches)
     arrow, parquet = _pyarrow()
-    kinds = [
-        arrow.timestamp("us", "UTC"),
-        "string",
-        "float64",
-        "float64",
-        "float64",
-        "uint8",
-        "string",
-        "string",
-    ]
+    kinds = [arrow.timestamp("us", "UTC"), "string", *["float64"] * 3, "uint8", "string", "string"]
     schema, rows = arrow.schema(zip(("time", *READINGS_COLUMNS), kinds, strict=True)), 0
-    with replacing(path) as file, parquet.ParquetWriter(file, schema) as writer:
+    repetitive = ["analyte", "flag", "reason", "model"]  # trying a dictionary on the rest only takes time
+    with replacing(path) as file, parquet.ParquetWriter(file, schema, use_dictionary=repetitive) as writer:
         for batch in batches:
             assert batch.times is not None
             analyte = np.tile(np.arange(len(batch.analytes)), len(batch))

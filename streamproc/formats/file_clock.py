@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import tzinfo
 from functools import cached_property
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from streamproc.domain.errors import InputError
 from streamproc.formats.notes import quote
@@ -13,6 +14,12 @@ from streamproc.formats.time_spelling import read_clock, read_date, split_time
 from streamproc.formats.zones import offsets, stated_zone, steady_offset
 
 _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+
+class _Local(NamedTuple):
+    line: int
+    time: int  # on the wall clock
+    repeated: bool  # as daylight saving ends
 
 
 class FileClock:
@@ -37,8 +44,9 @@ class FileClock:
         for text, line in zip(texts, lines, strict=True):
             # Most rows share their day and their zone with one before them.
             cut = text.find(":") - 2
-            if (clock := read_clock(text[cut:])) and (start := midnights.get((text[:cut], clock[1]))):
-                times.append(start + clock[0])
+            clock = read_clock(text[cut:])
+            if clock and (midnight := midnights.get((text[:cut], clock.zone))):
+                times.append(midnight + clock.since_midnight)
                 continue
             try:
                 times.append(self._read_anew(text, line))
@@ -47,9 +55,10 @@ class FileClock:
         return times
 
     def _read_anew(self, text: str, line: int) -> int | None:
-        if (parts := split_time(text)) is None or not (clock := read_clock(parts[1] or self._no_clock())):
+        stamp = split_time(text)
+        if not stamp or not (clock := read_clock(stamp.clock or self._no_clock())):
             return None
-        day, (since, zone) = parts[0], clock
+        day, (since, zone) = stamp.day, clock
         midnight, offset = self._days.get((day, zone)) or self._learn_day(day, zone)
         if offset is None:
             offset = self._offset_near_change(midnight + since, self._zone_of(zone), line)
@@ -99,8 +108,9 @@ class FileClock:
             return [self._options.date_order]
         orders = list(_ORDER_WORDS)
         for _, text in self._whole_column():
-            if (parts := split_time(text)) and "" not in (readings := read_date(parts[0])):
-                if parts[0].count(".") >= 2 and "dmy" in readings:  # no country writes 08.14.2018
+            stamp = split_time(text)
+            if stamp and "" not in (readings := read_date(stamp.day)):
+                if stamp.day.count(".") >= 2 and "dmy" in readings:  # no country writes 08.14.2018
                     readings = {order: day for order, day in readings.items() if order != "mdy"}
                 orders = [order for order in orders if order in readings] or orders
                 if len(orders) == 1:
@@ -125,28 +135,29 @@ class FileClock:
     def _second_pass(self) -> dict[int, bool]:
         """For lines in a repeated hour that the file runs through twice: whether in its second pass."""
         passes: dict[int, bool] = {}
-        previous = None
-        open_run: list[tuple[int, int, bool]] = []
-        for repeated, group in groupby(self._local_times(), lambda row: row[2]):
+        previous: _Local | None = None
+        open_run: list[_Local] = []
+        for repeated, group in groupby(self._local_times(), lambda row: row.repeated):
             if not repeated:
-                open_run, previous = [], deque(group, maxlen=1)[0][1]
+                open_run, previous = [], deque(group, maxlen=1).pop()
                 continue
             run = list(group)
-            steps = [index for index, (a, b) in enumerate(pairwise(run), 1) if b[1] < a[1]]
-            if not steps and len(run) == 2 and run[0][1] == run[1][1] and self.logged:
-                steps = [1]  # hourly frames
-            if previous is None or previous < run[0][1]:
-                if len(steps) == 1:
-                    passes |= {row[0]: index >= steps[0] for index, row in enumerate(run)}
-                open_run = run if not steps and previous is not None else []
+            steps_back = [index for index, (a, b) in enumerate(pairwise(run), 1) if b.time < a.time]
+            if len(run) == 2 and run[0].time == run[1].time and self.logged:
+                steps_back = [1]  # hourly frames
+            if previous is None or previous.time < run[0].time:
+                if len(steps_back) == 1:
+                    passes |= {row.line: index >= steps_back[0] for index, row in enumerate(run)}
+                open_run = run if previous and not steps_back else []
         if self.growing:  # the file ends in its first pass
-            passes |= {row[0]: False for row in open_run}
+            passes |= {row.line: False for row in open_run}
         return passes
 
-    def _local_times(self) -> Iterator[tuple[int, int, bool]]:
+    def _local_times(self) -> Iterator[_Local]:
         for line, text in self._whole_column():
-            if (parts := split_time(text)) and (clock := read_clock(parts[1])):
-                (since, zone), day = clock, parts[0]
+            stamp = split_time(text)
+            if stamp and (clock := read_clock(stamp.clock)):
+                day, (since, zone) = stamp.day, clock
                 midnight, offset = self._days.get((day, zone)) or self._learn_day(day, zone)
                 before, after = offsets(midnight + since, self._zone_of(zone)) if offset is None else (0, 0)
-                yield line, midnight + since, before > after
+                yield _Local(line, midnight + since, before > after)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamproc.domain.arrays import Floats, Indices, Mask
 
+MAX_DECIMALS = 6
 PADDING = 8  # bytes that must come before the first cell and after the last
 
 _EACH_BYTE = 0x0101010101010101
@@ -19,7 +20,7 @@ _ALL = np.uint64(2**64 - 1)
 def parse_fixed_point(
     data: bytes, starts: Indices, ends: Indices, mark: str, decimals: int
 ) -> tuple[Floats, Mask]:
-    """Values of the cells `data[start:end]`, and which cells had this many decimals (0 to 6) and fitted."""
+    """Values of the cells `data[start:end]`, and which cells had this many decimals and fitted."""
     negative = np.frombuffer(data, np.uint8).take(starts) == ord("-")
     unused = starts - ends  # of the eight bytes that end where the cell does
     unused += negative

@@ -1,7 +1,7 @@
 """The new whole rows of a file that a probe is still writing."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from streamproc.domain.spectra import Spectra
@@ -17,6 +17,7 @@ from streamproc.formats.text_tables import Place, TextTable
 from streamproc.formats.workbooks import is_workbook
 
 _WITNESS_BYTES = 4096
+_BYTES_AT_ONCE = 3 << 20  # the header is read again for each
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,22 +53,24 @@ def read_new_rows(
         bookmark = start
     table.ended_lines_only = not finished
     head = table.head
-    refuse_estimates(table, head, "spectra")
+    refuse_estimates(table, "spectra")
     if (top := find_wavelength_row(head)) is None:
         if len(head) < HEAD_ROWS // 2:  # its header may be yet to come
             return [], bookmark
         raise OtherKind(f"{path} holds no spectra in rows: no row has wavelengths in nm")
-    block = next(table.blocks(head[top].line, Place(bookmark.offset, bookmark.line)), None)
+    block = next(
+        table.blocks(head[top].line, Place(bookmark.offset, bookmark.line), size=_BYTES_AT_ONCE), None
+    )
     if block is None or not head[top + 1 :]:
         return [], bookmark
-    reader = SpectraRows(table, head, top, options)
+    reader = SpectraRows(table, top, options)
     reader.times.clock.growing = True
     with reported(notes) as kept:
         reader.explain(kept if bookmark == start else Notes())
         if not reader.times.timed:
             raise OtherKind(f"{path} has no column of times, and a frame needs a time")
         batches = list(reader.read(split_block(table, block), kept))
-    return batches, replace(Bookmark(*block.end), witness=_witness(table.source, block.end.offset))
+    return batches, Bookmark(*block.end, _witness(table.source, block.end.offset))
 
 
 def _witness(source: Source, offset: int) -> str:

@@ -7,18 +7,19 @@ from functools import lru_cache
 from streamproc.domain.concentration import fold
 from streamproc.domain.errors import InputError
 from streamproc.formats.notes import quote
-from streamproc.formats.numerals import to_number
 from streamproc.formats.reading_options import DEFAULTS, ReadOptions
 
 # Headers are compared in lower case, without spaces, punctuation or what is in brackets. The first spelling
 # that a table has wins. The long ones are the Water Quality Portal's and the Environment Agency's.
 _SPELLINGS = {
     "sample": "sample sampleid samplename sampleno samplenumber samplecode sampleref samplelabel 样品编号 样品名称 "
-    "样品号 样品 样本编号 labid labno labnumber labcode probe echantillon id name filename spectrum 编号",
+    "样品号 样品 样本编号 labid labno labnumber labcode probe echantillon "
+    "échantillon muestra id name filename spectrum 编号",
     "site": "station stationid stationcode site siteid sitecode siteno sitenumber locationidentifier "
     "monitoringlocationidentifier samplesamplingpointnotation stationname sitename location locationid "
-    "locationname samplingpoint samplingsite samplinglocation samplesite samplelocation samplepoint messstelle "
-    "站点 站点名称 站点编号 站名 测站 测站名称 断面 断面名称 监测断面 点位 点位名称 监测点位 采样点 采样点位 采样地点",
+    "locationname samplingpoint samplingsite samplinglocation samplesite samplelocation samplepoint "
+    "messstelle estación 站点 站点名称 站点编号 站名 测站 测站名称 断面 断面名称 监测断面 点位 点位名称 监测点位 "
+    "采样点 采样点位 采样地点",
     "zone": "timezone tz activitystarttimezone activitystarttimetimezonecode sampletimezone tzcd "
     "samplestarttimedatumcd utcoffset 时区",
     "replicate": "replicate rep",
@@ -28,13 +29,13 @@ _SPELLINGS = {
     "analyte": "analyte analytename parameter parametername resultcharacteristic characteristicname "
     "characteristic determinanddefinition determinandlabel determinand determinant variable variablename "
     "constituent substance compound param test testname analysis 监测项目 检测项目 分析项目 项目名称 项目 指标 "
-    "监测指标 监测因子 参数",
+    "监测指标 监测因子 参数 paramètre parámetro",
     "value": "value result resultmeasure resultmeasurevalue resultvalue finalresult reportedresult "
-    "concentration conc measurement measuredvalue wert messwert 检测结果 监测结果 分析结果 测定结果 结果 监测值 "
-    "检测值 测定值 数值 浓度",
+    "concentration conc measurement measuredvalue wert messwert ergebnis résultat valeur resultado valor "
+    "检测结果 监测结果 分析结果 测定结果 结果 监测值 检测值 测定值 数值 浓度",
     "unit": "unit units resultmeasureunit resultmeasuremeasureunitcode determinandunitlabel resultunit "
-    "resultunits uom unitofmeasure einheit 单位 计量单位",
-    "basis": "basis speciation resultmethodspeciation methodspeciationname methodspeciation",
+    "resultunits uom unitofmeasure einheit unité unidad unidades 单位 计量单位",
+    "basis": "basis speciation resultmethodspeciation methodspeciationname methodspeciation chemicalform",
     "fraction": "fraction resultsamplefraction resultsamplefractiontext samplefraction",
     "censored": "censored resultresultdetectioncondition resultdetectionconditiontext detectioncondition "
     "resultqualifiernotation qualifier resultqualifier labqualifier qual sign operator remarkcode remark flag",
@@ -47,11 +48,13 @@ _SPELLINGS = {
     "kind": "kind event eventkind eventtype",
     "text": "text note notes comment description",
 }
+_WORDS = {meaning: words.split() for meaning, words in _SPELLINGS.items()}
 MEANINGS = (*_SPELLINGS, "time", "date", "ignore")
 
 _CHANNEL = re.compile(r"(\D{0,24}?)(\d{3,5}(?:[.,]\d+|_\d+)?|\d[.,]\d+e\+?0*[23])(\D{0,24}|\D{0,24}-1\W?)")
-_WAVELENGTH = re.compile(r"wave|lambda|λ|\bnm\b|^wl$|wellenl|longueur|波长|cm\^?-1|1/cm|nanomet")
-MIN_CHANNELS = 3
+_WAVELENGTH = re.compile(r"wave(?:l|s?\b)|lambda|λ|\bnm\b|^wl$|wellenl|longueur|波长|nanomet")
+_WAVENUMBER = re.compile(r"wave ?n(?:um|o)|cm\^?-1|1/cm")
+_MIN_CHANNELS = 3
 
 
 @lru_cache(maxsize=4096)
@@ -60,7 +63,11 @@ def bare(header: str) -> str:
 
 
 def names_wavelength(text: str) -> bool:
-    return bool(_WAVELENGTH.search(fold(text[:200]).replace("_", " ")))
+    return bool(_WAVELENGTH.search(fold(text[:200]).replace("_", " "))) or names_wavenumber(text)
+
+
+def names_wavenumber(text: str) -> bool:
+    return bool(_WAVENUMBER.search(fold(text[:200]).replace("_", " ")))
 
 
 @lru_cache(maxsize=64)
@@ -69,11 +76,12 @@ def find_channels(cells: tuple[str, ...]) -> tuple[dict[int, float], str]:
     groups: dict[tuple[str, str], dict[int, float]] = {}
     for column, cell in enumerate(cells):
         if match := _CHANNEL.fullmatch(cell[:80].lower()):
-            number = match[2].replace("_", ".").replace(",", ".")
-            if (nm := to_number(number)) and 100 <= nm <= 30_000:
-                groups.setdefault((match[1], match[3]), {})[column] = nm
+            before, number, after = match.groups()
+            nm = float(number.replace("_", ".").replace(",", "."))
+            if 100 <= nm <= 30_000:
+                groups.setdefault((before, after), {})[column] = nm
     words, channels = max(groups.items(), key=lambda group: len(group[1]), default=(("", ""), {}))
-    return (channels, " ".join(words)) if len(channels) >= MIN_CHANNELS else ({}, "")
+    return (channels, " ".join(words)) if len(channels) >= _MIN_CHANNELS else ({}, "")
 
 
 class Header:
@@ -89,17 +97,20 @@ class Header:
         self.lacking: list[str] = []  # headers that the user named, but which are not here
         self.renames: dict[str, str] = {}  # they may be names in a column of analytes
         for pair in options.column:
-            meaning, header = (part.strip() for part in pair.split("=", 1))
-            if (column := self.locate(header)) is None and (column := self.locate(meaning)) is not None:
-                if header.lower() not in MEANINGS and meaning.lower() in MEANINGS:
-                    continue  # meant for another file; this one has the usual header
-                meaning = header  # given the other way round
-            if column is None:
-                self.lacking.append(header)
-                self.renames[fold(header)] = meaning
-            else:
-                self.told[column] = meaning.lower() if meaning.lower() in MEANINGS else meaning
+            self._tell(*map(str.strip, pair.split("=", 1)))
         self.claimed |= {column for column, meaning in self.told.items() if meaning == "ignore"}
+
+    def _tell(self, meaning: str, header: str) -> None:
+        column = self.locate(header)
+        if column is None and self.locate(meaning) is not None:
+            if header.lower() not in MEANINGS and meaning.lower() in MEANINGS:
+                return  # meant for another file; this one has the usual header
+            meaning, column = header, self.locate(meaning)  # given the other way round
+        if column is None:
+            self.lacking.append(header)
+            self.renames[fold(header)] = meaning
+        else:
+            self.told[column] = meaning.lower() if meaning.lower() in MEANINGS else meaning
 
     def locate(self, header: str) -> int | None:
         """A column by its header or, as 7 or "column 7", by its position."""
@@ -107,7 +118,8 @@ class Header:
         if position and 1 <= int(position[1]) <= len(self.cells):
             return int(position[1]) - 1
         for simplify in (str, fold, bare):
-            if (wanted := simplify(header)) and wanted in (spelled := list(map(simplify, self.cells))):
+            wanted, spelled = simplify(header), list(map(simplify, self.cells))
+            if wanted and wanted in spelled:
                 return spelled.index(wanted)
         return None
 
@@ -127,7 +139,7 @@ class Header:
         spelled = {
             bare(self.cells[column]): column for column in self.free()[::-1] if column not in self.told
         }
-        found = next((spelled[word] for word in _SPELLINGS.get(meaning, "").split() if word in spelled), None)
+        found = next((spelled[word] for word in _WORDS.get(meaning, ()) if word in spelled), None)
         if found is None and meaning == "sample":  # as in "TSS Sample ID"
             found = min((at for word, at in spelled.items() if word.endswith("sampleid")), default=None)
         return found

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from streamproc.domain.analytes import is_known
-from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 from streamproc.domain.times import format_time
 from streamproc.formats.lab_files import by_site, choose_site, sheets_as_sites
@@ -19,7 +18,7 @@ from streamproc.formats.own_estimates import find_parameter_row, find_readings_r
 from streamproc.formats.quantities import Conversion
 from streamproc.formats.reading_options import ReadOptions
 from streamproc.formats.series_files import Part, join_series, table_series
-from streamproc.formats.sources import Paths, Source, list_sources
+from streamproc.formats.sources import Paths, Source, list_sources, nothing_found
 from streamproc.formats.spectra_files import NoWavelengths, merged_spectra, open_spectra
 from streamproc.formats.spectra_rows import SpectraRows
 from streamproc.formats.table_files import each_table
@@ -43,7 +42,7 @@ def inspect_files(paths: Paths, options: ReadOptions) -> Report:
     if survey.series_kind:
         reports[survey.series_kind] = _series(survey.series, notes)
     if not reports:
-        raise InputError("; ".join([f"none of the {len(sources)} files could be read", *notes.lines()[:4]]))
+        raise nothing_found("spectra or lab results", sources, notes)
     kind = next(iter(reports))
     return {
         "kind": kind,
@@ -72,8 +71,7 @@ class _Survey:
     series: list[Part] = field(default_factory=list)
 
     def add(self, table: Table) -> list[Entry]:
-        head = table.head
-        if (estimates := find_parameter_row(table, head)) or find_readings_row(head):
+        if (estimates := find_parameter_row(table)) or find_readings_row(table):
             self.series_kind = "estimates" if estimates else "readings"
             self.series += table_series(table, self.options, self.notes)
             use = "are neither spectra nor lab results: they serve `backtest --compare`"

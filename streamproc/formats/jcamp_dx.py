@@ -11,14 +11,18 @@ import numpy as np
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import MAX_CHANNELS
 from streamproc.formats.notes import Notes, OtherKind, quote
-from streamproc.formats.quantities import Conversion, Quantity, choose_conversion, named_quantity
+from streamproc.formats.quantities import (
+    Conversion,
+    Quantity,
+    choose_conversion,
+    quantity_of_unit,
+    read_path_mm,
+)
 from streamproc.formats.reading_options import ReadOptions
-from streamproc.formats.spectra_columns import in_nanometres
 from streamproc.formats.text_tables import TextTable
-from streamproc.formats.traces import Trace, onto_grid
+from streamproc.formats.traces import Trace, in_nanometres, onto_grid
 
 _LABELS = "TITLE|XUNITS|YUNITS|XFACTOR|YFACTOR|FIRSTX|LASTX|NPOINTS|PATHLENGTH|XYDATA|XYPOINTS"
-_MILLIMETRES = {"mm": 1, "cm": 10, "m": 1000}
 
 
 def read_jcamp(table: TextTable, options: ReadOptions, notes: Notes) -> list[Trace]:
@@ -49,10 +53,9 @@ def _trace(block: dict[str, str], name: str, file: str, options: ReadOptions, no
     if not re.search(r"(?i)nm|nano|micro|um|cm", unit):
         raise OtherKind(f"{file} is not an optical spectrum: its x axis is in {quote(unit)}")
     grid, values = onto_grid(in_nanometres(x, unit), y, file, notes)
-    path = re.match(r"(\d+(?:\.\d+)?) *(mm|cm|m)\b", block.get("PATHLENGTH", "").lower())
-    path_mm = float(path[1]) * _MILLIMETRES[path[2]] if path else None
-    said = block.get("YUNITS", "")
-    stated = named_quantity(said) or (Quantity.OTHER if said else Quantity.UNSTATED)
+    path = block.get("PATHLENGTH", "")
+    path_mm = read_path_mm(path) if "m" in path.lower() else None  # the standard has no default unit
+    stated = quantity_of_unit(block.get("YUNITS", "")) or Quantity.UNSTATED
     conversion = choose_conversion(stated, values, options, path_mm)
     return Trace(name or " ".join(block.get("TITLE", "").split()), grid, values, conversion)
 

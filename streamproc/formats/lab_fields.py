@@ -53,9 +53,9 @@ def _wide_fields(header: Header, rows: Sequence[Row]) -> list[Field]:
         name, unit = split_header(cell)
         if column in header.told:
             unit = unit or split_header(header.cells[column])[1]
-        elif (about := companion(cell)) and (owner := named.get(about[0])):
-            if about[1]:
-                owner.beside[about[1]] = column
+        elif (about := companion(cell)) and about.owner in named:
+            if about.meaning:
+                named[about.owner].beside[about.meaning] = column
                 header.claimed.add(column)
             continue
         elif not (

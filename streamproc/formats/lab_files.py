@@ -1,10 +1,10 @@
 """Lab results from sheets, folders of sheets and uploads."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from streamproc.domain.errors import InputError
 from streamproc.domain.labs import LabResult
@@ -13,7 +13,7 @@ from streamproc.formats.lab_sheets import Entry, read_sheet
 from streamproc.formats.notes import Notes, listed, quote, reported
 from streamproc.formats.reading_options import ALL_SITES, DEFAULTS, ReadOptions
 from streamproc.formats.row_choice import several_sites, site_key
-from streamproc.formats.sources import Paths, Source, list_sources
+from streamproc.formats.sources import Paths, Source, list_sources, nothing_found
 from streamproc.formats.table_files import each_table
 
 _ROUNDING = 0.05  # how far one result in two units may differ, each being rounded to two digits
@@ -61,8 +61,7 @@ def _entries(sources: Sequence[Source], options: ReadOptions, notes: Notes) -> l
         found = list(each_table(source, options, notes, lambda table: read_sheet(table, options, notes)))
         entries += sheets_as_sites(found)
     if not entries:
-        where = sources[0].name if len(sources) == 1 else f"any of the {len(sources)} files"
-        raise InputError("; ".join([f"there are no lab results in {where}", *notes.lines()[:4]]))
+        raise nothing_found("lab results", sources, notes)
     return choose_site(entries, options, notes)
 
 
@@ -87,15 +86,13 @@ def choose_site(entries: list[Entry], options: ReadOptions, notes: Notes) -> lis
 
 def sheets_as_sites(entries: list[Entry]) -> list[Entry]:
     """Sheets that follow one analyte through the same period are stations, not years or analytes."""
-    spans: dict[str, dict[str, list[int]]] = {}
+    spans: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
         if entry.table.sheet and not entry.site and entry.result.time is not None:
-            spans.setdefault(entry.result.analyte, {}).setdefault(entry.table.sheet, []).append(
-                entry.result.time
-            )
+            spans[entry.result.analyte][entry.table.sheet].append(entry.result.time)
     for sheets in spans.values():
         periods = sorted((min(times), max(times)) for times in sheets.values())
-        if any(later[0] <= earlier[1] for earlier, later in pairwise(periods)):
+        if any(start <= end for (_, end), (start, _) in pairwise(periods)):
             return [entry._replace(site=entry.site or entry.table.sheet) for entry in entries]
     return entries
 
@@ -111,42 +108,39 @@ def _settle(entries: Sequence[Entry], notes: Notes) -> list[LabResult]:
     """Each result once, under a key of its own that is the same at every reading of these files."""
     units = Counter((entry.result.analyte, entry.result.unit) for entry in entries)
     usual = {analyte: unit for (analyte, unit), _ in reversed(units.most_common())}
-    groups: dict[str, list[Entry]] = {}
     resaved = {copy for entry in entries for copy in without_seconds(entry.result)}
+    groups: dict[object, list[Entry]] = {}
     for entry in entries:
-        if entry.result in resaved:
-            notes.leave_out(
-                "result", "a repeat whose time has lost its seconds", entry.table.place(entry.line)
-            )
-        elif entry.result.unit in (usual[entry.result.analyte], "") or not usual[entry.result.analyte]:
-            groups.setdefault(entry.result.key, []).append(entry)
+        result = entry.result
+        if resaved and result in resaved:
+            notes.leave_out("result", "a repeat whose time has lost its seconds", entry.place)
+        elif result.unit in (usual[result.analyte], "") or not usual[result.analyte]:
+            groups.setdefault((result.analyte, result.time, result.sample), []).append(entry)
         else:
-            why = f"{entry.result.analyte} is mostly in {usual[entry.result.analyte]}, and this cannot be converted"
-            notes.leave_out("value", why, f"{entry.table.place(entry.line)}: {quote(entry.result.unit)}")
-    results = [result for group in groups.values() for result in _replicates(group, notes)]
+            why = f"{result.analyte} is mostly in {usual[result.analyte]}, and this cannot be converted"
+            notes.leave_out("value", why, f"{entry.place}: {quote(result.unit)}")
+    results: list[LabResult] = []
+    for group in groups.values():
+        results += [group[0].result] if len(group) == 1 else _replicates(group, notes)
     return sorted(results, key=lambda result: result.time or 0)
 
 
 def _replicates(group: list[Entry], notes: Notes) -> Iterator[LabResult]:
     """Results that share a key are repeats, corrections from a later file, or replicates."""
     newest = group[-1].table.source.name
-    kept: list[Entry] = []
-    taken = set()
+    kept: dict[tuple[float, str], Entry] = {}
     for entry in sorted(group, key=lambda entry: (entry.table.source.name != newest, entry.factor != 1)):
-        value, place = (entry.result.value, entry.result.censored), entry.table.place(entry.line)
-        close = (
-            other for other in kept[:10] if math.isclose(value[0], other.result.value, rel_tol=_ROUNDING)
-        )
-        if any(other.factor != entry.factor for other in close):
-            notes.leave_out("result", "the same result in another unit", place)
-        elif value in taken:
-            notes.leave_out("result", "a repeat", place)
+        value, censored = entry.result.value, entry.result.censored
+        converted = (other for other in islice(kept.values(), 10) if other.factor != entry.factor)
+        if any(math.isclose(value, other.result.value, rel_tol=_ROUNDING) for other in converted):
+            notes.leave_out("result", "the same result in another unit", entry.place)
+        elif (value, censored) in kept:
+            notes.leave_out("result", "a repeat", entry.place)
         elif entry.table.source.name != newest:
-            notes.leave_out("result", "a later file gives another value", place)
+            notes.leave_out("result", "a later file gives another value", entry.place)
         else:
-            kept.append(entry)
-            taken.add(value)
-    for number, entry in enumerate(kept, 1):
+            kept[value, censored] = entry
+    for number, entry in enumerate(kept.values(), 1):
         if number == 1 or entry.result.time is None:  # a bench sample must keep its name, to pair by it
             yield entry.result
         else:

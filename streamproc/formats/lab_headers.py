@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import NamedTuple
 
 from streamproc.domain.analytes import is_known
 from streamproc.domain.concentration import find_concentration, fold
 from streamproc.formats.headers import Header, bare, find_channels
 from streamproc.formats.numerals import is_number
-from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.reading_options import DEFAULTS, ReadOptions
 from streamproc.formats.row_times import names_time
 from streamproc.formats.tables import Row
 from streamproc.formats.time_spelling import split_time
@@ -16,6 +17,7 @@ from streamproc.formats.time_spelling import split_time
 _OTHER_UNIT = re.compile(
     r"(?<![a-z])(ntu|fnu|ftu|[um]s[/_]cm|%|°c|deg ?c|(?:mpn|cfu)/100 ?ml|mg/kg|g/kg)(?![a-z])"
 )
+_LETTERS = re.compile(r"[^\W\d]{2}")
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]\s*$")
 _DECORATION = re.compile(
     r"(?<![a-z0-9])(?:lab|laboratory|conc|concentration|value|result|in)(?![a-z0-9])|浓度|含量"
@@ -26,11 +28,19 @@ _NO_ANALYTE = re.compile(
     r"|northing|经度|纬度|(?:sample)?depth\w*|dilution\w*|volume|vol|notes?|comments?|remarks?|备注|method|valve"
     r"|(?:sample|line)no"
 )
+_KEY, _ANALYTE = 8, 4  # what a cell that names one adds to a row's score as the header
 _GROUPS = ("", "results", "parameters", "analytes", "监测项目", "检测项目", "监测结果", "检测结果")
 _COMPANION = re.compile(
-    r"(.*?)[ _.-]*(?:(flag|qual|qualifier|remark|rmk|sign|censored)|(lod|loq|mdl|rl|dl|limit)|(units?)"
-    r"|sd|stdev|std|se|error|uncertainty|qc|cv)"
+    r"(.*?)[ _.-]*(?:(?P<censored>flag|qual|qualifier|remark|rmk|sign|censored)"
+    r"|(?P<limit>lod|loq|mdl|rl|dl|limit)|(?P<unit>units?)|sd|stdev|std|se|error|uncertainty|qc|cv)"
 )
+
+
+class Companion(NamedTuple):
+    """A column that speaks of another, as "COD flag" does."""
+
+    owner: str  # "" for the column before it
+    meaning: str  # "" if nothing is made of it
 
 
 def split_header(text: str) -> tuple[str, str]:
@@ -40,10 +50,8 @@ def split_header(text: str) -> tuple[str, str]:
     if concentration:
         unit, text = concentration.spelled, rest
     elif other := _OTHER_UNIT.search(text):
-        unit, text = (
-            other[1].upper() if other[1].endswith(("tu", "nu")) else other[1],
-            text.replace(other[0], " "),
-        )
+        unit = other[1].upper() if other[1].endswith(("tu", "nu")) else other[1]
+        text = text.replace(other[0], " ")
     elif (bracket := _BRACKETS.search(text)) and not is_known(text):
         unit, text = bracket[1], text[: bracket.start()]
     text = re.sub(r"\(\W*\)|\[\W*\]", " ", text)
@@ -55,13 +63,10 @@ def is_bookkeeping(header: str) -> bool:
     return bool(_NO_ANALYTE.fullmatch(bare(header))) or names_time(header)
 
 
-def companion(header: str) -> tuple[str, str] | None:
-    """For "COD flag": the column that it speaks of ("" for the one before it), and what it says of it."""
+def companion(header: str) -> Companion | None:
     if not (match := _COMPANION.fullmatch(re.sub(r"\s*[(\[].*|\.\d+$", "", fold(header[:200])))):
         return None
-    return bare(split_header(match[1])[0]), "censored" if match[2] else "limit" if match[
-        3
-    ] else "unit" if match[4] else ""
+    return Companion(bare(split_header(match[1])[0]), match.lastgroup or "")
 
 
 def find_header_row(head: Sequence[Row], options: ReadOptions) -> tuple[list[str], int] | None:
@@ -70,12 +75,9 @@ def find_header_row(head: Sequence[Row], options: ReadOptions) -> tuple[list[str
     if not any(scores):
         return None
     at = scores.index(max(scores))
-    if (
-        at
-        and head[at - 1].line == head[at].line - 1
-        and scores[at - 1]
-        and _continues(head[at], head[at - 1].cells)
-    ):
+    at = next((earlier for earlier in range(at) if scores[earlier] and _heads_results(head, earlier)), at)
+    above = head[at - 1]
+    if at and scores[at - 1] and above.line == head[at].line - 1 and _continues(head[at], above.cells):
         at -= 1
     cells, line = head[at].cells, head[at].line
     for row in head[at + 1 : at + 3]:
@@ -87,6 +89,24 @@ def find_header_row(head: Sequence[Row], options: ReadOptions) -> tuple[list[str
             merged.append(_merge(upper or (group if lower else ""), lower))
         cells, line = merged, row.line
     return cells, line
+
+
+def _heads_results(head: Sequence[Row], at: int) -> bool:
+    """Whether a row heads a table beyond doubt, though one further down may name more."""
+    pairs = list(zip(head[at].cells, head[at + 1].cells, strict=False))
+    dated = any(names_time(name) and split_time(cell) for name, cell in pairs)
+    return dated and any(is_known(split_header(name)[0]) and is_number(cell) for name, cell in pairs)
+
+
+def is_another_header(cells: list[str], header: list[str]) -> bool:
+    """Whether a row below the header names analytes or units, and others than the header has in those columns."""
+    if _score(cells, DEFAULTS) < _KEY + _ANALYTE:
+        return False
+    parts = zip(map(split_header, cells), map(split_header, header), strict=False)
+    return any(
+        (name and bare(name) != bare(own_name)) or (unit and unit != own_unit)
+        for (name, unit), (own_name, own_unit) in parts
+    )
 
 
 def _continues(row: Row, above: list[str]) -> bool:
@@ -114,7 +134,8 @@ def _merge(upper: str, lower: str) -> str:
 def _score(cells: list[str], options: ReadOptions) -> int:
     """How much a row reads as a lab sheet's header. A title such as "Date, 2024-05-01" scores nothing."""
     unnamed_times = len(cells) == 2 and not cells[0]  # as pandas writes its index
-    if sum(map(bool, cells)) + unnamed_times < 2 or any(
+    filled = list(filter(None, cells))
+    if len(filled) + unnamed_times < 2 or any(
         split_time(cell) for cell in cells[:30] if not cell.isdecimal()
     ):
         return 0
@@ -123,18 +144,18 @@ def _score(cells: list[str], options: ReadOptions) -> int:
     keys += sum(
         header.find(meaning) is not None for meaning in ("sample", "site", "analyte", "value", "unit")
     )
-    words = [cell for cell in cells if cell and not is_number(cell)]
-    if len(words) < sum(map(bool, cells)) and not (
-        keys and (len(words) > 2 or find_channels(tuple(cells))[0])
-    ):
-        return 0  # a row of values
+    words = [cell for cell in filled if not is_number(cell)]
+    numbers_are_headers = keys and (len(words) > 2 or find_channels(tuple(cells))[0])
+    if len(words) < len(filled) and not numbers_are_headers:
+        return 0
     analytes = sum(bool(unit) or is_known(name) for name, unit in map(split_header, words[:500]))
-    return 4 * (2 * keys + analytes) + min(len(words), 3) if keys or analytes else 0
+    return _KEY * keys + _ANALYTE * analytes + min(len(words), 3) if keys or analytes else 0
 
 
 def is_on_its_side(head: Sequence[Row]) -> bool:
     """Whether samples run across, with their names or times in a row above a row for each analyte."""
-    first = next((at for at, row in enumerate(head) if is_known(split_header(row.cells[0])[0])), 0)
+    labels = (row.cells[0] if _LETTERS.search(row.cells[0]) else "" for row in head)
+    first = next((at for at, label in enumerate(labels) if label and is_known(split_header(label)[0])), 0)
     above = [row for row in head[:first] if any(row.cells[1:])]
     for row in above:
         if any(names_time(cell) or is_known(split_header(cell)[0]) for cell in row.cells[1:30]):

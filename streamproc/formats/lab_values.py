@@ -1,21 +1,23 @@
 """One cell of a lab sheet: a value, a limit that the value lies beyond, or nothing."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from streamproc.domain.concentration import find_concentration, fold
-from streamproc.formats.numerals import to_number
+from streamproc.domain.labs import Censored
+from streamproc.formats.numerals import PLACEHOLDERS, to_number
 
-Censored = Literal["", "<", ">"]
-
+# Without these words, a remark such as "taken below the weir" would be a qualifier.
+_LIMIT = r"(?:.*(?:limit|detect|quanti|report|range|calibrat|\b(?:lo[dqr]|m?dl|rl)\b).*)?"
 _BELOW = re.compile(
-    r"(?:<|≤|lt\b|less than).*|u|uj|n\.? ?d\.?|n\.?n\.?|b\.?d\.?l?\.?|b?lo[dq]|bql|brl|not? ?-?detect.*|non-? ?detect.*"
-    r"|.*below.*|detected not quantified|未检出|未檢出|低于.*"
+    r"(?:<|≤|lt\b|less than).*|u|uj|n\.? ?d\.?|n\.?n\.?|b\.?d\.?l?\.?|b?lo[dq]|bql|brl|not? ?-?detect.*"
+    rf"|non-? ?detect.*|.*below{_LIMIT}|detected not quantified|未检出|未檢出|低于.*"
 )
-_ABOVE = re.compile(r"(?:>|≥|gt\b|greater than).*|.*above.*|高于.*")
+_ABOVE = re.compile(rf"(?:>|≥|gt\b|greater than).*|.*above{_LIMIT}|高于.*")
 _NUMBER = re.compile(r"[+-]?[.,]?\d(?:[\d.,']| (?=\d{3}\b))*(?:e[+-]?\d+)?")
 _ESTIMATED = ("", "=", "e", "j", "*", "~")
-_PLACEHOLDERS = (-99.0, -999.0, -999.9, -9999.0, -99999.0, -999999.0)
+_UNCERTAINTY = re.compile(r"(?<=\d) ?(?:±|\+/-) ?[\d.,]+(?: ?%)?")
+_PLACEHOLDERS = (-99.0, *PLACEHOLDERS)
 
 
 class LabValue(NamedTuple):
@@ -38,6 +40,7 @@ def read_value(text: str, mark: str | None) -> LabValue | None:
     if (number := to_number(text, mark)) is not None:
         return LabValue(None if number in _PLACEHOLDERS else number)
     text = fold(re.sub(r"^([\d.,]+) ?[(（]?L[)）]?$", r"<\1", text[:100]))  # as Chinese laboratories write it
+    text = _UNCERTAINTY.sub("", text)
     if not (found := _NUMBER.search(text)):
         return LabValue(None, censored) if (censored := read_qualifier(text)) else None
     before, after = text[: found.start()].strip(" ("), text[found.end() :].strip(" ()")

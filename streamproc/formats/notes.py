@@ -84,6 +84,15 @@ def reported(notes: Notes | None) -> Iterator[Notes]:
             log.warning("%s", line)
 
 
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Say where the bad input was, for code that does not know."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
 def quote(text: str) -> str:
     """A user's text as a message shows it: short, and with control characters spelled out."""
     return repr(text if len(text) <= 60 else text[:57] + "...")

@@ -6,28 +6,9 @@ from collections.abc import Iterable
 
 from streamproc.domain.errors import InputError
 
-MISSING = frozenset(
-    {
-        "",
-        "nan",
-        "-nan",
-        "+nan",
-        "na",
-        "n/a",
-        "n.a.",
-        "#n/a",
-        "null",
-        "none",
-        "-",
-        "--",
-        "---",
-        "–",
-        "—",
-        "/",
-        ".",
-    }
-)
+PLACEHOLDERS = (-999.0, -999.9, -9999.0, -99999.0, -999999.0)  # loggers' codes for no value
 
+_MISSING = frozenset(("", *"nan -nan +nan na n/a n.a. #n/a null none - -- --- – — / .".split()))  # noqa: SIM905
 _PLAIN = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d{1,3})?")
 _GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([., '’])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
 _LOOKALIKES = str.maketrans("−–\u00a0\u202f\u2009．，", "--   .,")
@@ -44,6 +25,8 @@ def to_number(text: str, mark: str | None = None) -> float | None:
         return None
     if not text.isascii():
         text = text.translate(_LOOKALIKES)
+    elif mark != "," and text.replace(".", "", 1).isdecimal():  # by far the commonest
+        return float(text)
     if grouped := _GROUPED.fullmatch(text):
         whole, separator, fraction = grouped.groups()
         either = fraction is None and separator in ".," and whole.count(separator) == 1
@@ -62,15 +45,15 @@ def is_number(text: str) -> bool:
 
 
 def is_missing(text: str) -> bool:
-    return text.lower() in MISSING
+    return text.lower() in _MISSING
 
 
 def decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
     """The decimal mark that these cells prove, if they prove only one."""
     marks = set()
-    for cell in cells:
-        mark = "," if cell.rfind(",") > cell.rfind(".") else "." if "." in cell else ""
-        if mark and mark not in marks and is_number(cell):
+    for cell in set(cells):
+        mark = "," if cell.rfind(",") > cell.rfind(".") else "."
+        if mark not in marks and mark in cell and is_number(cell):
             grouped = _GROUPED.fullmatch(cell)
             # A spreadsheet separates with semicolons because its decimal mark is the comma.
             if not grouped or grouped[3] or (delimiter, mark, cell.count(mark)) == (";", ",", 1):

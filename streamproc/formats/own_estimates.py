@@ -1,7 +1,6 @@
 """Telling estimates (an s::can .par file, or a table of readings) from spectra and lab results."""
 
 import re
-from collections.abc import Sequence
 
 from streamproc.formats.notes import OtherKind
 from streamproc.formats.tables import Row, Table
@@ -11,25 +10,25 @@ PARAMETER = re.compile(r"([^\[]{1,60}?) ?\[([^\]]{0,30})\]\s*-?[\d.,]{1,20}-+[\d
 _READINGS = {"analyte", "value", "lower", "upper", "flag", "model"}
 
 
-def find_parameter_row(table: Table, head: Sequence[Row]) -> Row | None:
+def find_parameter_row(table: Table) -> Row | None:
     by_name = table.source.name.lower().endswith(".par")
-    for row in head[:10]:
+    for row in table.head[:10]:
         if row.cells[0].lower().startswith("date") and (by_name or any(map(PARAMETER.match, row.cells[:6]))):
             return row
     return None
 
 
-def find_readings_row(head: Sequence[Row]) -> Row | None:
-    return next((row for row in head[:10] if set(map(str.lower, row.cells[:20])) >= _READINGS), None)
+def find_readings_row(table: Table) -> Row | None:
+    return next((row for row in table.head[:10] if set(map(str.lower, row.cells[:20])) >= _READINGS), None)
 
 
-def refuse_estimates(table: Table, head: Sequence[Row], wanted: str) -> None:
-    if find_parameter_row(table, head):
+def refuse_estimates(table: Table, wanted: str) -> None:
+    if find_parameter_row(table):
         raise OtherKind(
             f"{table.name} is a .par file of the probe's own estimates, not {wanted}: "
             "it serves `backtest --compare`"
         )
-    if find_readings_row(head):
+    if find_readings_row(table):
         raise OtherKind(
             f"{table.name} holds a model's readings, not {wanted}: it serves `backtest --compare`"
         )

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import timedelta, timezone, tzinfo
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from streamproc.domain.errors import InputError
@@ -57,6 +58,7 @@ class ReadOptions:
                 raise InputError(f"--encoding {self.encoding!r} is unknown: try cp1252 or gb18030") from None
 
 
+@lru_cache(maxsize=64)
 def find_zone(name: str) -> tzinfo:
     """A zone by its IANA name, or a fixed offset such as +08:00 or UTC-5."""
     name = name.strip()

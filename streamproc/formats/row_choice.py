@@ -1,25 +1,29 @@
 """Choosing a table's rows by the value in a column: a multiplexer's valve, or one station of several."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import compress
 
 from streamproc.domain.concentration import fold
 from streamproc.domain.errors import InputError
-from streamproc.formats.headers import Header
+from streamproc.formats.headers import Header, bare
 from streamproc.formats.notes import Notes, listed
 from streamproc.formats.numerals import to_number
-from streamproc.formats.reading_options import ReadOptions
-from streamproc.formats.tables import Column
+from streamproc.formats.reading_options import ALL_SITES, ReadOptions
+from streamproc.formats.tables import Column, Row, column_of
 
 NOT_CHOSEN = "not chosen by"
-_SUMMARIES = {"total", "sum", "mean", "average", "avg", "median", "sd", "stdev", "合计", "平均", "平均值"}
+_SUMMARY = re.compile(
+    r"(?:sub|grand)?totals?|sum|means?|averages?|avg|median|min(?:imum)?|max(?:imum)?|r?sd|std?dev"
+    r"|standarddeviation|lo[dq]|mdl|(?:detection|reporting)limit|[合总小]计|平均|平?均值|最[大小]值|检出限"
+)
 
 
 class RowChoice:
     """`--where`. Values given for one column are alternatives; every column must match."""
 
     def __init__(self, header: Header, options: ReadOptions, site: int | None = None) -> None:
-        self._name = header.name
         self._wanted: dict[int, set[str | float]] = {}
         self.absent = []
         for pair in options.where:
@@ -28,8 +32,10 @@ class RowChoice:
                 self.absent.append(name)
             else:
                 self._wanted.setdefault(column, set()).add(_comparable(value))
-        if site is not None and options.site is not None:
-            self._wanted[site] = {_comparable(options.site)}
+        if site is not None and options.site not in (None, ALL_SITES):
+            self._wanted[site] = {_comparable(options.site or "")}
+        self._unchosen_site = site if options.site is None else None
+        self._sites: dict[str, str] = {}
         self._header = header
         header.claimed.update(self._wanted)
 
@@ -38,19 +44,26 @@ class RowChoice:
         for name in self.absent:
             self._header.require(name)
 
-    @property
-    def columns(self) -> set[int]:
-        return set(self._wanted)
+    def check_one_site(self, column: Column) -> None:
+        """Refuse rows of several stations, in this call or with earlier ones, unless `--site` was given."""
+        if (at := self._unchosen_site) is not None:
+            names = set(column(at)) - {"", self._header.cells[at]}
+            self._sites |= {site_key(name): name for name in names}
+            if len(self._sites) > 1:
+                raise several_sites(self._header.name, sorted(self._sites.values()))
 
-    def chosen(self, column: Column, count: int, notes: Notes | None = None) -> list[bool]:
+    def rows(self, rows: Sequence[Row], notes: Notes) -> list[Row]:
+        return list(compress(rows, self.chosen(column_of(rows), len(rows), notes)))
+
+    def chosen(self, column: Column, count: int, notes: Notes) -> list[bool]:
         keep = [True] * count
         for index, wanted in self._wanted.items():
             cells = column(index)
             matching = {cell for cell in set(cells) if _comparable(cell) in wanted}
             others = [cell for cell, kept in zip(cells, keep, strict=True) if kept and cell not in matching]
-            if notes and others:
+            if others:
                 why = f"{NOT_CHOSEN} {self._header.label(index)}"
-                notes.leave_out("row", why, f"{self._name} has {listed(others)}", len(others))
+                notes.leave_out("row", why, f"{self._header.name} has {listed(others)}", len(others))
             keep = [kept and cell in matching for cell, kept in zip(cells, keep, strict=True)]
         return keep
 
@@ -67,8 +80,8 @@ def site_key(name: str) -> str:
 
 
 def is_summary(name: str) -> bool:
-    """Whether a row's name marks it as the sum or the mean of the rows above."""
-    return name.lower().rstrip(":.") in _SUMMARIES
+    """Whether a name marks a row or a column as a statistic of the others, or as their limits."""
+    return bool(_SUMMARY.fullmatch(bare(name)))
 
 
 def several_sites(name: str, sites: Iterable[str]) -> InputError:

@@ -8,8 +8,9 @@ import numpy as np
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 from streamproc.formats.cell_blocks import CellBlock
+from streamproc.formats.column_layout import TORN
 from streamproc.formats.headers import Header, find_channels, names_wavelength
-from streamproc.formats.notes import Notes
+from streamproc.formats.notes import Notes, located
 from streamproc.formats.numerals import is_missing, is_number, to_number
 from streamproc.formats.row_times import names_time
 from streamproc.formats.tables import Row, Table
@@ -21,26 +22,39 @@ _MOST_UNNAMED = 8  # columns past the header's end, as a multiplexer adds them
 def find_wavelength_row(head: Sequence[Row]) -> int | None:
     """Which of a table's first rows names the wavelengths of the rows below it."""
     for index, row in enumerate(head):
-        if not (channels := find_channels(tuple(row.cells))[0]):
+        channels, _ = find_channels(tuple(row.cells))
+        if not channels:
             continue
         corner = row.cells[: min(channels)]
         if any(split_time(cell) for cell in corner if ":" in cell):
             return None  # a row of values, with no header above it
         steps = np.diff(list(channels.values()))
         ordered = bool(np.all(steps >= 0) or np.all(steps <= 0))
-        labelled = any(map(names_time, corner)) or Header(corner).find("sample") is not None
-        if _wavelengths_run_down(head[index + 1 : index + 6]) and not (labelled and ordered):
+        labelled = _is_labelled(corner)
+        if _wavelengths_run_down(head, index) and not (labelled and ordered):
             return None  # these are numbered samples, or already values
         if labelled or (ordered and (len(channels) > 5 or not any(corner[1:]))):
-            return None if len(corner) == 1 and names_wavelength(corner[0]) and len(channels) < 10 else index
+            few_samples = len(corner) == 1 and names_wavelength(corner[0]) and len(channels) < 10
+            return None if few_samples else index
     return None
 
 
-def _wavelengths_run_down(rows: Sequence[Row]) -> bool:
-    firsts = np.array([to_number(row.cell(0).replace(",", "."), ".") or 0 for row in rows])
-    if len(firsts) < 3 or not np.all((firsts >= 100) & (firsts <= 30_000)):
+def _is_labelled(corner: Sequence[str]) -> bool:
+    return any(map(names_time, corner)) or Header(corner).find("sample") is not None
+
+
+def _wavelengths_run_down(head: Sequence[Row], index: int) -> bool:
+    """Whether they do under this row: in the first column, or in one that is headed so."""
+    above = head[max(0, index - 3) : index + 1]
+    named = {at for row in above for at, cell in enumerate(row.cells[:4]) if names_wavelength(cell)}
+    return any(_steps_evenly(head[index + 1 : index + 6], column) for column in {0, *named})
+
+
+def _steps_evenly(rows: Sequence[Row], column: int) -> bool:
+    positions = np.array([to_number(row.cell(column).replace(",", "."), ".") or 0 for row in rows])
+    if len(positions) < 3 or not np.all((positions >= 100) & (positions <= 30_000)):
         return False
-    steps = np.diff(firsts)
+    steps = np.diff(positions)
     return bool(np.all(np.abs(steps - steps[0]) < 0.3 * abs(steps[0])))
 
 
@@ -55,10 +69,8 @@ class RowLayout:
             self.names = ["", *top.cells]
         self.columns = np.array(sorted(channels, key=channels.__getitem__))
         self._check_width(below)
-        try:
+        with located(table.place(top.line)):
             self.grid = Grid(sorted(channels.values()))
-        except InputError as error:
-            raise InputError(f"{table.place(top.line)}: {error}") from None
         self._first, self._needed = min(channels), max(channels) + 1
         some = self.columns[:: len(channels) // 8 + 1].tolist()
         self.filled = [row for row in below if any(is_number(row.cell(at)) for at in some)]
@@ -79,13 +91,28 @@ class RowLayout:
                     "if commas mark decimals, separate the cells with semicolons or tabs"
                 )
 
+    def is_header(self, row: Row) -> bool:
+        """Whether a row is the header again, where files were joined. One with other wavelengths is refused."""
+        channels, words = find_channels(tuple(row.cells))
+        if not channels or not _is_labelled(row.cells[: min(channels)]):
+            return False
+        own, own_words = find_channels(tuple(self.names))
+        # Its last cell may be torn.
+        differs = any(own.get(at) != nm for at, nm in channels.items() if at < len(row.cells) - 1)
+        if differs or words != own_words:
+            raise InputError(
+                f"{self._table.place(row.line)} is a second header, with other wavelengths or columns: give the "
+                "rows under it a file of their own"
+            )
+        return True
+
     def whole_rows(self, block: CellBlock, notes: Notes) -> CellBlock:
         keep = (
             (block.widths >= self._needed) & (block.widths <= self.width) & (block.lines != block.open_line)
         )
         for index in np.flatnonzero(~keep).tolist():
-            line, cells = block.row(index)
-            if any(cells):
+            line, cells = row = block.row(index)
+            if any(cells) and (line == block.open_line or not self.is_header(row)):
                 if why := self._fault(cells, line == block.open_line):
                     notes.leave_out("row", why, self._table.place(line))
                 keep[index] = not why
@@ -94,11 +121,11 @@ class RowLayout:
     def _fault(self, cells: list[str], open_ended: bool) -> str:
         if len(cells) < self._needed:
             torn = open_ended or any(map(is_number, cells[1:]))
-            return "torn, with its last values cut off" if torn else "not a spectrum"
+            return TORN if torn else "not a spectrum"
         if open_ended and len(cells) == self._needed:  # the cut may be inside the last value
             shorter = _decimals(cells[-1]) < self._fixed_decimals and cells[-1].lower() != "nan"
             if shorter or len(cells) < self.width:
-                return "torn, with its last values cut off"
+                return TORN
         if extra := sum(map(bool, cells[self.width :])):
             numbers = all(is_missing(cell) or is_number(cell) for cell in cells[self._first : self._needed])
             if not numbers:

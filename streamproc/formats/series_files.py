@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -15,12 +16,12 @@ from streamproc.formats.headers import Header
 from streamproc.formats.lab_files import choose_site, one_station
 from streamproc.formats.lab_headers import split_header
 from streamproc.formats.lab_sheets import read_sheet
-from streamproc.formats.notes import Notes, reported
+from streamproc.formats.notes import Notes, located, reported
 from streamproc.formats.own_estimates import PARAMETER, find_parameter_row, find_readings_row
 from streamproc.formats.reading_options import DEFAULTS, ReadOptions
 from streamproc.formats.row_choice import RowChoice
 from streamproc.formats.row_times import RowTimes
-from streamproc.formats.sources import Paths, list_sources
+from streamproc.formats.sources import Paths, list_sources, nothing_found
 from streamproc.formats.table_files import each_table
 from streamproc.formats.tables import Column, Row, Table
 
@@ -47,9 +48,7 @@ def read_series(
             for part in each_table(source, options, kept, lambda table: table_series(table, options, kept))
         ]
         if not (series := join_series(parts, kept)):
-            raise InputError(
-                "; ".join([f"there are no values with times in {sources[0].name}", *kept.lines()[:4]])
-            )
+            raise nothing_found("values with times", sources, kept)
         return series
 
 
@@ -71,11 +70,10 @@ def join_series(parts: Sequence[Part], notes: Notes) -> dict[str, Series]:
 
 
 def table_series(table: Table, options: ReadOptions, notes: Notes) -> Iterator[Part]:
-    head = table.head
-    if top := find_parameter_row(table, head):
-        yield from _probe_estimates(_Log(table, head, top, options, notes), notes)
-    elif top := find_readings_row(head):
-        yield from _readings(_Log(table, head, top, options, notes), notes)
+    if top := find_parameter_row(table):
+        yield from _probe_estimates(_Log(table, top, options, notes), notes)
+    elif top := find_readings_row(table):
+        yield from _readings(_Log(table, top, options, notes), notes)
     else:
         entries = choose_site(read_sheet(table, options, notes), options, notes)
         groups: dict[tuple[str, str], list[tuple[int, float]]] = {}
@@ -92,10 +90,10 @@ def table_series(table: Table, options: ReadOptions, notes: Notes) -> Iterator[P
 class _Log:
     """A long table with a time in each row, read in blocks."""
 
-    def __init__(self, table: Table, head: list[Row], top: Row, options: ReadOptions, notes: Notes) -> None:
+    def __init__(self, table: Table, top: Row, options: ReadOptions, notes: Notes) -> None:
         self.table, self._top, self._notes = table, top, notes
         self.header = Header(top.cells, options, table.name)
-        below = head[head.index(top) + 1 :]
+        below = [row for row in table.head if row.line > top.line]
         self._choice = RowChoice(self.header, options)
         self._times = RowTimes(table, self.header, below, self._whole, options)
         self._times.clock.logged = True
@@ -110,11 +108,7 @@ class _Log:
             block = block.take(
                 np.array(self._choice.chosen(block.texts, len(block), self._notes), dtype=bool)
             )
-            times = (
-                self._times.read(block.texts, block.lines.tolist())
-                if self._times.timed
-                else [None] * len(block)
-            )
+            times = self._times.read(block.texts, block.lines.tolist())
             keep = np.array([time is not None for time in times], dtype=bool)
             keep &= (block.lines != block.open_line) | (block.widths >= len(self._top.cells))
             for row in map(block.row, np.flatnonzero(~keep).tolist()):
@@ -123,10 +117,10 @@ class _Log:
                         "row", "torn, or without a date and time", self.table.place(row.line)
                     )
             if len(block := block.take(keep)) and columns:
-                stamps = np.array(
-                    [time for time, kept in zip(times, keep, strict=True) if kept], dtype=np.int64
-                )
-                yield block, stamps, block.numbers(np.array(columns), self._mark)[0]
+                stamps = np.array(list(compress(times, keep)), dtype=np.int64)
+                with located(self.table.name):
+                    values, _ = block.numbers(np.array(columns), self._mark)
+                yield block, stamps, values
 
 
 def _probe_estimates(log: _Log, notes: Notes) -> Iterator[Part]:

@@ -2,12 +2,13 @@
 
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from streamproc.domain.errors import InputError
+from streamproc.formats.notes import Notes
 
 MAX_WHOLE_BYTES = 100_000_000  # of a file that must be held whole; spectra in rows stream, at any size
 
@@ -62,6 +63,11 @@ def list_sources(paths: Paths) -> list[Source]:
         else:
             raise InputError(f"{path}: there is no such file or folder")
     return sources
+
+
+def nothing_found(wanted: str, sources: Sequence[Source], notes: Notes) -> InputError:
+    where = sources[0].name if len(sources) == 1 else f"any of the {len(sources)} files"
+    return InputError("; ".join([f"there are no {wanted} in {where}", *notes.lines()[:4]]))
 
 
 def _files_in(top: Path) -> list[Path]:

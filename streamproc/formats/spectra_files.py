@@ -1,11 +1,9 @@
 """Spectra from files and folders, in whatever layout they were saved."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 import numpy as np
 
-from streamproc.domain.errors import InputError
 from streamproc.domain.spectra import Spectra, concatenate
 from streamproc.domain.times import EARLIEST
 from streamproc.formats.jcamp_dx import read_jcamp
@@ -13,8 +11,8 @@ from streamproc.formats.notes import Notes, OtherKind, listed, quote, reported
 from streamproc.formats.own_estimates import refuse_estimates
 from streamproc.formats.reading_options import DEFAULTS, ReadOptions
 from streamproc.formats.row_layout import find_wavelength_row
-from streamproc.formats.sources import Paths, Source, list_sources
-from streamproc.formats.spectra_columns import SEARCHED_ROWS, find_wavelength_column, read_columns
+from streamproc.formats.sources import Paths, Source, list_sources, nothing_found
+from streamproc.formats.spectra_columns import read_columns
 from streamproc.formats.spectra_long import read_long
 from streamproc.formats.spectra_rows import SpectraRows
 from streamproc.formats.table_files import each_table
@@ -56,8 +54,7 @@ def stream_spectra(
                 f"the spectra come from several probes ({listed(probes)}), and are taken as one station's"
             )
         if not serials:
-            where = sources[0].name if len(sources) == 1 else f"any of the {len(sources)} files"
-            raise InputError("; ".join([f"there are no spectra in {where}", *notes.lines()[:4]]))
+            raise nothing_found("spectra", sources, notes)
 
 
 def merged_spectra(sources: Sequence[Source], options: ReadOptions, notes: Notes) -> Iterator[Spectra]:
@@ -67,33 +64,32 @@ def merged_spectra(sources: Sequence[Source], options: ReadOptions, notes: Notes
 
 
 def open_spectra(table: Table, options: ReadOptions, notes: Notes) -> SpectraRows | list[Trace]:
-    head = table.head
-    refuse_estimates(table, head, "spectra")
-    if isinstance(table, TextTable) and any(row.cells[0].upper().startswith("##TITLE") for row in head):
+    refuse_estimates(table, "spectra")
+    if isinstance(table, TextTable) and any(row.cells[0].upper().startswith("##TITLE") for row in table.head):
         return read_jcamp(table, options, notes)
-    if (top := find_wavelength_row(head)) is not None:
-        return SpectraRows(table, head, top, options)
-    if traces := read_long(table, head, options, notes):
+    if (top := find_wavelength_row(table.head)) is not None:
+        return SpectraRows(table, top, options)
+    if traces := read_long(table, options, notes) or read_columns(table, options, notes):
         return traces
-    start = find_wavelength_column(list(islice(table.rows(), SEARCHED_ROWS)))
-    if start and (traces := read_columns(table, *start, options, notes)):
-        return traces
-    begins = f"it begins {quote(' '.join(head[0].cells))}" if head else "it is empty"
-    raise NoWavelengths(f"{table.name} holds no spectra: no row or column has wavelengths in nm ({begins})")
+    raise NoWavelengths(
+        f"{table.name} holds no spectra: no row or column has wavelengths in nm ({table.beginning})"
+    )
 
 
 def _feed(source: Source, options: ReadOptions, notes: Notes) -> Feed:
     """Look at where a file starts in time, and hold on to none of it."""
-    unheard, starts = Notes(), []
-    for name, found in each_table(
-        source, options, unheard, lambda table: [(table.name, open_spectra(table, options, unheard))]
-    ):
-        if isinstance(found, list):
-            usable = [trace for trace in found if trace.conversion.usable]
-            spectra = as_spectra(usable, name, options, unheard) if usable else ()
-            starts += [int(batch.times[0]) for batch in spectra if batch.times is not None]
-        elif found.conversion.usable:
-            starts.append(found.start() or EARLIEST)
+    unheard = Notes()
+
+    def first_times(table: Table) -> Iterator[int]:
+        found = open_spectra(table, options, unheard)
+        if isinstance(found, SpectraRows):
+            if found.conversion.usable:
+                yield found.start() or EARLIEST
+        elif usable := [trace for trace in found if trace.conversion.usable]:
+            spectra = as_spectra(usable, table.name, options, unheard)
+            yield from (int(batch.times[0]) for batch in spectra if batch.times is not None)
+
+    starts = each_table(source, options, unheard, first_times)
     return Feed(source.name, min(starts, default=EARLIEST), _batches(source, options, notes))
 
 

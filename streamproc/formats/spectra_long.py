@@ -1,64 +1,71 @@
 """Tables with a row per value: a time or a sample, a wavelength, and the value."""
 
 from collections.abc import Sequence
-from itertools import compress
 
 import numpy as np
 
-from streamproc.domain.errors import InputError
 from streamproc.formats.cell_blocks import block_of_rows
 from streamproc.formats.headers import Header, names_wavelength
-from streamproc.formats.notes import Notes
-from streamproc.formats.quantities import choose_conversion, named_quantity
-from streamproc.formats.reading_options import ALL_SITES, ReadOptions
-from streamproc.formats.row_choice import RowChoice, several_sites
+from streamproc.formats.notes import Notes, located, quote
+from streamproc.formats.quantities import MISSING_CHANNEL, choose_conversion, named_quantity, quantity_of_unit
+from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.row_choice import RowChoice
 from streamproc.formats.row_times import names_time
 from streamproc.formats.tables import Row, Table, column_of
 from streamproc.formats.traces import Trace, onto_grid
 
+_MOST_COLUMNS = 20
 
-def read_long(table: Table, head: Sequence[Row], options: ReadOptions, notes: Notes) -> list[Trace]:
+
+def read_long(table: Table, options: ReadOptions, notes: Notes) -> list[Trace]:
     """Nothing, if the table is not of this kind."""
-    for top in head:
-        if (
-            3 <= len(top.cells) <= 20
-            and len(axes := [at for at, cell in enumerate(top.cells) if names_wavelength(cell)]) == 1
-        ):
-            break
-    else:
+    if not (found := _find_header(table.head)):
         return []
+    top, axis = found
     header = Header(top.cells, options, table.name)
-    header.claimed.update(axes)
-    keys = [at for at in header.free() if names_time(top.cells[at])][:2]
-    if not keys and (sample := header.find("sample")) is not None:
-        keys = [sample]
-    header.claimed.update(keys)
+    header.claimed.add(axis)
+    times = [at for at in header.free() if names_time(top.cells[at])][:2]
+    header.claimed.update(times)
+    sample, unit = header.claim("sample"), header.claim("unit")
     value = next((at for at in header.free() if named_quantity(top.cells[at])), header.find("value"))
-    if not keys or value is None or not (rows := table.all_rows(top.line)):
+    if value is None or (not times and sample is None):
         return []
-    site = header.claim("site")
-    choice = RowChoice(header, options, None if options.site == ALL_SITES else site)
+    header.claimed.add(value)
+    choice = RowChoice(header, options, header.claim("site"))
     choice.insist()
-    rows = list(compress(rows, choice.chosen(column_of(rows), len(rows), notes)))
-    if options.site is None and len(sites := {row.cell(site) for row in rows} - {""}) > 1:
-        raise several_sites(table.name, sorted(sites))
-    if not rows:
+    if not (rows := choice.rows(table.all_rows(top.line), notes)):
         return []
-    for column in set(header.free()) - {value}:
+    choice.check_one_site(column_of(rows))
+    for column in header.free():
         notes.leave_out("column", "not part of a spectrum", header.label(column))
     mark = table.decimal_mark((cell for row in rows[:200] for cell in row.cells), options)
-    try:
-        numbers, _ = block_of_rows(rows).numbers(np.array([axes[0], value]), mark)
-    except InputError as error:
-        raise InputError(f"{table.name}: {error}") from None
-    groups: dict[str, list[int]] = {}
-    for index, (row, measured) in enumerate(zip(rows, np.isfinite(numbers[:, 0]).tolist(), strict=True)):
+    with located(table.name):
+        numbers, wordy = block_of_rows(rows).numbers(np.array([axis, value]), mark)
+    (wavelengths, values), groups = numbers.T, dict[tuple[str, str], list[int]]()
+    for index, (row, measured) in enumerate(zip(rows, np.isfinite(wavelengths).tolist(), strict=True)):
         if measured:
-            groups.setdefault(" ".join(map(row.cell, keys)), []).append(index)
+            groups.setdefault((" ".join(map(row.cell, times)), row.cell(sample)), []).append(index)
         else:
             notes.leave_out("row", "no wavelength", table.place(row.line))
-    conversion = choose_conversion(named_quantity(top.cells[value]), numbers[:, 1], options)
-    return [
-        Trace(name, *onto_grid(numbers[some, 0], numbers[some, 1], table.name, notes), conversion)
-        for name, some in groups.items()
-    ]
+    for index in np.flatnonzero(wordy[:, 1] & np.isfinite(wavelengths)).tolist():
+        row = rows[index]
+        notes.leave_out("cell", MISSING_CHANNEL, f"{table.place(row.line)}: {quote(row.cell(value))}")
+
+    traces, typical = [], values[:: len(values) // 1000 + 1]
+    for (time, name), some in groups.items():
+        stated = quantity_of_unit(rows[some[0]].cell(unit)) or named_quantity(top.cells[value])
+        grid, spectrum = onto_grid(wavelengths[some], values[some], table.name, notes)
+        by_time = not name or ":" in time or (time and options.time_of_day)
+        conversion = choose_conversion(stated, typical, options)
+        traces.append(Trace(time if by_time else name, grid, spectrum, conversion))
+    return traces
+
+
+def _find_header(head: Sequence[Row]) -> tuple[Row, int] | None:
+    """The first row that names one column of wavelengths among a few others, and that column."""
+    for row in head:
+        if 3 <= len(row.cells) <= _MOST_COLUMNS:
+            axes = [at for at, cell in enumerate(row.cells) if names_wavelength(cell)]
+            if len(axes) == 1:
+                return row, axes[0]
+    return None

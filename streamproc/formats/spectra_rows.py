@@ -7,31 +7,34 @@ from itertools import compress, pairwise
 import numpy as np
 
 from streamproc.domain.arrays import Floats, Mask
-from streamproc.domain.errors import InputError
 from streamproc.domain.spectra import Spectra
 from streamproc.formats.cell_blocks import CellBlock, cell_blocks
 from streamproc.formats.headers import Header
-from streamproc.formats.notes import Notes, OtherKind, quote
+from streamproc.formats.notes import Notes, OtherKind, located, quote
 from streamproc.formats.numerals import to_number
 from streamproc.formats.quantities import (
+    MISSING_CHANNEL,
     Conversion,
     Quantity,
     choose_conversion,
     named_quantity,
     quantity_above,
+    quantity_of_unit,
+    read_path_mm,
 )
-from streamproc.formats.reading_options import ALL_SITES, ReadOptions
-from streamproc.formats.row_choice import RowChoice, is_summary, several_sites, site_key
+from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.row_choice import RowChoice, is_summary
 from streamproc.formats.row_layout import RowLayout
 from streamproc.formats.row_times import RowTimes
 from streamproc.formats.spreadsheet_text import unprotect
-from streamproc.formats.tables import Column, Row, Table, column_of
+from streamproc.formats.tables import Column, Table, column_of
 
 _SCAN_TITLE = re.compile(r"(\w{1,40}?)_\d+_0x[0-9a-fA-F]+_")  # starts with the probe's serial number
 
 
 class SpectraRows:
-    def __init__(self, table: Table, head: list[Row], top: int, options: ReadOptions) -> None:
+    def __init__(self, table: Table, top: int, options: ReadOptions) -> None:
+        head = table.head
         self.table, self._options, self._header_line = table, options, head[top].line
         above, below = head[:top], head[top + 1 :]
         layout = self._layout = RowLayout(table, head[top], below)
@@ -42,10 +45,9 @@ class SpectraRows:
 
         header = self.header = Header(layout.names, options, table.name, layout.width)
         header.claimed.update(layout.columns.tolist())
-        self._status, self._site = header.claim("status"), header.claim("site")
+        self._status = header.claim("status")
         self._about = [header.claim(meaning) for meaning in ("unit", "path_mm", "serial")]
-        self._choice = RowChoice(header, options, None if options.site == ALL_SITES else self._site)
-        self._sites: set[str] = set()
+        self._choice = RowChoice(header, options, header.claim("site"))
         self.times = RowTimes(
             table, header, layout.filled or below, self._whole, options, int(layout.columns.min())
         )
@@ -60,8 +62,8 @@ class SpectraRows:
         self._stated = (
             Quantity.PER_METRE if title else under or _in_headers(layout.words) or quantity_above(above)
         )
-        first = layout.filled[0] if layout.filled else Row(0, [])
-        self.conversion = self._conversion(first.cell(self._about[0]), first.cell(self._about[1]))
+        unit, path, _ = map(layout.filled[0].cell, self._about) if layout.filled else ("", "", "")
+        self.conversion = self._conversion(unit, path)
         self._rows_read = 0
 
     def explain(self, notes: Notes) -> None:
@@ -77,7 +79,7 @@ class SpectraRows:
 
     def start(self) -> int | None:
         """The earliest time in the first rows or, if those are out of order, in all."""
-        rows = self._layout.filled if self.times.timed else []
+        rows = self._layout.filled
         times = [
             time for time in self.times.read(column_of(rows), [row.line for row in rows]) if time is not None
         ]
@@ -91,22 +93,23 @@ class SpectraRows:
             yield from self.read(block, notes)
 
     def read(self, block: CellBlock, notes: Notes) -> Iterator[Spectra]:
-        for part, values, times in self.parse(block, notes):
+        for part, values, times in self._parse(block, notes):
             yield from self._spectra(part, values, times, notes)
 
     def count(self, notes: Notes) -> int:
         """How many spectra there are, whatever their values mean."""
         blocks = cell_blocks(self.table, self._header_line)
-        return sum(len(part) for block in blocks for part, _, _ in self.parse(block, notes))
+        return sum(len(part) for block in blocks for part, _, _ in self._parse(block, notes))
 
-    def parse(self, block: CellBlock, notes: Notes) -> Iterator[tuple[CellBlock, Floats, list[int | None]]]:
-        block = self._chosen(self._layout.whole_rows(block, notes), notes)
+    def _parse(self, block: CellBlock, notes: Notes) -> Iterator[tuple[CellBlock, Floats, list[int | None]]]:
+        block = self._layout.whole_rows(block, notes)
+        block = block.take(np.array(self._choice.chosen(block.texts, len(block), notes), dtype=bool))
         if not len(block):
             return
-        try:
+        if self.times.timed:  # bench samples pair by name, so where they were taken does not matter
+            self._choice.check_one_site(block.texts)
+        with located(self.table.name):
             values, wordy = block.numbers(self._layout.columns, self._mark)
-        except InputError as error:
-            raise InputError(f"{self.table.name}: {error}") from None
         times = self.times.read(block.texts, block.lines.tolist()) if self.times.timed else []
         keep = self._sound_rows(block, values, wordy, times, notes)
         if keep.all():
@@ -119,47 +122,38 @@ class SpectraRows:
             block = self._layout.whole_rows(block, Notes())
             yield block.lines.tolist(), block.texts
 
-    def _chosen(self, block: CellBlock, notes: Notes) -> CellBlock:
-        if self._choice.columns:
-            block = block.take(np.array(self._choice.chosen(block.texts, len(block), notes), dtype=bool))
-        if self._site is not None and self.times.timed and self._options.site is None:
-            self._sites |= set(block.texts(self._site)) - {"", self.header.cells[self._site]}
-            if len(set(map(site_key, self._sites))) > 1:
-                raise several_sites(self.table.name, sorted(self._sites))
-        return block
-
     def _sound_rows(
         self, block: CellBlock, values: Floats, wordy: Mask, times: list[int | None], notes: Notes
     ) -> Mask:
-        keep = np.ones(len(block), dtype=bool)
         wavelengths = self.grid.wavelengths
-        # Rows that need a closer look: few, in a file that is any good.
-        odd = wordy.any(axis=1) | (np.abs(values[:, -1] - wavelengths[-1]) < 1e-6)
-        if not times:
+        if times:
+            unusable = np.array([time is None for time in times])
+        else:
             names = self._texts(block, self.times.sample) or ("",) * len(block)
-            odd |= (unlike := np.isnan(values).all(axis=1) | np.array(list(map(is_summary, names))))
-        elif None in times:
-            odd |= np.array([time is None for time in times])
-        for index in np.flatnonzero(odd).tolist():
-            row, keep[index] = block.row(index), False
+            corner = "" if self.times.sample is None else self.header.cells[self.times.sample]
+            unusable = np.array([is_summary(name) or name == corner != "" for name in names])
+            unusable |= np.isnan(values).all(axis=1)
+        # Only these rows need a closer look: few, in a file that is any good.
+        keep: Mask = ~(unusable | wordy.any(axis=1) | (np.abs(values[:, -1] - wavelengths[-1]) < 1e-6))
+        for index in np.flatnonzero(~keep).tolist():
+            row = block.row(index)
             place = self.table.place(row.line)
-            if not any(row.cells) or row.cells[: len(self._layout.names)] == self._layout.names:
-                continue  # an empty row, or the header again where files were joined
-            if any(map(_SCAN_TITLE.match, row.cells[:1])) or np.all(
-                np.abs(values[index] - wavelengths) < 1e-6
+            if not any(row.cells) or _SCAN_TITLE.match(row.cell(0)):
+                continue
+            if np.allclose(values[index], wavelengths, rtol=0, atol=1e-6) or (
+                unusable[index] and self._layout.is_header(row)
             ):
                 continue
-            if times and times[index] is None:
-                text = quote(self.times.texts(column_of([row]))[0])
-                notes.leave_out("row", "no date and time", f"{place}: {text}")
-            elif not times and unlike[index]:
+            if unusable[index] and times:
+                (text,) = self.times.texts(column_of([row]))
+                notes.leave_out("row", "no date and time", f"{place}: {quote(text)}")
+            elif unusable[index]:
                 notes.leave_out("row", "not a spectrum", place)
             else:
                 keep[index] = True
-                if (words := self._layout.columns[wordy[index]]).size:
-                    text = quote(row.cell(int(words[0])))
+                if words := self._layout.columns[wordy[index]].tolist():
                     notes.leave_out(
-                        "cell", "not a number, so the channel is missing", f"{place}: {text}", words.size
+                        "cell", MISSING_CHANNEL, f"{place}: {quote(row.cell(words[0]))}", len(words)
                     )
         return keep
 
@@ -179,9 +173,11 @@ class SpectraRows:
             if not conversion.usable:
                 raise OtherKind(f"{self.table.name} holds {conversion.refusal}")
             notes.understand(str(conversion))
+            with located(self.table.place(int(block.lines[start]))):
+                absorbance = conversion.apply(values[start:end])
             yield Spectra(
                 self.grid,
-                conversion.apply(values[start:end]),
+                absorbance,
                 times=np.array(times[start:end], dtype=np.int64) if times else None,
                 samples=names[start:end] or None,
                 status=status[start:end] if any(status) else None,
@@ -201,8 +197,8 @@ class SpectraRows:
         return tuple(map(plain.__getitem__, texts))
 
     def _conversion(self, unit: str, path: str) -> Conversion:
-        stated = named_quantity(unit) or self._stated
-        return choose_conversion(stated, self._some, self._options, to_number(path, self._mark or "."))
+        stated = quantity_of_unit(unit) or self._stated
+        return choose_conversion(stated, self._some, self._options, read_path_mm(path))
 
 
 def _in_headers(words: str) -> Quantity | None:

@@ -14,7 +14,7 @@ from streamproc.domain.flags import explain
 from streamproc.domain.labs import LabResult
 from streamproc.domain.readings import Readings
 from streamproc.domain.spectra import Spectra
-from streamproc.domain.times import DAY, SECOND, format_time
+from streamproc.domain.times import SECOND, format_time
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.formats.output import replacing
 from streamproc.formats.short_decimals import short_decimals
@@ -130,14 +130,8 @@ def _names(batch: Readings | Spectra, label: str) -> list[bytes]:
 def _stamps(times: Times) -> list[bytes]:
     if np.any(times % SECOND):
         return [format_time(time).encode() for time in times.tolist()]
-    days, day_rows = np.unique(times // DAY, return_inverse=True)
-    stamps = np.full((len(times), 20), np.frombuffer(b"0000-00-00T00:00:00Z", np.uint8))
-    stamps[:, :10] = days.astype("datetime64[D]").astype("S10").view(np.uint8).reshape(-1, 10)[day_rows]
-    seconds = (times % DAY // SECOND).astype(np.int32)
-    for place, worth in ((11, 36_000), (12, 3600), (14, 600), (15, 60), (17, 10), (18, 1)):
-        digit, seconds = np.divmod(seconds, worth)
-        stamps[:, place] += digit.astype(np.uint8)
-    spelled: list[bytes] = stamps.view("S20").ravel().tolist()
+    stamps = (times // SECOND).astype("datetime64[s]").astype("S19")
+    spelled: list[bytes] = np.strings.add(stamps, b"Z").tolist()
     return spelled
 
 

@@ -73,7 +73,9 @@ class Table(ABC):
         for row in self.rows(after):
             rows.append(row)
             cells += len(row.cells) + _CELLS_IN_A_ROW
-            check_cells(self.name, cells)
+            if cells > MAX_CELLS:
+                break
+        check_cells(self.name, cells)
         return rows
 
     def transposed(self) -> "Table":

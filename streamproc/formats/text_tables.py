@@ -18,7 +18,8 @@ from streamproc.formats.tables import Row, Table
 
 MAX_LINE_BYTES = 2_000_000  # over 100 bytes for each channel of the largest grid
 
-_SMALL_BLOCK, _BLOCK = 1 << 15, 3 << 20
+_SMALL_BLOCK = 1 << 15  # for a look at the first rows
+_BLOCK = 1 << 20  # larger ones spend more time on page faults than they save
 _LINES_IN_A_CELL = 100
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "gb18030", "cp1252"]  # what Excel and instruments write
 _BINARY = re.compile(rb"[\x01-\x08\x0e-\x19]")
@@ -87,7 +88,7 @@ class TextTable(Table):
         """About `size` bytes, up to the end of a line that is not inside a quoted cell."""
         data = file.read(size) + self._read_line(file)
         if _has_open_quote(data):
-            more = []
+            more: list[bytes] = []
             while len(more) < _LINES_IN_A_CELL and not (more and _has_open_quote(more[-1])):
                 more.append(self._read_line(file))
             data += b"".join(more)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from datetime import date, datetime, timedelta
 from functools import lru_cache
+from typing import NamedTuple
 
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import DAY, HOUR, MINUTE, SECOND, now
@@ -17,6 +18,7 @@ _CLOCK = (
 )
 _WHOLE_CLOCK = re.compile(rf"[ T_]?{_CLOCK}")
 _ANY_CLOCK = re.compile(rf"(?<![\d:+]){_CLOCK}")
+_DIGIT = re.compile(r"\d")
 _NUMERIC_DATE = re.compile(r"(\d{1,4})([-/._ 年]) ?(\d{1,2})[-/._ 月] ?(\d{1,4})[日.]?")
 _WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b\.?|星期.|\bat\b", re.IGNORECASE)
 _MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
@@ -36,19 +38,29 @@ _CODES = {"Y": r"\d{4}", "j": r"\d{3}", "b": "[A-Za-z]{3}", "p": "[AaPp][Mm]", "
 _CODES |= dict.fromkeys("ymdHIMS", r"\d{1,2}")
 
 
-def split_time(text: str) -> tuple[str, str] | None:
-    """The date and the time of day ("" if there is none) in a cell, or None if it holds no date."""
+class Stamp(NamedTuple):
+    day: str
+    clock: str  # "" if there is no time of day
+
+
+class Clock(NamedTuple):
+    since_midnight: int
+    zone: str  # as spelled
+
+
+def split_time(text: str) -> Stamp | None:
+    """The date and the time of day in a cell, or None if it holds no date."""
     cut = text.find(":") - 2
-    if cut > 5 and read_clock(clock := text[cut:]) and read_date(day := text[:cut]):
-        return day, clock
-    if not 6 <= len(text) <= 80 and not (len(text) == 5 and text.isdecimal()):
+    if cut > 5 and read_clock(text[cut:]) and read_date(text[:cut]):  # as most are spelled
+        return Stamp(text[:cut], text[cut:])
+    if not 5 <= len(text) <= 80 or (len(text) == 5 and not text.isdecimal()) or not _DIGIT.search(text):
         return None
     text = _from_number(unicodedata.normalize("NFKC", text).strip("'"))
     for pattern, plain in _RESPELLINGS:
         text = re.sub(pattern, plain, text)
     found = _ANY_CLOCK.search(text)
     day, clock = (f"{text[: found.start()]} {text[found.end() :]}", found[0]) if found else (text, "")
-    return (day, clock) if read_date(day) and (not clock or read_clock(clock)) else None
+    return Stamp(day, clock) if read_date(day) and (not clock or read_clock(clock)) else None
 
 
 def _from_number(text: str) -> str:
@@ -63,14 +75,13 @@ def _from_number(text: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def read_clock(text: str) -> tuple[int, str] | None:
-    """Microseconds since midnight, and the zone as spelled."""
+def read_clock(text: str) -> Clock | None:
     if not (match := _WHOLE_CLOCK.fullmatch(text.strip())):
         return None
     hours, minutes, seconds, fraction, half, zone = match.groups("")
     hour = int(hours) % 12 + 12 * (half in "Pp") if half else int(hours)
     since = hour * HOUR + int(minutes) * MINUTE + int(seconds or 0) * SECOND + int(fraction[:6].ljust(6, "0"))
-    return (since, zone) if since <= DAY and not (half and int(hours) > 12) else None
+    return Clock(since, zone) if since <= DAY and not (half and int(hours) > 12) else None
 
 
 @lru_cache(maxsize=4096)

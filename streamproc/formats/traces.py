@@ -1,16 +1,19 @@
 """Spectra that each bring their own wavelengths, as bench instruments export them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from streamproc.domain.arrays import Floats
+from streamproc.domain.concentration import fold
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 from streamproc.domain.spectra import Spectra
 from streamproc.formats.file_clock import FileClock
-from streamproc.formats.notes import Notes, quote
+from streamproc.formats.headers import names_wavenumber
+from streamproc.formats.notes import Notes, located, quote
 from streamproc.formats.quantities import Conversion
 from streamproc.formats.reading_options import ReadOptions
 from streamproc.formats.time_spelling import split_time, time_in_name
@@ -25,6 +28,12 @@ class Trace:
     status: str = ""
 
 
+def in_nanometres(positions: Floats, label: str) -> Floats:
+    if names_wavenumber(label):
+        return 1e7 / np.where(positions > 0, positions, np.nan)
+    return positions * 1000 if re.search(r"micromet|\bum\b", fold(label)) else positions
+
+
 def onto_grid(wavelengths: Floats, values: Floats, place: str, notes: Notes) -> tuple[Grid, Floats]:
     """Put the rows of `values` in order of wavelength."""
     if not np.all((wavelengths > 0) & (wavelengths < 1e7)):
@@ -37,17 +46,16 @@ def onto_grid(wavelengths: Floats, values: Floats, place: str, notes: Notes) -> 
                 f"{place}: the wavelengths repeat: give each spectrum a column or a file of its own"
             )
         notes.leave_out("value", "the wavelength is a repeat", place, repeats)
-    try:
+    with located(place):
         return Grid(wavelengths[first]), values[first]
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
 
 
 def as_spectra(traces: Sequence[Trace], name: str, options: ReadOptions, notes: Notes) -> Iterator[Spectra]:
-    pattern = options.sample_time
-    texts = [(pattern and time_in_name(trace.name, pattern)) or trace.name for trace in traces]
-    if pattern and texts == [trace.name for trace in traces] and not any(map(split_time, texts)):
-        raise InputError(f"{name}: --sample-time {pattern} finds no time in {quote(traces[0].name)}")
+    texts = [trace.name for trace in traces]
+    if pattern := options.sample_time:
+        texts = [time_in_name(text, pattern) or text for text in texts]
+        if not any(map(split_time, texts)):
+            raise InputError(f"{name}: --sample-time {pattern} finds no time in {quote(traces[0].name)}")
     clock = FileClock(options, lambda _: name, lambda: enumerate(texts))
     clock.logged = timed = any(":" in text and split_time(text) for text in texts)
     times = clock.read(texts, range(len(texts))) if timed or options.time_of_day else [None] * len(texts)

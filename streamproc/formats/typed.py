@@ -23,7 +23,7 @@ def parse_typed_time(text: str, tz: str | None) -> int:
         return now()
     if age := re.fullmatch(r"-?([\d.]+ ?[a-zA-Z]{1,3})(?: ago)?", text):
         return now() - parse_duration(age[1])
-    if (parts := split_time(text)) and len(set(read_date(parts[0]).values())) > 1:
+    if (stamp := split_time(text)) and len(set(read_date(stamp.day).values())) > 1:
         raise InputError(f"the day and the month in {quote(text)} are ambiguous: {_EXAMPLE}")
     clock = FileClock(ReadOptions(tz=tz or None, time_of_day="00:00"), lambda _: "", lambda: [(0, text)])
     if (time := clock.read([text], [0])[0]) is None:
@@ -43,7 +43,7 @@ def parse_typed_result(
     time: str, analyte: str, value: str | None, unit: str, sample: str, tz: str | None
 ) -> LabResult:
     """A result such as `23,1` or `<0.5`. No value withdraws the result."""
-    if (parts := split_time(time.strip())) and not parts[1]:
+    if (stamp := split_time(time.strip())) and not stamp.clock:
         raise InputError(f"{quote(time)} has no time of day, which a sample needs to pair with a frame")
     moment, sample = parse_typed_time(time, tz), sample.strip()
     if value is None:

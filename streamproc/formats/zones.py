@@ -8,42 +8,29 @@ from streamproc.domain.times import DAY, to_datetime
 from streamproc.formats.reading_options import find_zone
 
 # Only those with one meaning. CST, IST, BST and AST each have several.
-_HOURS = {
-    "UTC": 0,
-    "GMT": 0,
-    "WET": 0,
-    "WEST": 1,
-    "CET": 1,
-    "MEZ": 1,
-    "CEST": 2,
-    "MESZ": 2,
-    "EET": 2,
-    "EEST": 3,
-    "EST": -5,
-    "EDT": -4,
-    "CDT": -5,
-    "MST": -7,
-    "MDT": -6,
-    "PST": -8,
-    "PDT": -7,
-    "ADT": -3,
-    "HST": -10,
-    "AKST": -9,
-    "AKDT": -8,
-    "SAST": 2,
-    "BJT": 8,
-    "HKT": 8,
-    "SGT": 8,
-    "AWST": 8,
-    "JST": 9,
-    "KST": 9,
-    "ACST": 9.5,
-    "ACDT": 10.5,
-    "AEST": 10,
-    "AEDT": 11,
-    "NZST": 12,
-    "NZDT": 13,
+_NAMES = {
+    -10: "HST",
+    -9: "AKST",
+    -8: "PST AKDT",
+    -7: "MST PDT",
+    -6: "MDT",
+    -5: "EST CDT",
+    -4: "EDT",
+    -3: "ADT",
+    0: "UTC GMT WET",
+    1: "WEST CET MEZ",
+    2: "CEST MESZ EET SAST",
+    3: "EEST",
+    8: "BJT HKT SGT AWST",
+    9: "JST KST",
+    9.5: "ACST",
+    10: "AEST",
+    10.5: "ACDT",
+    11: "AEDT",
+    12: "NZST",
+    13: "NZDT",
 }
+_HOURS = {name: hours for hours, names in _NAMES.items() for name in names.split()}
 ABBREVIATIONS = frozenset(_HOURS) | {"CST", "IST", "BST", "AST"}
 
 
@@ -68,12 +55,15 @@ def stated_zone(spelled: str, home: str | None) -> tzinfo:
 
 def offsets(local: int, zone: tzinfo) -> tuple[int, int]:
     """The offsets before and after a change of the clocks that skips or repeats this time; else both alike."""
-    wall = to_datetime(local).replace(tzinfo=zone)
-    before, after = (wall.replace(fold=fold).utcoffset() or timedelta(0) for fold in (0, 1))
-    return before // timedelta.resolution, after // timedelta.resolution
+    return _offset(local, zone, fold=0), _offset(local, zone, fold=1)
 
 
 def steady_offset(midnight: int, zone: tzinfo) -> int | None:
     """The offset of a whole day, unless the clocks change in it."""
-    found = {*offsets(midnight, zone), *offsets(midnight + DAY, zone)}
-    return found.pop() if len(found) == 1 else None
+    first = _offset(midnight, zone, fold=0)
+    return first if first == _offset(midnight + DAY, zone, fold=1) else None
+
+
+def _offset(local: int, zone: tzinfo, fold: int) -> int:
+    wall = None if isinstance(zone, timezone) else to_datetime(local).replace(tzinfo=zone, fold=fold)
+    return (zone.utcoffset(wall) or timedelta(0)) // timedelta.resolution

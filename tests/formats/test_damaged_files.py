@@ -6,11 +6,12 @@ from contextlib import suppress
 import numpy as np
 import openpyxl
 import pytest
+import xlwt
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamproc.domain.errors import InputError
-from streamproc.formats import sources, text_tables, workbook_limits
+from streamproc.formats import sources, text_tables, workbook_limits, workbooks
 from streamproc.formats.cell_blocks import block_of_rows
 from streamproc.formats.inspection import inspect_files
 from streamproc.formats.lab_files import read_labs
@@ -68,7 +69,7 @@ DECIMALS = st.builds("{:.{}f}".format, st.floats(-99_999, 99_999), st.integers(0
 @settings(max_examples=150)
 @given(
     st.lists(
-        DECIMALS | st.floats(allow_infinity=False).map(repr) | st.text("0159.-+e x:/", max_size=10),
+        DECIMALS | st.floats(allow_infinity=False).map(repr) | st.text("0159.-+e x:/[]", max_size=10),
         min_size=1,
     ),
     st.sampled_from(".,"),
@@ -86,6 +87,47 @@ def test_a_workbook_with_a_far_cell_is_refused_before_it_is_laid_out(tmp_path):
     book.save(tmp_path / "far.xlsx")
     with pytest.raises(InputError, match="cells, which is the limit"):
         read_labs(tmp_path / "far.xlsx")
+
+
+def old_workbook(path, *sheets):
+    book = xlwt.Workbook()
+    for number, cells in enumerate(sheets):
+        sheet = book.add_sheet(f"Sheet{number}")
+        for (row, column), value in cells.items():
+            sheet.write(row, column, value)
+    book.save(path)
+    return path
+
+
+OLD_SHEET = {(0, 0): "time", (0, 1): "cod", (1, 0): "2024-05-21T10:00Z", (1, 1): 3}
+
+
+@pytest.mark.parametrize(
+    "sheets",
+    [
+        [{(0, 0): 1, (65_535, 255): "far"}],
+        [{(65_535, column): 1 for column in range(200)}],
+        [{(0, 0): 1, (20_000, 255): 0.1}] * 2,
+    ],
+)
+def test_an_xls_with_far_cells_is_refused_before_it_is_loaded(tmp_path, monkeypatch, sheets):
+    assert [result.value for result in read_labs(old_workbook(tmp_path / "near.xls", OLD_SHEET))] == [3]
+    monkeypatch.delattr(workbooks, "CalamineWorkbook")
+    with pytest.raises(InputError, match="cells, which is the limit"):
+        read_labs(old_workbook(tmp_path / "far.xls", *sheets))
+
+
+def test_a_damaged_xls_is_read_or_refused(tmp_path, write):
+    sound, chance = old_workbook(tmp_path / "sound.xls", OLD_SHEET).read_bytes(), random.Random(0)
+    for _ in range(100):
+        with suppress(InputError):
+            read_labs(write(damage(sound, chance)))
+
+
+def test_windows_thumbnails_do_not_stop_a_folder_from_being_read(tmp_path, write):
+    sound = old_workbook(tmp_path / "labs.xls", OLD_SHEET).read_bytes()
+    write(sound.replace("Workbook".encode("utf-16-le"), "Catalog_".encode("utf-16-le")), "Thumbs.db")
+    assert [result.value for result in read_labs(tmp_path)] == [3]
 
 
 def test_a_workbook_that_unpacks_too_large_is_refused(tmp_path, monkeypatch):

@@ -47,6 +47,17 @@ def plain(results):
         (f"Sampled,{FIRST},{SECOND}\nCOD (mg/L),23.1,<4\nNO3-N (mg/L),0.35,1.2\n", "utf-8"),
         (f"Parameter,Unit,{FIRST},{SECOND}\nCOD,mg/L,23.1,<4\nNO3-N,µg/L,350,1200\n", "utf-8"),
         ("year,month,day,hour,minute,cod,no3_n\n2024,5,21,10,0,23.1,.35\n2024,5,28,9,30,<4,1.2\n", "utf-8"),
+        (f"time,COD (mg/L O2),NO3-N (?g/L)\n{FIRST},23.1 ± 0.4,350\n{SECOND},below 4,1200\n", "cp1252"),
+        (
+            f"time,Nitrate as NO3-N,COD,Remark\n{FIRST},0.35,23.1,taken below the weir\n"
+            f"{SECOND},1.2,4,below detection limit\n",
+            "ascii",
+        ),
+        (
+            f"Site: Up\nSample ID,time,COD,NO3-N\nUp 1,{FIRST},23.1,0.35\nField blank,{FIRST},0.2,0\n"
+            f"Site: Up\nSample ID,time,COD,NO3-N\nUp 2,{SECOND},<4,1.2\n\nStatistic,,DOC,TSS\nMean,,3,4\n",
+            "ascii",
+        ),
         *[(CHINESE, encoding) for encoding in ("gbk", "utf-8", "utf-8-sig", "utf-16")],
         *[(FRENCH, encoding) for encoding in ("cp1252", "utf-8", "utf-16")],
     ],
@@ -134,12 +145,47 @@ def test_blanks_and_other_fractions_do_not_pass_as_the_analyte(write):
         (f"time,analyte,value,lower,upper,flag,reason,model\n{FIRST},cod,3,2,4,1,,m\n", "readings"),
         ("Date/Time\tStatus\tCODeq [mg/l]300.00-0.00_1\t[CODeq_0]\n", "own estimates"),
         (f"time,{','.join(map(str, range(200, 220)))}\n{FIRST}{',1' * 20}\n", "holds spectra"),
+        (f"time,COD,DOC\n{FIRST},12,3\ntime,DOC,COD\n{SECOND},4,13\n", "line 3.*second header"),
+        (f"time,COD (mg/L)\n{FIRST},12\ntime,COD (g/L)\n{SECOND},1\n", "line 3.*second header"),
+        (f"time,COD\n{FIRST},12\n\ntime,DOC,TSS\n{SECOND},4,13\n", "line 4.*second header"),
+        ("sample,COD\na,12\nsample,DOC\nb,4\n", "line 3.*second header"),
+        (
+            f"Station Up\ntime,COD\n{FIRST},12\nStation Down\ntime,COD\n{FIRST},19\n",
+            "line 4.*names a station",
+        ),
+        (f"time,COD,time,DOC\n{FIRST},12,{SECOND},4\n", "several columns 'time'"),
         ("a,b\n1,2\n", "--column"),
     ],
 )
 def test_a_doubtful_sheet_is_refused_with_its_cause(write, text, cause):
     with pytest.raises(InputError, match=cause):
         read_labs(write(text), UTC)
+
+
+@pytest.mark.parametrize("unit", ["mg(C)/L", "mg/L"])
+def test_in_a_french_sheet_cod_is_dissolved_organic_carbon(write, unit):
+    text = f"Date;Paramètre;Résultat;Unité\n{FIRST};DCO;22;mg(O2)/L\n{FIRST};COD;2,2;{unit}\n"
+    assert plain(read_labs(write(text, encoding="cp1252"))) == [
+        (FIRST, "cod", "", 22),
+        (FIRST, "doc", "", 2.2),
+    ]
+
+
+def test_limits_statistics_and_rejected_values_are_no_results(write):
+    text = "sample,COD,qualifier\nDetection limit,4,\nBlank,0,\na,12,J\nb,99,R\nMax,12,\n"
+    assert [result.sample for result in read_labs(write(text), notes=Notes())] == ["Blank", "a"]
+
+
+def test_a_micro_sign_survives_in_a_long_windows_sheet(write):
+    rows = "".join(f"s{number},12.5,3.25\n" for number in range(300))
+    results = read_labs(write("sample,NO3-N µmol/L,NO2-N µmol/L\n" + rows, encoding="cp1252"))
+    assert (results[0].analyte, results[0].value) == ("no3_n", pytest.approx(0.175, rel=1e-3))
+
+
+def test_the_water_quality_portals_zones_do_not_overrule_the_users(write):
+    header = "Activity_StartDate,Activity_StartTime,Activity_StartTimeZone,COD\n"
+    results = read_labs(write(header + "2024-01-21,10:00,CST,1\n2024-01-22,10:00,,2\n"), UTC)
+    assert [format_time(result.time)[11:16] for result in results] == ["16:00", "10:00"]
 
 
 def test_reading_a_sheet_imports_nothing_heavy(write):

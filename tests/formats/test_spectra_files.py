@@ -1,6 +1,7 @@
 import random
 import tracemalloc
 from datetime import datetime, timedelta
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -193,6 +194,15 @@ JCAMP = (
         (JCAMP.format("ABSORBANCE") + "##PATH LENGTH=1 CM\n##XYDATA=(X++(Y..Y))\n200A00%W\n##END=", {}),
         ("sample," + ",".join(f"X{nm}" for nm in NM) + "\na" + ",100" * 6, {}),
         ("sample," + ",".join(f"{nm} nm (%T)" for nm in NM) + "\na" + ",10" * 6, {"path_mm": 10}),
+        (columns("nm,Absorbance (cm-1)\n", 1), {}),
+        (columns("Wavelength (nm),Absorbance (mAU)\n", 1000), {"path_mm": 10}),
+        (columns("Wavelength (nm)\t10mm Absorbance\n", 1, "\t"), {}),
+        (columns("Wavelength (nm),Absorbance (AU),Std.Dev.\n", "1,0.001"), {"path_mm": 10}),
+        (columns("nm,Waveney\n", 100), {}),
+        ("Wavenumber (cm-1),Wavelength (nm),a\n" + "".join(f"{1e7 / nm:.0f},{nm},100\n" for nm in NM), {}),
+        ("No.,Wavelength (nm),a\n" + "".join(f"{n},{nm},100\n" for n, nm in enumerate(NM)), {}),
+        ("sample,unit,path_mm," + ",".join(map(str, NM)) + "\na,AU,1 cm" + ",1" * 6, {}),
+        ("sample,date,wavelength,value,unit\n" + "".join(f"a,2024-05-21,{nm},1,1/cm\n" for nm in NM), {}),
         ("sample,wavelength,absorbance\n" + "".join(f"a,{nm},1\n" for nm in NM), {"path_mm": 10}),
     ],
 )
@@ -216,6 +226,43 @@ def test_cary_pairs_keep_their_own_names_and_grids(write):
     assert (other.samples, other.absorbance.tolist()) == (("second",), [[1.0] * 7])
 
 
+CARY = [
+    ["first", "", "second", ""],
+    ["Wavelength (nm)", "Abs", "Wavelength (nm)", "%T"],
+    *([str(300 - n), "0.5", str(400 - n), "1"] for n in range(6)),
+]
+
+
+def reordered(rows, order):
+    return "".join(",".join(row[column] for column in order) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("order", ["0123", "2301", "3210", "1032"])
+def test_cary_pairs_may_come_in_any_order_and_either_way_round(write, order):
+    batches, _ = read(write(reordered(CARY, list(map(int, order)))))
+    found = {b.samples: (b.grid.wavelengths[0], b.absorbance.tolist(), b.unit) for b in batches}
+    assert found == {("first",): (295, [[0.5] * 6], "au"), ("second",): (395, [[2.0] * 6], "au")}
+
+
+@pytest.mark.parametrize("order", ["0213", "0132", "1023", "1302"])
+def test_cary_columns_that_have_lost_their_pairs_are_refused(write, order):
+    with pytest.raises(InputError, match="which values go with which wavelengths"):
+        read(write(reordered(CARY, list(map(int, order)))))
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_one_column_of_wavelengths_may_stand_anywhere(write, order):
+    rows = [["nm", "a", "b"], *([str(nm), str(600 - nm), "2"] for nm in NM)]
+    (batch,), _ = read(write(reordered(rows, order)))
+    found = dict(zip(batch.samples, batch.absorbance.tolist(), strict=True))
+    assert (batch.grid.wavelengths.tolist(), found) == (NM, {"a": [600 - nm for nm in NM], "b": [2] * 6})
+
+
+def test_a_loggers_code_for_no_value_is_a_missing_channel(write):
+    (batch,), _ = read(write("sample,200,210,220\na,-9999,2,3\n"))
+    np.testing.assert_array_equal(batch.absorbance, [[np.nan, 2, 3]])
+
+
 def test_a_folder_of_exports_takes_its_times_from_the_files_names(write, tmp_path):
     for name in ("up_20240521_1005", "up_20240521_1000"):
         write(columns("", 1), f"in/{name}.txt")
@@ -233,6 +280,13 @@ def test_a_folder_of_exports_takes_its_times_from_the_files_names(write, tmp_pat
         ("Date/Time\tStatus\tCODeq [mg/l]300.00-0.00_1\t[CODeq_0]\n", "own estimates"),
         ("time,200,210,220\n2024-05-21T10:00Z,1,5,2,5,3,5\n", "commas mark decimals"),
         ("time,200,210,210,220\n2024-05-21T10:00Z,1,2,3,4\n", "no repeats"),
+        (
+            "time,200,210,220\n2024-05-21T10:00Z,1,2,3\ntime,300,310,320\n2024-05-21T10:01Z,1,2,3\n",
+            "line 3 is a second",
+        ),
+        ("sample,200,210,220\na,1,2,3\nsample,220,210,200\nb,3,2,1\n", "line 3 is a second"),
+        ("sample,200,210,220\na,1,2,3\nsample,190,200,210,220\nb,0,1,2,3\n", "line 3 is a second"),
+        ("sample,unit,200,210,220\na,volts,1,2,3\n", "unknown unit"),
         ("time,200,210,220\n", "only a header"),
         ("time,analyte,value\n2024-05-21T10:00Z,cod,3\n", "no spectra"),
         (b"\x1f\x8b\x08\x00\x01\x02", "binary"),

@@ -15,12 +15,14 @@ from streamproc.domain.spectra import Spectra
 from streamproc.domain.times import format_time
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.formats.lab_files import read_labs
+from streamproc.formats.numerals import PLACEHOLDERS
 from streamproc.formats.reading_options import ReadOptions
 from streamproc.formats.series_files import read_series
 from streamproc.formats.spectra_files import read_spectra
 from streamproc.formats.table_writers import write_labs, write_readings, write_spectra
 
 GRID = Grid.regular(200, 2.5, 6)
+ABSORBANCE = st.floats(width=32, allow_infinity=False).filter(lambda x: round(x, 1) not in PLACEHOLDERS)
 TIMES = st.lists(st.integers(10**9, 2 * 10**9), min_size=4, max_size=4, unique=True).map(sorted)
 
 
@@ -30,9 +32,7 @@ def readings(value, reasons=0, **names):
     )
 
 
-@given(
-    arrays("f4", (4, 6), elements=st.floats(width=32, allow_infinity=False)), TIMES, st.sampled_from([0, 7])
-)
+@given(arrays("f4", (4, 6), elements=ABSORBANCE), TIMES, st.sampled_from([0, 7]))
 def test_spectra_read_back_exactly(tmp_path_factory, absorbance, seconds, microseconds):
     path, times = tmp_path_factory.getbasetemp() / "spectra.csv", np.array(seconds) * 10**6 + microseconds
     write_spectra(path, Spectra(GRID, absorbance, times, status=("Ok", "", "=bad", "Ok")))
