@@ -203,11 +203,17 @@ def _is_spike(time: int, uv: float, visible: float, state: State) -> bool:
 
 
 @inlined
+def _towards(usual: float, seen: float) -> float:
+    """A running mean that one wild frame cannot throw, or all later water would look dry beside it."""
+    reach = abs(usual) + 2 * _SMALLEST_EDGE
+    return usual + 0.1 * min(max(seen - usual, -reach), reach)
+
+
+@inlined
 def _follow_water(time: int, far: float, uv: float, visible: float, state: State) -> None:
     if math.isfinite(far - uv):
-        weight = 0.1 if state[USUAL_220] else 1.0
-        state[USUAL_220] += weight * (far - state[USUAL_220])
-        state[USUAL_EDGE] += weight * (far - uv - state[USUAL_EDGE])
+        state[USUAL_220] = _towards(state[USUAL_220], far)
+        state[USUAL_EDGE] = _towards(state[USUAL_EDGE], far - uv)
     low_uv, low_visible = uv, visible
     if time - state[LAST_TIME] <= _NEIGHBOURS:
         # A floor takes two low frames running, so that one glitch cannot set it.

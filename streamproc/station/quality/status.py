@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from unicodedata import normalize
 
 _SOUND = re.compile(
     r"|(0x)?0+([.,]0+)?|ok|okay|good|normal|valid|true|pass(ed)?|ready|running|measuring|online|none|n/?a|nan|-"
@@ -12,4 +13,4 @@ _SOUND = re.compile(
 @lru_cache(maxsize=256)
 def reports_fault(status: str) -> bool:
     """Makers have many words for a fault and few for its absence, so an unknown one counts as a fault."""
-    return not _SOUND.fullmatch(status.strip().lower())
+    return not _SOUND.fullmatch(normalize("NFKC", status).lower().strip().rstrip(".!。"))

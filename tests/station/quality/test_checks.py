@@ -62,7 +62,8 @@ def test_storms_spills_and_odd_waters_are_no_faults(river):
 
 @pytest.mark.parametrize(
     ("word", "faulty"),
-    [("", 0), (" OK ", 0), ("0", 0), ("0x0000", 0), ("No error", 0), ("Error", 1), ("4", 1), ("not ok", 1)],
+    [(word, 0) for word in ("", " OK ", "Ok.", "Ｏｋ", "0", "０", "0x0000", "No error")]
+    + [(word, 1) for word in ("Error", "4", "not ok")],
 )
 def test_the_probes_own_status_counts(word, faulty):
     reasons = ProbeChecks().check(replace(CALM.take(slice(2)), status=("", word)))
@@ -81,6 +82,18 @@ def test_air_is_seen_from_the_first_frame_and_behind_a_film():
     station = simulate_station(dry_spells_per_month=3, fouling_per_day=0.3, **COARSE)
     assert station.faults.fouling[station.faults.dry].max() > 10
     assert np.array_equal(flag(station) & Reason.DRY > 0, station.faults.dry)
+
+
+@pytest.mark.parametrize("row", [0, 100])
+@pytest.mark.parametrize("sentinel", [9999, -9999, 3e38])
+@pytest.mark.parametrize(
+    "water", [{}, {"no3_n": 0, "no2_n": 0, "doc": 1, "tss": 100}, {"no3_n": 0, "no2_n": 0}]
+)
+def test_one_wild_value_leaves_no_mark_on_later_frames(water, sentinel, row):
+    spectra = simulate_station(days=20, storms_per_month=0, **water).spectra
+    for channel in (8, 15, 22, 60, 180):
+        reasons = ProbeChecks().check(changed((row, channel), lambda _: sentinel, spectra))
+        assert flagged(reasons[row + 3 :]) == {}
 
 
 def test_a_frame_logged_twice_is_not_stuck_but_a_third_is():

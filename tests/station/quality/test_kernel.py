@@ -44,9 +44,8 @@ def slow_scan(spectra):
             else:
                 jitter += 0.1 * (min(abs(jump), 3 * jitter + 3) - jitter)
         if not reasons:
-            weight = 0.1 if water else 1
-            usual_far += weight * (far - usual_far)
-            usual_edge += weight * (edge - usual_edge)
+            usual_far += 0.1 * np.clip(far - usual_far, -abs(usual_far) - 8, abs(usual_far) + 8)
+            usual_edge += 0.1 * np.clip(edge - usual_edge, -abs(usual_edge) - 8, abs(usual_edge) + 8)
             water.append((row, uv, visible))
         found.append(reasons)
     return found
