@@ -1,10 +1,9 @@
 """`streamproc backtest`."""
 
 import sys
-from collections import Counter
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,8 +14,6 @@ from streamproc.domain.times import format_time, parse_duration
 from streamproc.formats.reading_options import ReadOptions
 
 if TYPE_CHECKING:
-    from streamproc.station.backtest import Backtest
-    from streamproc.station.evaluation import Evaluation
     from streamproc.station.series import Series
 
 Paths = list[Path] | None
@@ -50,6 +47,7 @@ def command(
     """Play a record forward in time, to see what the service would have read and decided."""
     from streamproc.calibration.model_file import load_models
     from streamproc.calibration.recipe import find_recipe
+    from streamproc.cli.backtest_summary import refuse_if_empty, summary, table
     from streamproc.cli.progress import progress_bar
     from streamproc.domain.analytes import standardise
     from streamproc.formats.event_files import read_events
@@ -72,7 +70,7 @@ def command(
         raise InputError("--provisional needs --model")
     find_recipe(recipe)
     settings = StationSettings(parse_duration(pairing_window), parse_duration(clock_offset), seed, recipe)
-    durations = parse_duration(warmup), parse_duration(lab_delay)
+    warmup_length, delay = parse_duration(warmup), parse_duration(lab_delay)
 
     results, models = read_labs(labs, options), load_models(model) if model else ()
     known = {result.analyte for result in results} | {one.analyte for one in models}
@@ -89,8 +87,8 @@ def command(
             run = backtest(
                 recorded,
                 [result for result in results if result.analyte in wanted],
-                warmup=durations[0],
-                lab_delay=durations[1],
+                warmup=warmup_length,
+                lab_delay=delay,
                 events=visits,
                 models=[one for one in models if one.analyte in wanted],
                 provisional=provisional,
@@ -98,17 +96,17 @@ def command(
                 progress=partial(progress, "playing the record"),
                 workers=pool,
             )
-        _refuse_if_empty(run)
+        refuse_if_empty(run)
         count = write_readings(out, run.readings)
         lines = [
             f"{count:,} readings from {format_time(run.warmup_end)} on are in {out}",
-            *_summary(run, decisions),
+            *summary(run, decisions),
         ]
         stream = sys.stderr if str(out) == "-" else sys.stdout
         print("\n".join(lines), file=stream, flush=True)
         evaluation = evaluate(run, references, others, workers=pool) if truth else None
     if evaluation:
-        print("\n".join(_table(evaluation)), file=stream)
+        print("\n".join(table(evaluation)), file=stream)
     if report:
         from streamproc.reports.backtest import write_backtest_report
 
@@ -136,58 +134,3 @@ def _other_series(
                 raise InputError(f"{path} gives {analyte} in {series.unit}, and the lab in {units[analyte]}")
             found.setdefault(analyte, []).append(Series(path.name, series.times, series.values))
     return found
-
-
-def _refuse_if_empty(run: "Backtest") -> None:
-    if not any(name for part in run.readings for name in part.models):
-        reasons = "; ".join(f"{analyte}: {_why_no_model(run, analyte)}" for analyte in run.analytes)
-        raise InputError(f"the station never got a model, so there are no readings. {reasons}")
-
-
-def _why_no_model(run: "Backtest", analyte: str) -> str:
-    if failed := [one for one in run.decisions if one.analyte == analyte and one.kind == "fit_failed"]:
-        return failed[-1].evidence
-    records = [record for record in run.labs if record.result.analyte == analyte]
-    notes = Counter(record.note for record in records if record.state == "unpaired")
-    paired = sum(bool(record.spectrum) for record in records)
-    text = f"{paired} of {len(records)} lab results were paired, and it takes {run.settings.min_samples} to calibrate"
-    if notes:
-        text += f" ({notes.most_common(1)[0][0]}: check --tz, --clock-offset and --pairing-window)"
-    return text
-
-
-def _summary(run: "Backtest", with_decisions: bool) -> list[str]:
-    lines = [
-        f"{format_time(one.time)}  {one.analyte or '-'}  {one.kind}: {one.evidence}"
-        for one in run.decisions
-        if with_decisions and one.kind != "refitted"
-    ]
-    for row, analyte in enumerate(run.analytes):
-        if not run.readings[-1].models[row]:
-            lines.append(f"{analyte}: no model: {_why_no_model(run, analyte)}")
-            continue
-        states = Counter(record.state for record in run.labs if record.result.analyte == analyte)
-        kinds = Counter(one.kind for one in run.decisions if one.analyte == analyte)
-        lines.append(f"{analyte}: lab results: {_counts(states) or 'none'}; decisions: {_counts(kinds)}")
-    return lines
-
-
-def _counts(counter: "Counter[Any]") -> str:
-    return ", ".join(f"{count} {str(name).replace('_', ' ')}" for name, count in counter.most_common())
-
-
-def _table(evaluation: "Evaluation") -> list[str]:
-    lines = []
-    for one in evaluation.analytes.values():
-        width = max(len(row.name) for row in one.rows)
-        lines += [
-            f"\n{one.analyte} in {one.unit}: {len(one.truth)} references after {format_time(evaluation.start)}",
-            f"{'':{width}}{'MAE':>10}{'RMSE':>10}{'bias':>10}{'coverage':>10}{'valued':>8}",
-        ]
-        for row in one.rows:
-            errors = "".join(
-                f"{error:>10.4g}" if row.count else f"{'-':>10}" for error in (row.mae, row.rmse, row.bias)
-            )
-            coverage = "-" if row.coverage is None else f"{row.coverage:.1%}"
-            lines.append(f"{row.name:{width}}{errors}{coverage:>10}{row.valued:>8.0%}")
-    return lines

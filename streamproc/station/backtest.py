@@ -27,6 +27,7 @@ from streamproc.station.summary import summarise
 from streamproc.transport.workers import HERE, Workers
 
 _MOST_BYTES_TO_SPLIT = 200 << 20  # of spectra, of which each analyte's task holds a copy
+_LONG_RECORD = 100  # lab results; their fits take longer than starting a process does
 
 Fit = Callable[[FitRequest], FitResult]
 
@@ -93,6 +94,8 @@ def backtest(
     fits = _KnownFits()
     size = sum(batch.absorbance.nbytes for batch in batches)
     if workers.parallel and len(analytes) > 1 and size <= _MOST_BYTES_TO_SPLIT:
+        if len(labs) >= _LONG_RECORD:
+            workers.expect_long_job()
         for done, found in enumerate(workers.map(partial(_fits_of, record), analytes), 1):
             fits.results |= found.results
             if progress:

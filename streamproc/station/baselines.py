@@ -51,12 +51,12 @@ def baselines(run: Backtest, analyte: str, workers: Workers = HERE) -> Iterator[
     arrivals = sampled + run.lab_delay
     complete = int(arrivals[:campaign].max(initial=0))
     moments = np.unique(arrivals[arrivals >= complete]).tolist()
-    terms = [
-        _Term(name, recipe, moment, until)
-        for name, recipe, refitted in reversed(_CALIBRATED)  # the swarm takes longest, so it starts first
-        for moment, until in pairwise([*(moments if refitted else [complete]), LATEST])
-        if until >= run.warmup_end and moment < times[-1]
-    ]
+    terms = []
+    for name, recipe, refitted in reversed(_CALIBRATED):  # the swarm takes longest, so it starts first
+        starts = moments if refitted else [complete]
+        for moment, until in pairwise([*starts, LATEST]):
+            if until >= run.warmup_end and moment < times[-1]:
+                terms.append(_Term(name, recipe, moment, until))
     tasks = ((samples.take(arrivals <= term.moment), term.recipe, run.settings.seed) for term in terms)
     scored = {name: np.full((2, len(times)), np.nan) for name, *_ in _CALIBRATED}
     for term, model in zip(terms, workers.map(_calibrate, tasks), strict=True):

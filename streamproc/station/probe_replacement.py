@@ -23,6 +23,7 @@ from streamproc.calibration.transfer import (
 from streamproc.calibration.validation import split_blocks
 from streamproc.chemometrics.components import principal_axes
 from streamproc.chemometrics.standardisation import known_mean
+from streamproc.domain.arrays import Floats
 from streamproc.domain.errors import InputError
 from streamproc.domain.labs import LabResult
 from streamproc.domain.spectra import Spectra, concatenate
@@ -75,12 +76,11 @@ def _pair_spectra(old: Spectra, new: Spectra, window: int) -> tuple[Spectra, Spe
     sound = usable(old)
     if old.times is not None and new.times is not None and len(new):
         sound &= (old.times >= new.times.min() - window) & (old.times <= new.times.max() + window)
-    rows = np.flatnonzero(sound)
-    tokens = [
-        LabResult("", row, "", None if old.times is None else int(old.times[row]), sample=name)
-        for row in rows[:: len(rows) // _MOST_PAIRS + 1].tolist()
-        for name in [old.samples[row] if old.samples else ""]
-    ]
+    stride = np.count_nonzero(sound) // _MOST_PAIRS + 1
+    tokens = []
+    for row in np.flatnonzero(sound)[::stride].tolist():
+        time = None if old.times is None else int(old.times[row])
+        tokens.append(LabResult("", row, "", time, sample=old.samples[row] if old.samples else ""))
     paired = pair_labs(new, usable(new), tokens, window)[0].get("")
     if paired is None:
         raise InputError(
@@ -120,10 +120,7 @@ def _by_values(model: Model, results: Samples, against: str) -> Transfer:
     before = root_mean_square(model.equation.predict(results.spectra) - results.values)
     if not len(model.samples) and np.isnan(before):
         raise InputError(f"the new spectra miss wavelengths that the {model.analyte} equation reads")
-    folds, gaps = split_blocks(results.spectra.absorbance.astype(float), results.spectra.times), np.empty(0)
-    for held in (folds == fold for fold in set(folds) if len(set(folds)) >= FEWEST_TO_CHECK):
-        predicted = _aligned(model, results.take(~held)).equation.predict(results.spectra.take(held))
-        gaps = np.append(gaps, predicted - results.values[held])
+    gaps = _held_out_gaps(model, results)
     after, carried = root_mean_square(gaps), _aligned(model, results)
     if len(model.samples) and model.validation and after > model.validation.errors.rmse:
         # The model's own error is in its held-out predictions already, so only the excess is added.
@@ -132,13 +129,25 @@ def _by_values(model: Model, results: Samples, against: str) -> Transfer:
     return Transfer(replace(carried, carried_by="gain and offset"), len(results), against, before, after)
 
 
+def _held_out_gaps(model: Model, results: Samples) -> Floats:
+    """Each result's error after an alignment that never saw it. Empty where there are too few to tell."""
+    folds, gaps = split_blocks(results.spectra.absorbance.astype(float), results.spectra.times), np.empty(0)
+    if len(set(folds)) >= FEWEST_TO_CHECK:
+        for fold in set(folds):
+            held = folds == fold
+            predicted = _aligned(model, results.take(~held)).equation.predict(results.spectra.take(held))
+            gaps = np.append(gaps, predicted - results.values[held])
+    return gaps
+
+
 def _aligned(model: Model, results: Samples) -> Model:
     """Scale and shift the samples' spectra until the model reads these results without bias."""
     if not len(model.samples):
         return correct(model, results)[0]
     probe, values = results.spectra, model.samples.values
     target = known_channels(probe, probe.grid)
-    carried = known_channels(model.samples.spectra, probe.grid) + 0 * known_mean(target)
+    carried = known_channels(model.samples.spectra, probe.grid)
+    carried[:, np.isnan(known_mean(target))] = np.nan  # channels that the new probe never gives
     gain = correct(refit_carried(model, probe, carried), results)[0].equation.gain
     if not 1 / _LARGEST_GAIN < gain < _LARGEST_GAIN:
         raise InputError(
@@ -166,8 +175,6 @@ def _joined(carried: Samples, results: Samples) -> Samples:
     spectra = concatenate([carried.spectra, results.spectra])
     if spectra.times is None:
         spectra = replace(spectra, samples=carried.names + results.names)
-    values, censored = (
-        np.append(carried.values, results.values),
-        np.append(carried.censored, results.censored),
-    )
+    values = np.append(carried.values, results.values)
+    censored = np.append(carried.censored, results.censored)
     return Samples(carried.analyte, carried.unit, spectra, values, censored)

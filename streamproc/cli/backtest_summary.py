@@ -1,0 +1,69 @@
+"""What `streamproc backtest` tells of a run."""
+
+from collections import Counter
+from typing import Any
+
+from streamproc.cli.listing import plain
+from streamproc.domain.errors import InputError
+from streamproc.domain.records import DecisionKind, LabState
+from streamproc.domain.times import format_time
+from streamproc.station.backtest import Backtest
+from streamproc.station.evaluation import Evaluation
+
+
+def refuse_if_empty(run: Backtest) -> None:
+    if not any(name for part in run.readings for name in part.models):
+        reasons = "; ".join(f"{analyte}: {_why_no_model(run, analyte)}" for analyte in run.analytes)
+        raise InputError(f"the station never got a model, so there are no readings. {reasons}")
+
+
+def _why_no_model(run: Backtest, analyte: str) -> str:
+    if failed := [
+        one for one in run.decisions if one.analyte == analyte and one.kind is DecisionKind.FIT_FAILED
+    ]:
+        return failed[-1].evidence
+    records = [record for record in run.labs if record.result.analyte == analyte]
+    notes = Counter(record.note for record in records if record.state is LabState.UNPAIRED)
+    paired = sum(bool(record.spectrum) for record in records)
+    text = f"{paired} of {len(records)} lab results were paired, and it takes {run.settings.min_samples} to calibrate"
+    if notes:
+        text += f" ({notes.most_common(1)[0][0]}: check --tz, --clock-offset and --pairing-window)"
+    return text
+
+
+def summary(run: Backtest, with_decisions: bool) -> list[str]:
+    lines = [
+        f"{format_time(one.time)}  {one.analyte or '-'}  {one.kind}: {one.evidence}"
+        for one in run.decisions
+        if with_decisions and one.kind is not DecisionKind.REFITTED
+    ]
+    for row, analyte in enumerate(run.analytes):
+        if not run.readings[-1].models[row]:
+            lines.append(f"{analyte}: no model: {_why_no_model(run, analyte)}")
+            continue
+        states = Counter(record.state for record in run.labs if record.result.analyte == analyte)
+        kinds = Counter(one.kind for one in run.decisions if one.analyte == analyte)
+        lines.append(f"{analyte}: lab results: {_counts(states) or 'none'}; decisions: {_counts(kinds)}")
+    return [plain(line) for line in lines]
+
+
+def _counts(counter: Counter[Any]) -> str:
+    return ", ".join(f"{count} {str(name).replace('_', ' ')}" for name, count in counter.most_common())
+
+
+def table(evaluation: Evaluation) -> list[str]:
+    lines = []
+    for one in evaluation.analytes.values():
+        title = plain(f"{one.analyte} in {one.unit}")
+        width = max(len(row.name) for row in one.rows)
+        lines += [
+            f"\n{title}: {len(one.truth)} references after {format_time(evaluation.start)}",
+            f"{'':{width}}{'MAE':>10}{'RMSE':>10}{'bias':>10}{'coverage':>10}{'valued':>8}",
+        ]
+        for row in one.rows:
+            errors = "".join(
+                f"{error:>10.4g}" if row.count else f"{'-':>10}" for error in (row.mae, row.rmse, row.bias)
+            )
+            coverage = "-" if row.coverage is None else f"{row.coverage:.1%}"
+            lines.append(f"{plain(row.name):{width}}{errors}{coverage:>10}{row.valued:>8.0%}")
+    return lines
