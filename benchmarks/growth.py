@@ -19,6 +19,7 @@ from benchmarks.backlog import (
     station_sections,
 )
 from streamproc import save_models
+from streamproc.calibration.fitting import refit
 from streamproc.domain.times import DAY, now
 from streamproc.formats import wire
 from streamproc.service.commands import SteerModel
@@ -108,10 +109,11 @@ def _fill(fleet, years: int) -> tuple[int, str, str]:
             take(fleet, lab_message(replace(result, time=result.time + shift)))
             lab_s.append(time.perf_counter() - start)
     steer("unpin")
-    errand, start = fleet.new_errands()[-1], time.perf_counter()
-    fitted = run_errand(errand).model
-    refit = f"{1000 * (time.perf_counter() - start):.0f} ({len(fitted.samples)} samples, {errand.order.kind})"
-    return len(river.times), f"{1000 * np.median(lab_s[-20:]):.1f}", refit
+    fitted = run_errand(fleet.new_errands()[-1]).model  # it takes in all the results that came while pinned
+    start = time.perf_counter()
+    refit(fitted, fitted.samples)
+    weekly = f"{1000 * (time.perf_counter() - start):.0f} ({len(fitted.samples)} samples)"
+    return len(river.times), f"{1000 * np.median(lab_s[-20:]):.1f}", weekly
 
 
 if __name__ == "__main__":

@@ -15,8 +15,8 @@ from streamproc.domain.times import EARLIEST, HOUR, MINUTE, SECOND
 from streamproc.service.config import Config
 from streamproc.service.control import Vitals
 from streamproc.service.influx.lines import Field, line
-from streamproc.service.overview import Cause, StationOverview, Urgency, service_alarms, station_overview
-from streamproc.service.store.database import StationRow, Store
+from streamproc.service.overview import Cause, StationOverview, Urgency, overviews, service_alarms
+from streamproc.service.store.database import Store
 from streamproc.service.store.ledger import StoreLedger
 
 SPECTRUM_POINTS = 111  # 5 nm apart on the usual grid, 200 to 750 nm
@@ -67,9 +67,10 @@ class Present:
             self._round, self._stations = now, len(self.waiting)
             lines += self._service_lines(store, now)
         names, self.waiting = self.waiting[:_AT_ONCE], self.waiting[_AT_ONCE:]
-        for name in names:
+        if names:
             with store.transaction():
-                lines += self._station_lines(store, store.station(name), now)
+                for station in overviews(store, self._config, [store.station(name) for name in names]):
+                    lines += self._station_lines(store, station, now)
         return lines
 
     def _spacing(self, rule: tuple[int, int]) -> int:
@@ -102,22 +103,22 @@ class Present:
             fields["free_bytes"] = shutil.disk_usage(store.path.parent).free
             yield line("service", {}, fields, now)
 
-    def _station_lines(self, store: Store, row: StationRow, now: int) -> Iterator[str]:
-        sent, station = self._sent.setdefault(row.name, _Sent()), station_overview(store, self._config, row)
+    def _station_lines(self, store: Store, station: StationOverview, now: int) -> Iterator[str]:
+        sent = self._sent.setdefault(station.name, _Sent())
         if self._is_news(sent, station):
             yield _station_line(station, now)
             yield from _latest_lines(station, now)
         if now - sent.limits >= _BETWEEN_LIMITS:
             sent.limits = now
-            for limit in self._config.station(row.name).settings.limits:
-                tags = {"station": row.name, "analyte": limit.analyte, "class": limit.name or "limit"}
+            for limit in self._config.station(station.name).settings.limits:
+                tags = {"station": station.name, "analyte": limit.analyte, "class": limit.name or "limit"}
                 yield line("limit", tags, {"above": float(limit.above)}, now)
-        if row.newest is None or row.newest == sent.frame:
+        if station.newest is None or station.newest == sent.frame:
             return
         # By either clock: a station that catches up on weeks should not show its oldest spectrum meanwhile.
-        if max(now - sent.spectrum, row.newest - sent.frame) >= self._spacing(_BETWEEN_SPECTRA):
-            sent.spectrum, sent.frame = now, row.newest
-            yield from _spectrum_lines(store, row.name, row.newest)
+        if max(now - sent.spectrum, station.newest - sent.frame) >= self._spacing(_BETWEEN_SPECTRA):
+            sent.spectrum, sent.frame = now, station.newest
+            yield from _spectrum_lines(store, station.name, station.newest)
 
 
 def _station_line(station: StationOverview, now: int) -> str:
