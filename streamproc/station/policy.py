@@ -33,7 +33,7 @@ _REVIEWS = (_Review(2, 0.6), _Review(5, 0.15))
 class Policy:
     def __init__(self, book: Logbook, succession: Succession) -> None:
         self._book, self._succession = book, succession
-        self._handed_out: set[int] = set()
+        self._handed_out: dict[str, int] = {}  # each analyte's last job
 
     def after_result(self, track: Track, record: LabRecord, fouling: bool) -> None:
         """Decide whether the result just taken calls for more than a refit."""
@@ -72,8 +72,8 @@ class Policy:
         for analyte, track in self._book.state.tracks.items():
             if track.job is None and (kind := self._next_kind(track)):
                 track.job = self._plan(analyte, track, kind)
-            if track.job is not None and track.job.number not in self._handed_out:
-                self._handed_out.add(track.job.number)
+            if track.job is not None and self._handed_out.get(analyte) != track.job.number:
+                self._handed_out[analyte] = track.job.number
                 orders.append(FitOrder(analyte, track.job.number, track.job.kind))
         return orders
 
@@ -107,7 +107,6 @@ class Policy:
 
     def _claim(self, analyte: str, number: int) -> tuple[Track, Job] | None:
         """None for a fit that an operator's command has overtaken."""
-        self._handed_out.discard(number)
         track = self._book.state.tracks.get(analyte)
         if track is None or track.job is None or track.job.number != number:
             return None

@@ -90,28 +90,26 @@ class Station:
 
     def _take_in_runs(self, spectra: Spectra, times: Times) -> Readings:
         """Cut the batch after each frame that does more than get a reading."""
-        state, oldest = self._book.state, int(times.min())
-        if state.first_frame is None or oldest < state.first_frame:
-            state.first_frame, self._book.changed = oldest, True
-        newest = np.maximum.accumulate(np.concatenate(([self._book.frames.newest], times)))
-        late = times <= newest[:-1]
+        book, oldest = self._book, int(times.min())
+        if book.state.first_frame is None or oldest < book.state.first_frame:
+            book.state.first_frame, book.changed = oldest, True
+        newest_before = np.maximum.accumulate(np.concatenate(([book.frames.newest], times[:-1])))
+        late = times <= newest_before
         touched = self._desk.near_late_frames(times, late)
-        cuts = {*touched, len(times) - 1}
-        probe_seen_at = -1 if late.all() else int(late.argmin())
-        if probe_seen_at > 0:
-            cuts.add(probe_seen_at - 1)
+        # Only a frame that is not late says which probe is there now, so the first such starts a run.
+        first_fresh = len(times) if late.all() else int(late.argmin())
         parts, start = [], 0
-        for cut in sorted(cuts):
-            while start <= cut:
-                if start == probe_seen_at:
+        for cut in sorted({first_fresh, len(times), *(row + 1 for row in touched)}):
+            while start < cut:
+                if start == first_fresh:
                     self._note_probe(spectra, int(times[start]))
-                stops = times[start : cut + 1] >= self._next_stop()
-                end = start + int(stops.argmax()) + 1 if stops.any() else cut + 1
-                run = spectra if end - start == len(times) else spectra.take(slice(start, end))
-                parts.append(self._publish(run, late[start:end] if late[start:end].any() else None))
+                stops = times[start:cut] >= self._next_stop()
+                end = start + int(stops.argmax()) + 1 if stops.any() else cut
+                run, last = slice(start, end), int(times[end - 1])
+                parts.append(self._publish(spectra.take(run), late[run] if late[run].any() else None))
                 for record in touched.get(end - 1, ()):
-                    self._desk.await_frames(record, after=int(times[end - 1]) - 1)
-                self._stop_at(int(times[end - 1]))
+                    self._desk.await_frames(record, after=last - 1)
+                self._stop_at(last)
                 start = end
         return join_readings(parts)
 

@@ -50,7 +50,8 @@ class ProbeChecks:
     __slots__ = ("_ledger", "_periods", "_state", "_window", "_window_changed")
 
     def __init__(self, book: Logbook | None = None) -> None:
-        self._ledger, frames = (book.ledger, book.frames) if book else (None, FrameState())
+        self._ledger = book.ledger if book else None
+        frames = book.frames if book else FrameState()
         frames.scan = frames.scan or bytearray(kernel.new_state())
         self._state = np.frombuffer(frames.scan, "<f8")  # a view, so the logbook's checkpoint keeps it
         self._window = (book and recall(book.ledger, _WINDOW_NAME, _Window)) or _Window()

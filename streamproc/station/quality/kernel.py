@@ -136,12 +136,14 @@ def _level(absorbance: NDArray[np.float32], row: int, channels: Channels, band: 
 def _fetch_bands(spectrum: NDArray[np.float32], channels: Channels) -> None:
     """The scan reads a few scattered lines of each frame, and would spend half its time waiting for them."""
     for band in range(SPREAD):
-        _prefetch(spectrum[channels[band, 1] :].ctypes.data)
-        _prefetch(spectrum[channels[band, channels[band, 0]] :].ctypes.data)
+        first, last = channels[band, 1], channels[band, channels[band, 0]]
+        _prefetch(spectrum[first:].ctypes.data)
+        _prefetch(spectrum[last:].ctypes.data)
 
 
-@intrinsic
-def _prefetch(_: Any, address: Any) -> Any:
+def _prefetch_instruction(_: Any, address: Any) -> Any:
+    """A hint to the processor, which changes no result and is safe at any address."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
@@ -150,6 +152,9 @@ def _prefetch(_: Any, address: Any) -> Any:
         builder.call(hint, [builder.inttoptr(arguments[0], pointer), to_read, keep_near, is_data])
 
     return numba.void(numba.uintp), emit
+
+
+_prefetch: Any = intrinsic(_prefetch_instruction)
 
 
 @inlined
