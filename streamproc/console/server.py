@@ -61,6 +61,8 @@ class ConsoleServer(threading.Thread):
         super().__init__(name="console", daemon=True)
         host, port = listener.getsockname()[:2]
         self.url = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+        # Connections inherit it. Without it, a small answer's body waits 40 ms for its header's acknowledgement.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._listener, self._service = listener, service
         self._stopping = threading.Event()
         self._server: uvicorn.Server | None = None
