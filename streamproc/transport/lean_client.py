@@ -10,14 +10,17 @@ import io
 import socket
 import ssl
 from collections.abc import Callable
-from typing import cast
+from typing import Literal, cast
 
 from paho.mqtt.client import Client, MQTTv5
 from paho.mqtt.enums import MQTTErrorCode
-from paho.mqtt.properties import VariableByteIntegers
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties, VariableByteIntegers
+from paho.mqtt.reasoncodes import ReasonCode
 
 _CHUNK = 1 << 18  # also more than a TLS record, so no decrypted bytes hide from poll()
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_SUCCESS, _NO_PROPERTIES = ReasonCode(PacketTypes.PUBACK), Properties(PacketTypes.PUBACK)
 
 
 class BufferedSocket:
@@ -80,6 +83,14 @@ class LeanClient(Client):
 
     def _create_socket(self) -> BufferedSocket:  # type: ignore[override]
         return BufferedSocket(cast(socket.socket, super()._create_socket()))
+
+    def _handle_pubackcomp(self, cmd: Literal["PUBACK", "PUBCOMP"]) -> MQTTErrorCode:
+        packet = self._in_packet["packet"]
+        number = int.from_bytes(packet[:2])
+        if len(packet) != 2 or number not in self._out_messages:  # only a bare id is a plain success
+            return super()._handle_pubackcomp(cmd)
+        with self._out_message_mutex:
+            return self._do_on_publish(number, _SUCCESS, _NO_PROPERTIES)
 
     def _handle_publish(self) -> MQTTErrorCode:
         # Subscriptions are at QoS 1, so QoS 2 never comes. The layout is in section 3.3 of the MQTT standard.

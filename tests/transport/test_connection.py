@@ -10,7 +10,7 @@ from streamproc.domain.errors import InputError
 from streamproc.transport.broker import Broker
 from streamproc.transport.connection import Connection
 from streamproc.transport.publisher import Publisher
-from tests.support.servers import wait_for
+from tests.support.servers import Mosquitto, wait_for
 
 
 def subscribed(url, protocol, filters=("a/+",), dropped=()):
@@ -40,6 +40,18 @@ def test_the_session_keeps_what_was_missed_or_not_acknowledged(mosquitto, protoc
     publish(mosquitto.url, b"x" * 1_000_000)
     again = receive(*subscribed(mosquitto.url, protocol), 2)
     assert [message.payload for message in again] == [b"in hand", b"x" * 1_000_000]
+
+
+@pytest.mark.parametrize(("protocol", "refusals"), [("5", 1), ("3.1.1", 0)])
+def test_each_publication_is_answered_and_mqtt_5_tells_of_a_refusal(tmp_path, protocol, refusals):
+    (tmp_path / "acl").write_text("topic readwrite a/#\n")
+    with Mosquitto(tmp_path, f"acl_file {tmp_path / 'acl'}") as broker:
+        connection, received = subscribed(broker.url, protocol)
+        for topic in ("a/b", "forbidden", "a/c"):
+            connection.publish(topic, b"x")
+        wait_for(lambda: received.extend(connection.poll(0.05)) or not connection.unconfirmed)
+        assert (connection.refused, len(receive(connection, received, 2))) == (refusals, 2)
+        connection.close()
 
 
 def test_an_acknowledgement_from_before_a_reconnect_is_never_sent(mosquitto):
