@@ -57,7 +57,7 @@ class StoreLedger:
             *_, times, checks, status, absorbance, packed = zip(*run, strict=True)
             readings = points.unpack(points.read_lineup(self.store, lineup), times, packed)
             spectra = Spectra(
-                Grid(np.frombuffer(self.store.interned("grids", grid), "<f8")),
+                Grid.shared(self.store.interned("grids", grid)),
                 np.frombuffer(bytearray().join(absorbance), "<f4").reshape(len(times), -1),
                 readings.times,
                 status=status if any(status) else None,
