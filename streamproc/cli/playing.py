@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from streamproc.cli.progress import progress_bar
 from streamproc.domain.errors import InputError
 
 if TYPE_CHECKING:
-    from streamproc.simulation.playback import Sent
+    from streamproc.simulation.sender import Sent
     from streamproc.transport.broker import Broker
 
 _PANEL = "Publishing"
@@ -79,11 +80,5 @@ def report(sent: "Sent", whose: str, broker: "Broker") -> None:
 
 @contextmanager
 def frames_shown(total: int) -> Iterator[Callable[["Sent"], None]]:
-    """A progress bar, on a terminal only."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("frames", total=total)
-        yield lambda sent: bar.update(task, completed=sent.frames)
+    with progress_bar() as progress:
+        yield lambda sent: progress("frames", sent.frames, max(total, 1))

@@ -1,7 +1,14 @@
 """MQTT topics and messages, in JSON and in MessagePack."""
 
 from streamproc.formats.wire.decoding import Item, Refusal, check_clock, decode
-from streamproc.formats.wire.encoding import encode_event, encode_frames, encode_lab
+from streamproc.formats.wire.encoding import (
+    Spelled,
+    encode_event,
+    encode_frames,
+    encode_lab,
+    encode_spelled,
+    spell_frames,
+)
 from streamproc.formats.wire.frames import Frame, gather
 from streamproc.formats.wire.receipts import Receipt, decode_receipt
 from streamproc.formats.wire.topics import (
@@ -23,12 +30,15 @@ __all__ = [
     "Item",
     "Receipt",
     "Refusal",
+    "Spelled",
     "check_clock",
     "decode",
     "decode_receipt",
     "encode_event",
     "encode_frames",
     "encode_lab",
+    "encode_spelled",
     "gather",
+    "spell_frames",
     "topic",
 ]

@@ -1,5 +1,6 @@
 """Writing inward messages."""
 
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -16,11 +17,18 @@ from streamproc.domain.spectra import Spectra
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.formats.short_decimals import short_decimals
 
+Spelled = dict[str, Any]
+
 
 def encode_frames(
     spectra: Spectra, compact: bool = False, receipt: str | None = None, await_fits: bool = False
 ) -> bytes:
-    """One frame, or a batch of several. A batch is committed whole, so its last frame carries the receipt."""
+    """One frame, or a batch of several."""
+    return encode_spelled(list(spell_frames(spectra, compact)), compact, receipt, await_fits)
+
+
+def spell_frames(spectra: Spectra, compact: bool) -> Iterator[Spelled]:
+    """Each frame's fields. Spelling many at once costs far less, even if each is then sent alone."""
     if spectra.times is None:
         raise InputError("these spectra have sample names but no times, and a frame needs a time")
     if spectra.unit is not AbsorbanceUnit.PER_METRE:
@@ -29,7 +37,7 @@ def encode_frames(
     rows = spectra.absorbance.astype("<f4", copy=False) if compact else short_decimals(spectra.absorbance)
     statuses = spectra.status or ("",) * len(spectra)
     extras = {status: _present(status=status, serial=spectra.serial) for status in set(statuses)}
-    frames = [
+    return (
         {
             "time": moment,
             "wavelengths": wavelengths,
@@ -38,9 +46,13 @@ def encode_frames(
         }
         | extras[status]
         for moment, row, status in zip(_spell_times(spectra.times), rows, statuses, strict=True)
-    ]
-    frames[-1] |= _present(receipt=receipt, await_fits=await_fits)
-    content = frames if len(frames) > 1 else frames[0]
+    )
+
+
+def encode_spelled(frames: Sequence[Spelled], compact: bool, receipt: str | None, await_fits: bool) -> bytes:
+    """A batch is committed whole, so its last frame carries the receipt."""
+    last = frames[-1] | _present(receipt=receipt, await_fits=await_fits)
+    content = [*frames[:-1], last] if len(frames) > 1 else last
     return msgspec.msgpack.encode(content) if compact else msgspec.json.encode(content)
 
 

@@ -1,0 +1,159 @@
+"""Sending a playback's messages, and learning from their receipts what became of them."""
+
+import logging
+import re
+import threading
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from streamproc.domain.events import Event
+from streamproc.domain.labs import LabResult
+from streamproc.formats import wire
+from streamproc.transport.publisher import Publisher
+
+log = logging.getLogger(__name__)
+
+Content = list[wire.Spelled] | LabResult | Event
+
+_MOST_AHEAD = 400  # messages; well inside the 1,000 that Mosquitto queues by default
+_FIRST_ECHO_S, _LATER_ECHO_S = 3.0, 15.0
+_RESEND_S = 10.0
+_POLL_S = 0.1
+
+
+@dataclass
+class Sent:
+    """How far a playback has come."""
+
+    frames: int = 0
+    labs: int = 0
+    events: int = 0
+    messages: int = 0
+    unconfirmed: int = 0  # messages with no receipt
+    refused: Counter[str] = field(default_factory=Counter)  # frames, lab results and events, by reason
+
+    def __str__(self) -> str:
+        frames, labs, events = (
+            f"{count:,} {name}" + "s" * (count != 1)
+            for count, name in ((self.frames, "frame"), (self.labs, "lab result"), (self.events, "event"))
+        )
+        return f"{frames}, {labs} and {events}"
+
+
+class Sender:
+    """Every message asks for a receipt, which is the only way to learn of a refusal.
+
+    In `lockstep` each waits for the one before. With `await_fits`, frames wait for their station's fits.
+    """
+
+    def __init__(
+        self,
+        publisher: Publisher,
+        stop: threading.Event,
+        sent: Sent,
+        compact: bool,
+        lockstep: bool,
+        await_fits: bool,
+    ) -> None:
+        self._publisher, self._stop, self._sent = publisher, stop, sent
+        self._compact, self._lockstep, self._awaits_fits = compact, lockstep, await_fits
+        self._run = uuid.uuid4().hex[:12]  # so that another playback's receipts are not taken for ours
+        self._our_receipt = re.compile(rf"{self._run}-(\d{{1,12}})")
+        self._confirmed = bytearray()  # by message; with no service listening, none is ever struck off
+        self._confirmed_to = 0  # messages up to the newest that is confirmed
+        self._last_labs: dict[str, tuple[int, LabResult]] = {}  # by station, while its fits may be running
+        self._patience_s = _FIRST_ECHO_S  # none while no service answers
+
+    def send(self, station: str, content: Content) -> None:
+        if isinstance(content, list) and station in self._last_labs:
+            self._await_fits(station)
+        number = self._sent.messages
+        # A broker silently drops what overflows its queue, so keep pace with a service that answers.
+        if not self._wait(lambda: number - self._confirmed_to < _MOST_AHEAD):
+            self._go_on_alone()
+        self._sent.messages += 1
+        self._sent.unconfirmed += 1
+        self._confirmed.append(False)
+        receipt = self._receipt(number)
+        if self._lockstep:
+            self._publish(station, content, receipt, await_fits=True)
+            while not self._wait(lambda: not self._sent.unconfirmed, _RESEND_S) and not self._stop.is_set():
+                log.warning("waiting for the service to confirm station %s's message", station)
+                self._publish(station, content, receipt, await_fits=True)
+        elif isinstance(content, LabResult) and self._awaits_fits:
+            self._publish(station, content, receipt, await_fits=True)
+            self._last_labs[station] = number, content
+        else:
+            self._publish(station, content, receipt)
+
+    def finish(self) -> None:
+        for station in list(self._last_labs):
+            self._await_fits(station)
+        self._wait(lambda: not self._sent.unconfirmed)
+
+    def _receipt(self, number: int) -> str:
+        return f"{self._run}-{number}"
+
+    def _publish(self, station: str, content: Content, receipt: str, await_fits: bool = False) -> None:
+        if isinstance(content, list):
+            kind, payload = "spectrum", wire.encode_spelled(content, self._compact, receipt, await_fits)
+        elif isinstance(content, LabResult):
+            kind, payload = "lab", wire.encode_lab(content, receipt, await_fits)
+        else:
+            kind, payload = "event", wire.encode_event(content, receipt, await_fits)
+        self._publisher.publish(wire.topic(station, kind), payload)
+
+    def _await_fits(self, station: str) -> None:
+        """Or the frames that follow a lab result would all be scored before the model had learnt from it."""
+        number, lab = self._last_labs.pop(station)
+        while not self._wait(lambda: bool(self._confirmed[number])):
+            # A long fit is as silent as a service that has gone. A repeat, answered at once, tells which.
+            if not (self._confirmed_to and self._patience_s and self._answers(station, lab)):
+                self._go_on_alone()
+                return
+            # A restart forgets the receipts it owes.
+            self._publish(station, lab, self._receipt(number), await_fits=True)
+
+    def _answers(self, station: str, repeat: LabResult) -> bool:
+        question = uuid.uuid4().hex
+        self._publish(station, repeat, question)
+        return self._publisher.await_receipt(question, self._patience_s)
+
+    def _wait(self, done: Callable[[], bool], silence_s: float | None = None) -> bool:
+        """False if the service falls silent first."""
+        self._take_receipts(0.0)
+        heard = time.monotonic()
+        while not done():
+            if self._stop.is_set() or time.monotonic() - heard >= (silence_s or self._patience_s):
+                return False
+            if self._take_receipts(_POLL_S):
+                heard = time.monotonic()
+        return True
+
+    def _take_receipts(self, timeout: float) -> bool:
+        waiting = self._sent.unconfirmed
+        for echo in self._publisher.take_receipts(timeout):
+            ours = self._our_receipt.fullmatch(echo.receipt)
+            number = int(ours[1]) if ours else None
+            if number is not None and number < self._sent.messages and not self._confirmed[number]:
+                self._confirm(number, echo)
+        return self._sent.unconfirmed < waiting
+
+    def _confirm(self, number: int, echo: wire.Receipt) -> None:
+        self._confirmed[number] = True
+        self._sent.unconfirmed -= 1
+        self._confirmed_to, self._patience_s = max(number + 1, self._confirmed_to), _LATER_ECHO_S
+        for reason, places in echo.also_quarantined.items():
+            self._sent.refused[reason] += len(places)
+        if echo.outcome == "quarantined":
+            self._sent.refused[echo.reason] += 1
+
+    def _go_on_alone(self) -> None:
+        if self._patience_s and not self._stop.is_set():
+            log.warning(
+                "no service confirms that these messages are stored; going on, though they may be lost"
+            )
+        self._patience_s = 0.0
