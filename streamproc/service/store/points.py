@@ -1,5 +1,6 @@
 """Readings as the store keeps them: a row per frame, with a packed point for each analyte."""
 
+import io
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -75,10 +76,24 @@ def rows_between(
 def readings_between(
     store: Store, station: int, start: int = EARLIEST, end: int = LATEST, revision: int = PUBLISHED
 ) -> Iterator[Readings]:
-    for rows in rows_between(store, station, start, end, revision, _PAGE):
-        for lineup, run in groupby(rows, lambda row: row[4]):
-            *_, times, _, points = zip(*run, strict=True)
-            yield unpack(read_lineup(store, lineup), times, points)
+    """In time order, cut where the lineup changes. A page comes as one row, which is quicker than its many."""
+    # SQLite keeps a limited subquery's order in its aggregates. It does not promise to, so a test holds it to that.
+    query = (
+        "SELECT json_group_array(time), json_group_array(lineup), group_concat(hex(points), '') FROM "
+        "(SELECT * FROM readings WHERE station = ? AND revision = ? AND time BETWEEN ? AND ? ORDER BY time LIMIT ?)"
+    )
+    while True:
+        *lists, packed = store.sql.execute(query, (station, revision, start, end, _PAGE)).fetchone()
+        if packed is None:
+            return
+        times, lineups = (msgspec.json.decode(text, type=list[int]) for text in lists)
+        points, first = io.BytesIO(bytes.fromhex(packed)), 0
+        for number, run in groupby(lineups):
+            lineup, count = read_lineup(store, number), len(list(run))
+            content = points.read(count * len(lineup[0]) * POINT.itemsize)
+            yield unpack(lineup, times[first : first + count], [content])
+            first += count
+        start = times[-1] + 1
 
 
 def last_revision(store: Store, station: int) -> int:
