@@ -105,12 +105,12 @@ class ColumnLayout:
 
     def _is_header(self, row: Row) -> bool:
         """Lines of settings above a two-column export are no headers, though they have two cells."""
-        left = next(at for at, cell in enumerate(self._run[0].cells) if cell)
-        filled = sum(map(bool, row.cells[left:]))
-        if self.width - left > 2:
-            return 2 * filled >= self.width - left - 1 and filled > 1
+        used = [at for at in range(self.width) if any(values.cell(at) for values in self._run)]
+        filled = sum(map(bool, row.cells[used[0] :]))
+        if len(used) > 2:
+            return 2 * filled >= len(used) - 1 and filled > 1
         corner = row.cell(self._first_axis)
-        label = row.cell(left + 1 if self._first_axis == left else left)
+        label = row.cell(used[0] if used[0] != self._first_axis else used[-1])
         if bare(corner) == "time" and row is not self.above[-1]:
             return bool(split_time(label))
         return bool(label) and (names_wavelength(corner) or bare(corner) in _CORNERS)

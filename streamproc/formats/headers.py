@@ -75,7 +75,7 @@ def find_channels(cells: tuple[str, ...]) -> tuple[dict[int, float], str]:
     """The largest set of headers that differ only by a wavelength, and the words around that number."""
     groups: dict[tuple[str, str], dict[int, float]] = {}
     for column, cell in enumerate(cells):
-        if match := _CHANNEL.fullmatch(cell[:80].lower()):
+        if match := _CHANNEL.fullmatch(cell[:80].lower() if cell.isascii() else fold(cell[:80])):
             before, number, after = match.groups()
             nm = float(number.replace("_", ".").replace(",", "."))
             if 100 <= nm <= 30_000:

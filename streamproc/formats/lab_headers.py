@@ -100,7 +100,8 @@ def _heads_results(head: Sequence[Row], at: int) -> bool:
 
 def is_another_header(cells: list[str], header: list[str]) -> bool:
     """Whether a row below the header names analytes or units, and others than the header has in those columns."""
-    if _score(cells, DEFAULTS) < _KEY + _ANALYTE:
+    keyed = any(map(names_time, cells)) or Header(cells).find("sample") is not None
+    if not keyed or _score(cells, DEFAULTS) < _KEY + _ANALYTE:
         return False
     parts = zip(map(split_header, cells), map(split_header, header), strict=False)
     return any(

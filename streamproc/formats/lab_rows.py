@@ -7,8 +7,8 @@ from typing import NamedTuple
 from streamproc.domain.errors import InputError
 from streamproc.formats.headers import Header
 from streamproc.formats.lab_headers import is_another_header
+from streamproc.formats.lab_values import read_value
 from streamproc.formats.notes import Notes, quote
-from streamproc.formats.numerals import is_number
 from streamproc.formats.reading_options import ReadOptions
 from streamproc.formats.row_choice import RowChoice, is_summary
 from streamproc.formats.row_times import RowTimes
@@ -94,14 +94,14 @@ class LabRows:
 
     def _start_of_table(self, row: Row) -> str:
         """How a row shows that those under it are not to be read by the header, if it does."""
-        if any(map(is_number, row.cells[1:])):
+        if any(read_value(cell, ".") for cell in row.cells[1:]):
             return ""
+        if any(row.cells == top.cells for top in self._table.head if top.line <= self._line):
+            return ""  # each page may repeat the titles and the header
         place = f"{self._table.place(row.line)}: {quote(' '.join(filter(None, row.cells)))}"
         if is_another_header(row.cells, self._header.cells):
             return f"{place} is a second header, unlike the first"
         first_word = re.split(r"[\s:：]", row.cells[0])[0]
         if self.times.timed and Header([first_word]).find("site") is not None:
-            # Each page may repeat the title above the header.
-            titles = (title.cells for title in self._table.head if title.line <= self._line)
-            return "" if row.cells in titles else f"{place} names a station for the rows under it"
+            return f"{place} names a station for the rows under it"
         return ""

@@ -9,11 +9,13 @@ from streamproc.formats.numerals import PLACEHOLDERS, to_number
 
 # Without these words, a remark such as "taken below the weir" would be a qualifier.
 _LIMIT = r"(?:.*(?:limit|detect|quanti|report|range|calibrat|\b(?:lo[dqr]|m?dl|rl)\b).*)?"
+_WORD = r"[ =]*[\w.,]*"
 _BELOW = re.compile(
-    r"(?:<|≤|lt\b|less than).*|u|uj|n\.? ?d\.?|n\.?n\.?|b\.?d\.?l?\.?|b?lo[dq]|bql|brl|not? ?-?detect.*"
-    rf"|non-? ?detect.*|.*below{_LIMIT}|detected not quantified|未检出|未檢出|低于.*"
+    rf"(?:<|≤|lt\b|less than){_WORD}{_LIMIT}|.*below{_LIMIT}"
+    r"|u|uj|n\.? ?d\.?|n\.?n\.?|b\.?d\.?l?\.?|b?lo[dq]|bql|brl|not? ?-?detect.*"
+    r"|non-? ?detect.*|detected not quantified|未检出|未檢出|低于.*"
 )
-_ABOVE = re.compile(rf"(?:>|≥|gt\b|greater than).*|.*above{_LIMIT}|高于.*")
+_ABOVE = re.compile(rf"(?:>|≥|gt\b|greater than){_WORD}{_LIMIT}|.*above{_LIMIT}|高于.*")
 _NUMBER = re.compile(r"[+-]?[.,]?\d(?:[\d.,']| (?=\d{3}\b))*(?:e[+-]?\d+)?")
 _ESTIMATED = ("", "=", "e", "j", "*", "~")
 _UNCERTAINTY = re.compile(r"(?<=\d) ?(?:±|\+/-) ?[\d.,]+(?: ?%)?")

@@ -12,6 +12,7 @@ from streamproc.domain.errors import InputError
 from streamproc.formats.file_clock import FileClock
 from streamproc.formats.headers import Header, bare
 from streamproc.formats.notes import Notes, quote
+from streamproc.formats.numerals import is_missing
 from streamproc.formats.reading_options import ReadOptions
 from streamproc.formats.tables import Column, Row, Table, column_of
 from streamproc.formats.time_spelling import read_clock, spell_clock, split_time, time_in_name
@@ -167,7 +168,7 @@ def _choose_columns(header: Header, column: Column) -> list[int]:
         return [first.get("date", named[0])]
     for at in free[:2]:  # a first column of times needs no header
         other_event = _OTHER_EVENT.search(bare(header.cells[at]))
-        if not other_event and _shape([text for text in column(at) if ":" in text]) == "both":
+        if not other_event and _shape([text for text in column(at) if ":" in text]) in ("date", "both"):
             return [at]
     return []
 
@@ -181,15 +182,16 @@ def _claim_names(header: Header, within: int) -> int | None:
 
 
 def _shape(cells: list[str]) -> Literal["", "date", "clock", "both"]:
-    cells = list(dict.fromkeys(filter(None, cells)))
+    cells = [cell for cell in cells if not is_missing(cell)]
     stamps = list(filter(None, map(split_time, cells)))
     clocks = (read_clock(spell_clock(cell)) or _WORDED_CLOCK.fullmatch(cell) for cell in cells)
     if 2 * sum(map(bool, clocks)) > len(cells):
         return "clock"
     if not stamps:
         return ""
-    # A spreadsheet may show a bare date as midnight.
-    return "both" if any(stamp.clock and read_clock(stamp.clock) != (0, "") for stamp in stamps) else "date"
+    # A spreadsheet may show a bare date as midnight, and keep a stray time with one that was pasted in.
+    with_clock = sum(bool(stamp.clock) and read_clock(stamp.clock) != (0, "") for stamp in stamps)
+    return "both" if 2 * with_clock >= len(stamps) else "date"
 
 
 def _join(day: str, clock: str) -> str:

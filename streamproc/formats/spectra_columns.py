@@ -46,11 +46,12 @@ def read_columns(table: Table, options: ReadOptions, notes: Notes) -> list[Trace
     status = next((row for row in layout.headers if _is_status(row.cell(min(pairs)))), None)
     for axis, columns in pairs.items():
         measured = np.isfinite(values[:, axis])
-        if np.isfinite(values[~measured][:, columns]).any():
+        own = values[:, columns]
+        if np.isfinite(own[~measured]).any():
             raise layout.unpaired(axis)
         label = " ".join(layout.labels(axis) + re.findall(r"xunits \S+", preamble))
         wavelengths = in_nanometres(values[measured, axis], label)
-        grid, spectra = onto_grid(wavelengths, values[measured][:, columns], table.name, notes)
+        grid, spectra = onto_grid(wavelengths, own[measured], table.name, notes)
         for column, spectrum in zip(columns, spectra.T, strict=True):
             said = map(named_quantity, filter(_states_quantity, reversed(layout.labels(column))))
             conversion = choose_conversion(next(filter(None, said), stated), spectrum, options)

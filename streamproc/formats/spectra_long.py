@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamproc.domain.concentration import fold
 from streamproc.formats.cell_blocks import block_of_rows
 from streamproc.formats.headers import Header, names_wavelength
 from streamproc.formats.notes import Notes, located, quote
 from streamproc.formats.quantities import MISSING_CHANNEL, choose_conversion, named_quantity, quantity_of_unit
 from streamproc.formats.reading_options import ReadOptions
-from streamproc.formats.row_choice import RowChoice
+from streamproc.formats.row_choice import RowChoice, is_summary
 from streamproc.formats.row_times import names_time
+from streamproc.formats.spreadsheet_text import unprotect
 from streamproc.formats.tables import Row, Table, column_of
 from streamproc.formats.traces import Trace, onto_grid
 
@@ -44,7 +46,7 @@ def read_long(table: Table, options: ReadOptions, notes: Notes) -> list[Trace]:
     (wavelengths, values), groups = numbers.T, dict[tuple[str, str], list[int]]()
     for index, (row, measured) in enumerate(zip(rows, np.isfinite(wavelengths).tolist(), strict=True)):
         if measured:
-            groups.setdefault((" ".join(map(row.cell, times)), row.cell(sample)), []).append(index)
+            groups.setdefault((" ".join(map(row.cell, times)), fold(row.cell(sample))), []).append(index)
         else:
             notes.leave_out("row", "no wavelength", table.place(row.line))
     for index in np.flatnonzero(wordy[:, 1] & np.isfinite(wavelengths)).tolist():
@@ -52,8 +54,13 @@ def read_long(table: Table, options: ReadOptions, notes: Notes) -> list[Trace]:
         notes.leave_out("cell", MISSING_CHANNEL, f"{table.place(row.line)}: {quote(row.cell(value))}")
 
     traces, typical = [], values[:: len(values) // 1000 + 1]
-    for (time, name), some in groups.items():
-        stated = quantity_of_unit(rows[some[0]].cell(unit)) or named_quantity(top.cells[value])
+    for (time, _), some in groups.items():
+        first = rows[some[0]]
+        name = unprotect(first.cell(sample))
+        if is_summary(name or time):
+            notes.leave_out("row", "not a spectrum", table.place(first.line), len(some))
+            continue
+        stated = quantity_of_unit(first.cell(unit)) or named_quantity(top.cells[value])
         grid, spectrum = onto_grid(wavelengths[some], values[some], table.name, notes)
         by_time = not name or ":" in time or (time and options.time_of_day)
         conversion = choose_conversion(stated, typical, options)

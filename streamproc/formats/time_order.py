@@ -24,7 +24,7 @@ class Feed(NamedTuple):
     batches: Iterator[Spectra]
 
 
-def kind(spectra: Spectra) -> object:
+def _kind(spectra: Spectra) -> object:
     """Batches of one kind can be joined."""
     return spectra.grid, spectra.unit, spectra.serial, spectra.times is None
 
@@ -47,7 +47,8 @@ def merge(feeds: Sequence[Feed], notes: Notes) -> Iterator[Spectra]:
             fresh += batch.absorbance.size
         if fresh >= BATCH_VALUES or not waiting:
             yield from named.release()
-            yield from timed.release(waiting[0][0] if waiting else LATEST)
+            earliest_unread, _ = waiting[0] if waiting else (LATEST, None)
+            yield from timed.release(earliest_unread)
             fresh = 0
 
 
@@ -74,29 +75,35 @@ class _Named:
 
     def release(self) -> Iterator[Spectra]:
         held, self._held = self._held, []
-        return (concatenate(list(run)) for _, run in groupby(held, kind))
+        return (concatenate(list(run)) for _, run in groupby(held, _kind))
+
+
+class _Held(NamedTuple):
+    file: int
+    batch: Spectra
+    times: Times
 
 
 class _Timed:
     def __init__(self, files: list[str], notes: Notes) -> None:
         self._files, self._notes = files, notes
-        self._held: list[tuple[int, Spectra, Times]] = []
+        self._held: list[_Held] = []
         self._cutoff = self._newest = EARLIEST
         # Times already given out, as packed differences: a few bytes for each batch of a steady probe.
         self._given: list[tuple[int, int, bytes]] = []
 
     def add(self, batch: Spectra, file: int) -> None:
         assert batch.times is not None
-        self._held.append((file, batch, batch.times))
+        self._held.append(_Held(file, batch, batch.times))
 
     def release(self, before: int) -> Iterator[Spectra]:
         """Give out what is earlier than anything that the files still hold."""
         self._cutoff = max(self._cutoff, before)
-        held, self._held = sorted(self._held, key=lambda part: part[0]), []
+        held, self._held = sorted(self._held, key=lambda part: part.file), []
         if not held:
             return
-        batches = [batch for _, batch, _ in held]
-        times = np.concatenate([times for _, _, times in held])
+        batches = [part.batch for part in held]
+        times = np.concatenate([part.times for part in held])
         owners = np.repeat(np.arange(len(held)), list(map(len, batches)))
         rows = np.concatenate([np.arange(len(batch)) for batch in batches])
         for file, batch, own in held:
@@ -114,7 +121,7 @@ class _Timed:
                 why = (
                     "a repeated time with other values; the first is kept (--where chooses rows by a column)"
                 )
-            place = f"{self._files[held[owners[index]][0]]} at {format_time(times[index])}"
+            place = f"{self._files[held[owners[index]].file]} at {format_time(times[index])}"
             self._notes.leave_out("spectrum", why, place)
         times, owners, rows = times[~repeats], owners[~repeats], rows[~repeats]
         if not len(times):
@@ -125,7 +132,7 @@ class _Timed:
         self._newest = max(self._newest, int(times[-1]))
         cuts = [0, *(np.flatnonzero(np.diff(owners)) + 1).tolist(), len(owners)]
         parts = [_rows_of(batches[owners[a]], rows[a:b]) for a, b in pairwise(cuts)]
-        yield from (concatenate(list(run)) for _, run in groupby(parts, kind))
+        yield from (concatenate(list(run)) for _, run in groupby(parts, _kind))
 
     def _already_given(self, times: Times) -> Mask:
         found = np.zeros(len(times), dtype=bool)

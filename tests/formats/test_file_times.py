@@ -49,6 +49,11 @@ def test_the_header_or_a_column_may_give_zone_and_order(times, header, cell):
     assert format_time(times(cell, header=header)[0]) == "2019-08-04T13:30:00Z"
 
 
+def test_a_stray_time_among_dates_does_not_displace_the_column_of_times(times):
+    rows = ("2024-05-21 00:00;10:00", "2024-05-22 16:41;10:00", "2024-05-23 00:00;10:00")
+    assert {format_time(time)[11:16] for time in times(*rows, header="Date;Time", tz="UTC")} == {"10:00"}
+
+
 def test_a_date_far_down_the_file_settles_the_order(times):
     early = [f"01/02/2024 {minute // 60}:{minute % 60:02}" for minute in range(1440)]
     assert format_time(times(*early, "13/02/2024 10:00", tz="UTC")[0]) == "2024-02-01T00:00:00Z"

@@ -58,6 +58,7 @@ def plain(results):
             f"Site: Up\nSample ID,time,COD,NO3-N\nUp 2,{SECOND},<4,1.2\n\nStatistic,,DOC,TSS\nMean,,3,4\n",
             "ascii",
         ),
+        (f"time,COD,flag,NO3-N\n{FIRST},23.1,>2 h to the lab,0.35\n{SECOND},4,<LOQ,1.2\n", "ascii"),
         *[(CHINESE, encoding) for encoding in ("gbk", "utf-8", "utf-8-sig", "utf-16")],
         *[(FRENCH, encoding) for encoding in ("cp1252", "utf-8", "utf-16")],
     ],
@@ -174,6 +175,12 @@ def test_in_a_french_sheet_cod_is_dissolved_organic_carbon(write, unit):
 def test_limits_statistics_and_rejected_values_are_no_results(write):
     text = "sample,COD,qualifier\nDetection limit,4,\nBlank,0,\na,12,J\nb,99,R\nMax,12,\n"
     assert [result.sample for result in read_labs(write(text), notes=Notes())] == ["Blank", "a"]
+
+
+def test_a_row_without_a_plain_number_is_not_taken_for_a_second_header(write):
+    rows = "a,COD,5,mg/L,mg/L,\nb,COD,<4,mg/L,mg/L,sampled late\nc,COD,6,mg/L,mg/L,\n"
+    results = read_labs(write("sample,analyte,value,unit,limit unit,note\n" + rows), notes=Notes())
+    assert [result.value for result in results] == [5, 4, 6]
 
 
 def test_a_micro_sign_survives_in_a_long_windows_sheet(write):

@@ -219,6 +219,13 @@ def test_a_long_table_gives_a_spectrum_for_each_time(write):
     assert batch.absorbance.tolist() == list(map(values, range(3)))
 
 
+def test_a_long_table_takes_a_name_in_any_case_and_no_total(write):
+    text = "sample,nm,value\nup,200,1\nUP,210,2\nup,220,3\nTotal,630,6\n"
+    (batch,), notes = read(write(text))
+    assert (batch.samples, batch.absorbance.tolist()) == (("up",), [[1, 2, 3]])
+    assert "not a spectrum" in notes
+
+
 def test_cary_pairs_keep_their_own_names_and_grids(write):
     rows = "".join(f"{300 - n},0.5,{400 - n},10,\n" for n in range(6)) + ",,394,10,\n\nfirst\nScan rate 600\n"
     (one, other), _ = read(write("first,,second,,\nWavelength (nm),Abs,Wavelength (nm),%T,\n" + rows))
@@ -234,10 +241,10 @@ CARY = [
 
 
 def reordered(rows, order):
-    return "".join(",".join(row[column] for column in order) + "\n" for row in rows)
+    return "".join(",".join([*row, ""][column] for column in order) + "\n" for row in rows)
 
 
-@pytest.mark.parametrize("order", ["0123", "2301", "3210", "1032"])
+@pytest.mark.parametrize("order", ["0123", "2301", "3210", "1032", "012344", "43210"])
 def test_cary_pairs_may_come_in_any_order_and_either_way_round(write, order):
     batches, _ = read(write(reordered(CARY, list(map(int, order)))))
     found = {b.samples: (b.grid.wavelengths[0], b.absorbance.tolist(), b.unit) for b in batches}
