@@ -31,7 +31,9 @@ def find_wavelength_row(head: Sequence[Row]) -> int | None:
         steps = np.diff(list(channels.values()))
         ordered = bool(np.all(steps >= 0) or np.all(steps <= 0))
         labelled = _is_labelled(corner)
-        if _wavelengths_run_down(head, index) and not (labelled and ordered):
+        if _wavelengths_are_headed(head, index) or (
+            _steps_evenly(head[index + 1 : index + 6], 0) and not (labelled and ordered)
+        ):
             return None  # these are numbered samples, or already values
         if labelled or (ordered and (len(channels) > 5 or not any(corner[1:]))):
             few_samples = len(corner) == 1 and names_wavelength(corner[0]) and len(channels) < 10
@@ -43,11 +45,17 @@ def _is_labelled(corner: Sequence[str]) -> bool:
     return any(map(names_time, corner)) or Header(corner).find("sample") is not None
 
 
-def _wavelengths_run_down(head: Sequence[Row], index: int) -> bool:
-    """Whether they do under this row: in the first column, or in one that is headed so."""
-    above = head[max(0, index - 3) : index + 1]
-    named = {at for row in above for at, cell in enumerate(row.cells[:4]) if names_wavelength(cell)}
-    return any(_steps_evenly(head[index + 1 : index + 6], column) for column in {0, *named})
+def _wavelengths_are_headed(head: Sequence[Row], index: int) -> bool:
+    """Whether a header near this row names a column of wavelengths, which runs down from there."""
+    # Above a row that says "sample" or "time", it would be a title.
+    top = index if _is_labelled(head[index].cells[:1]) else max(0, index - 3)
+    for at in range(top, min(index + 3, len(head))):
+        rows = head[max(at, index) + 1 :][:5]
+        for column, cell in enumerate(head[at].cells[:4]):
+            values_before = all(is_number(text) for row in rows for text in row.cells[:column] if text)
+            if values_before and names_wavelength(cell) and _steps_evenly(rows, column):
+                return True
+    return False
 
 
 def _steps_evenly(rows: Sequence[Row], column: int) -> bool:

@@ -226,6 +226,13 @@ def test_a_long_table_takes_a_name_in_any_case_and_no_total(write):
     assert "not a spectrum" in notes
 
 
+def test_numbered_samples_in_a_cary_export_are_not_taken_for_wavelengths(write):
+    names = tuple(f"S{number}" for number in range(201, 209))
+    rows = "".join(f"{nm},0.5," * 8 + "\n" for nm in NM)
+    (batch,), _ = read(write(",,".join(names) + ",,\n" + "Wavelength (nm),Abs," * 8 + "\n" + rows))
+    assert (batch.samples, batch.grid.wavelengths.tolist()) == (names, NM)
+
+
 def test_cary_pairs_keep_their_own_names_and_grids(write):
     rows = "".join(f"{300 - n},0.5,{400 - n},10,\n" for n in range(6)) + ",,394,10,\n\nfirst\nScan rate 600\n"
     (one, other), _ = read(write("first,,second,,\nWavelength (nm),Abs,Wavelength (nm),%T,\n" + rows))
