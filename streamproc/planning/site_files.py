@@ -1,8 +1,6 @@
 """A table of sites from a CSV file or a workbook."""
 
-import re
 from collections.abc import Callable, Iterator
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +8,10 @@ import numpy as np
 from streamproc.domain.concentration import fold
 from streamproc.domain.errors import InputError
 from streamproc.formats.headers import Header, bare
-from streamproc.formats.notes import Notes, OtherKind, quote
+from streamproc.formats.notes import Notes, OtherKind, located, quote
 from streamproc.formats.numerals import is_missing, is_number, to_number
 from streamproc.formats.reading_options import DEFAULTS, ReadOptions
-from streamproc.formats.row_choice import RowChoice
+from streamproc.formats.row_choice import RowChoice, is_summary
 from streamproc.formats.sources import list_sources
 from streamproc.formats.spreadsheet_text import unprotect
 from streamproc.formats.table_files import each_table
@@ -26,11 +24,6 @@ EXAMPLE_ROLES = Roles(
     fixed=("first_flush_m3", "catchment_km2"),
     to_lower=("cod_mn",),
     to_raise=("dissolved_oxygen",),
-)
-
-# Taken for a site, a row of totals would outweigh all the others.
-_SUMMARIES = re.compile(
-    "(sub|grand)?totals?|sum|mean|average|avg|median|min(imum)?|max(imum)?|sd|[合总小]计|平均|平?均值|最[大小]值"
 )
 
 
@@ -53,16 +46,14 @@ def _read(table: Table, roles: Roles, names: str | None, options: ReadOptions) -
     columns = [_claim(header, name) for name in roles.columns]
     choice = RowChoice(header, options)
     choice.insist()
-    rows = table.all_rows(top.line)
-    rows = list(
-        compress(rows, choice.chosen(lambda column: [row.cell(column) for row in rows], len(rows), notes))
-    )
+    rows = choice.rows(table.all_rows(top.line), notes)
     mark = table.decimal_mark((row.cell(column) for row in rows for column in columns), options)
 
     kept, values = [], []
     for row in rows:
         cells, place = [row.cell(column) for column in columns], table.place(row.line)
-        if any(_SUMMARIES.fullmatch(bare(row.cell(column))) for column in header.free()[:2]):
+        # Taken for a site, a row of totals would outweigh all the others.
+        if any(is_summary(row.cell(column)) for column in header.free()[:2]):
             notes.leave_out("row", "a total or an average", place)
         elif not any(map(is_number, cells)):
             notes.leave_out("row", "no numbers", place)
@@ -127,10 +118,8 @@ def _names_column(header: Header, rows: list[Row]) -> int | None:
 
 
 def _number(cell: str, mark: str | None, place: str, column: str) -> float:
-    try:
+    with located(f"{place}, {quote(column)}"):
         number = to_number(cell, mark)
-    except InputError as error:
-        raise InputError(f"{place}, {quote(column)}: {error}") from None
     if number is None:
         raise InputError(
             f"{place}, {quote(column)}: {quote(cell)} is not a number: "

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cache, lru_cache
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -15,7 +15,7 @@ from streamproc.domain.analytes import standardise
 from streamproc.domain.errors import InputError
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.grid import MAX_CHANNELS, Grid
-from streamproc.domain.labs import LabResult
+from streamproc.domain.labs import Censored, LabResult
 from streamproc.domain.units import AbsorbanceUnit, per_metre_factor
 from streamproc.formats.wire.frames import Frame
 from streamproc.formats.wire.topics import MAX_BATCH, MAX_MESSAGE_BYTES
@@ -72,7 +72,7 @@ class _Lab(_Timed, kw_only=True):
     value: float | None = None
     unit: _Name = ""
     sample: _Name | int | None = None
-    censored: Literal["", "<", ">"] | None = None
+    censored: Censored | None = None
     withdrawn: bool = False
 
 
