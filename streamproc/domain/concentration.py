@@ -30,7 +30,8 @@ class Concentration:
 
 def fold(text: str) -> str:
     """Text in lower case, with full-width forms, subscripts, µ and dashes made plain."""
-    text = unicodedata.normalize("NFKC", text).translate(_PLAIN_LETTERS)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_PLAIN_LETTERS)
     return " ".join(_MOLAR.sub(r"\1mol/l", text).lower().split())
 
 

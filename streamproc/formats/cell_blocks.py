@@ -80,21 +80,24 @@ class CellBlock:
         return values, wordy
 
     def _usual_numbers(self, columns: Indices, mark: str, decimals: int) -> tuple[Floats, Mask]:
-        """The cells that have the usual number of decimals. Trying every cell is quicker than picking some."""
+        """The cells that have the usual number of decimals. A row that is too short runs on into the next."""
+        values = np.empty((len(self), len(columns)))
+        parsed = np.zeros(values.shape, dtype=bool)
+        if decimals > MAX_DECIMALS:
+            return values, parsed
         low, high = int(columns.min()), int(columns.max()) + 1
-        count = len(self.edges) - 1
-        values, parsed = np.empty(count + high), np.zeros(count + high, dtype=bool)
-        for top in range(0, count, _CELLS_AT_ONCE) if decimals <= MAX_DECIMALS else ():
-            edges = self.edges[top : top + _CELLS_AT_ONCE + 1]
-            cells = slice(top, top + len(edges) - 1)
-            values[cells], parsed[cells] = parse_fixed_point(
-                self.data, edges[:-1] + 1, edges[1:], mark, decimals
-            )
         chosen = slice(None) if np.array_equal(columns, np.arange(low, high)) else columns - low
-        return (
-            sliding_window_view(values, high - low)[self.first + low][:, chosen],
-            sliding_window_view(parsed, high - low)[self.first + low][:, chosen],
-        )
+        edges = self.edges
+        if self.widths.min() < high:
+            edges = np.pad(edges, (0, high), mode="edge")
+        windows, step = sliding_window_view(edges, high - low + 1), _CELLS_AT_ONCE // (high - low) + 1
+        for top in range(0, len(self), step):
+            rows = slice(top, top + step)
+            around = windows[self.first[rows] + low]
+            starts, ends = (around[:, :-1][:, chosen] + 1).ravel(), around[:, 1:][:, chosen].ravel()
+            some, fitted = parse_fixed_point(self.data, starts, ends, mark, decimals)
+            values[rows], parsed[rows] = some.reshape(-1, len(columns)), fitted.reshape(-1, len(columns))
+        return values, parsed
 
     def _usual_decimals(self, columns: Indices, mark: str) -> int:
         rows, places = (np.arange(_SAMPLE) * count // _SAMPLE for count in (len(self), len(columns)))

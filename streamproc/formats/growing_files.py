@@ -17,7 +17,6 @@ from streamproc.formats.text_tables import Place, TextTable
 from streamproc.formats.workbooks import is_workbook
 
 _WITNESS_BYTES = 4096
-_BYTES_AT_ONCE = 3 << 20  # the header is read again for each
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,9 +57,7 @@ def read_new_rows(
         if len(head) < HEAD_ROWS // 2:  # its header may be yet to come
             return [], bookmark
         raise OtherKind(f"{path} holds no spectra in rows: no row has wavelengths in nm")
-    block = next(
-        table.blocks(head[top].line, Place(bookmark.offset, bookmark.line), size=_BYTES_AT_ONCE), None
-    )
+    block = next(table.blocks(head[top].line, Place(bookmark.offset, bookmark.line)), None)
     if block is None or not head[top + 1 :]:
         return [], bookmark
     reader = SpectraRows(table, top, options)

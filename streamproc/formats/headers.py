@@ -63,7 +63,8 @@ def bare(header: str) -> str:
 
 
 def names_wavelength(text: str) -> bool:
-    return bool(_WAVELENGTH.search(fold(text[:200]).replace("_", " "))) or names_wavenumber(text)
+    words = fold(text[:200]).replace("_", " ")
+    return bool(_WAVELENGTH.search(words) or _WAVENUMBER.search(words))
 
 
 def names_wavenumber(text: str) -> bool:

@@ -137,7 +137,7 @@ class Conversion:
                 values = values * 100
             elif self.path_mm:
                 values = values * per_metre_factor(self.path_mm)
-            absorbance = values.astype(np.float32, order="C")
+            absorbance = values.astype(np.float32)
         absorbance[np.isinf(absorbance)] = np.nan
         return absorbance
 

@@ -52,8 +52,8 @@ def _wavelengths_are_headed(head: Sequence[Row], index: int) -> bool:
     for at in range(top, min(index + 3, len(head))):
         rows = head[max(at, index) + 1 :][:5]
         for column, cell in enumerate(head[at].cells[:4]):
-            values_before = all(is_number(text) for row in rows for text in row.cells[:column] if text)
-            if values_before and names_wavelength(cell) and _steps_evenly(rows, column):
+            before = (text for row in rows for text in row.cells[:column] if text)
+            if names_wavelength(cell) and all(map(is_number, before)) and _steps_evenly(rows, column):
                 return True
     return False
 

@@ -19,7 +19,7 @@ from streamproc.formats.tables import Row, Table
 MAX_LINE_BYTES = 2_000_000  # over 100 bytes for each channel of the largest grid
 
 _SMALL_BLOCK = 1 << 15  # for a look at the first rows
-_BLOCK = 1 << 20  # larger ones spend more time on page faults than they save
+_BLOCK = 3 << 20  # holds a day of one-minute frames
 _LINES_IN_A_CELL = 100
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "gb18030", "cp1252"]  # what Excel and instruments write
 _BINARY = re.compile(rb"[\x01-\x08\x0e-\x19]")
@@ -82,7 +82,7 @@ class TextTable(Table):
             ended = len(io.BytesIO(data).readlines()) - (not data.endswith(b"\n"))
             end = Place(offset + len(data), line + ended)
             yield Block(self._cleaned(data), line, end)
-            (offset, line), size = end, min(4 * size, _BLOCK)
+            (offset, line), size = end, min(8 * size, _BLOCK)
 
     def _read_lines(self, file: BinaryIO, size: int) -> bytes:
         """About `size` bytes, up to the end of a line that is not inside a quoted cell."""
