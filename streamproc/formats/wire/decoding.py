@@ -1,10 +1,10 @@
 """Reading inward messages."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from datetime import datetime
 from functools import cache, lru_cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -119,7 +119,7 @@ def _decoder(shape: Any, packed: bool) -> Any:
 
 def _parse(payload: bytes | Raw, shape: type[_S], packed: bool) -> _S:
     try:
-        parsed: _S = _decoder(shape, packed)(payload)
+        parsed: _S = _decoder(cast(Hashable, shape), packed)(payload)
     except RecursionError:
         raise InputError("the message is nested too deeply") from None
     except (msgspec.DecodeError, ValueError, OverflowError) as error:
