@@ -68,3 +68,4 @@ class Committer:
                 self._echoes.append(echo)
             else:
                 self._connection.publish(topic(echo.station, "stored"), msgspec.json.encode(echo.receipt))
+        self._connection.flush()

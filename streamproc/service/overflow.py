@@ -9,11 +9,10 @@ from collections import Counter
 
 from streamproc.formats.wire import topic
 from streamproc.service.store.database import Store
-from streamproc.service.workload import weight
+from streamproc.service.workload import is_backed_up, weight
 from streamproc.transport.connection import Message
 
-_BACKED_UP = 8 << 20  # in one group: about a quarter of a second's work
-_AT_ONCE = 2 << 20
+_AT_ONCE = 1 << 20  # of work, which the other stations' frames may have to wait for
 _WAITS = "SELECT 1 FROM overflow WHERE sender = ?"
 
 
@@ -42,13 +41,14 @@ class Overflow:
         return [message for message in messages if _sender(message) not in flooding]
 
     def _flooders(self, messages: list[Message]) -> list[str]:
-        total = sum(map(weight, messages))
-        if total < _BACKED_UP or self._store.last_id("stations") < 2:  # alone, it has nobody to hold up
+        if (
+            not is_backed_up(messages) or self._store.last_id("stations") < 2
+        ):  # alone, it has nobody to hold up
             return []
         shares: Counter[str] = Counter()
         for message in messages:
             shares[_sender(message)] += weight(message)
-        return [sender for sender, share in shares.items() if 2 * share > total]
+        return [sender for sender, share in shares.items() if 2 * share > shares.total()]
 
     def oldest(self) -> list[Message]:
         """Some messages of the sender whose turn it is. Once they are committed, `release` them."""

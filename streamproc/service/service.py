@@ -32,7 +32,7 @@ from streamproc.service.subscription import note_session, session_id, subscribe
 from streamproc.service.warm_up import warm_up
 from streamproc.service.watch import Watch
 from streamproc.service.webhook import Webhook
-from streamproc.service.workload import in_steps
+from streamproc.service.workload import in_steps, is_backed_up
 from streamproc.transport import systemd
 from streamproc.transport.connection import Message
 
@@ -158,7 +158,7 @@ class Service:
         catching_up = self._committer.behind and not self._store_problem
         messages = self.connection.poll(0 if catching_up else _POLL_S, wake=self._mailbox.fileno())
         self._take(messages, stop)
-        if self._committer.behind:
+        if self._committer.behind and not is_backed_up(messages):  # the others' frames may be behind these
             self._attempt(self._committer.catch_up)
         self._answer_post()
         for errand in self._fleet.new_errands():
@@ -183,6 +183,7 @@ class Service:
                 self._beat()
                 if stop.wait(_STORE_RETRY_S):
                     return  # never acknowledged, so the broker still has them
+            self._committer.echo_receipts()
             self._beat()
 
     def _beat(self) -> None:

@@ -6,11 +6,17 @@ from streamproc.transport.connection import Message
 
 _PER_MESSAGE = 1_000  # what it costs whatever its size
 _PER_LAB_BYTE = 500  # a result of 100 bytes takes a millisecond or two to pair and judge
+_BACKED_UP = 3 << 20  # more than any one message of frames
 _STEP = 48 << 20  # above the most frames that one poll reads, so only lab results are ever cut
 
 
 def weight(message: Message) -> int:
     return _PER_MESSAGE + len(message.payload) * (_PER_LAB_BYTE if message.topic.endswith("/lab") else 1)
+
+
+def is_backed_up(messages: list[Message]) -> bool:
+    """Whether so much came at once that the broker must have had a queue."""
+    return sum(map(weight, messages)) >= _BACKED_UP
 
 
 def in_steps(messages: list[Message]) -> Iterator[list[Message]]:

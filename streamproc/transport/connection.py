@@ -81,13 +81,13 @@ class Connection:
                 waiting.register(stream, select.POLLIN | (select.POLLOUT if stream.unsent else 0))
             waiting.poll(timeout * 1000)
         if stream is not None:
-            self._read(stream, limit)
+            self._read(stream, limit, min(timeout, _LINGER_S))
             self.flush()
         messages, self._inbox, self._inbox_bytes = self._inbox, [], 0
         return messages
 
-    def _read(self, stream: BufferedSocket, limit: int) -> None:
-        inbox, read, until = self._inbox, self._client.loop_read, time.monotonic() + _LINGER_S
+    def _read(self, stream: BufferedSocket, limit: int, linger_s: float) -> None:
+        inbox, read, until = self._inbox, self._client.read_packet, time.monotonic() + linger_s
         while not read() and len(inbox) < limit and self._inbox_bytes < _BATCH_BYTES:
             # In a backlog the socket runs dry while the broker refills it, which is not yet the end.
             if stream.drained and (

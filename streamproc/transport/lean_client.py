@@ -81,6 +81,13 @@ class LeanClient(Client):
         """Follow the broker's Receive Maximum, which is known only once paho's own setting is locked."""
         self._max_inflight_messages = messages
 
+    def read_packet(self) -> MQTTErrorCode:
+        """One at most. `loop_read` takes one for each unconfirmed publish, whatever their size."""
+        if self._sock is None:
+            return MQTTErrorCode.MQTT_ERR_NO_CONN
+        code = self._packet_read()
+        return self._loop_rc_handle(code) if code > 0 else MQTTErrorCode.MQTT_ERR_SUCCESS
+
     def _create_socket(self) -> BufferedSocket:  # type: ignore[override]
         return BufferedSocket(cast(socket.socket, super()._create_socket()))
 

@@ -6,7 +6,7 @@ import pytest
 
 from streamproc.domain.records import Decision
 from streamproc.formats import wire
-from streamproc.service import overflow
+from streamproc.service import overflow, workload
 from streamproc.service.store import quarantine
 from streamproc.service.store.database import Store
 from streamproc.station.station import Station
@@ -166,7 +166,7 @@ def test_two_services_share_a_broker_and_each_takes_its_own_stations(tmp_path, m
 
 
 def test_a_flooding_station_waits_its_turn_and_loses_nothing(tmp_path, modelled, mosquitto, monkeypatch):
-    monkeypatch.setattr(overflow, "_BACKED_UP", 30_000)
+    monkeypatch.setattr(workload, "_BACKED_UP", 30_000)
     monkeypatch.setattr(overflow, "_AT_ONCE", 10_000)
     config, broker = (
         write_config(tmp_path, mosquitto, extra=f"{modelled}[stations.calm]"),

@@ -112,3 +112,11 @@ def test_a_bad_url_is_refused_without_repeating_it(url):
     with pytest.raises(InputError, match="mqtt://host:1883") as refusal:
         Broker(url)
     assert "secret" not in str(refusal.value)
+
+
+def test_a_poll_keeps_to_its_limit_while_publishes_are_unconfirmed(mosquitto):
+    connection, _ = subscribed(mosquitto.url, "3.1.1")
+    publish(mosquitto.url, *[b"waiting"] * 20)
+    for _ in range(20):
+        connection.publish("elsewhere", b"")
+    assert len(wait_for(lambda: connection.poll(0.05, limit=3))) <= 3
