@@ -25,7 +25,7 @@ from streamproc.domain.errors import InputError
 from tests.support.mixtures import PROBE, mixtures, random_model
 
 SPECTRA = mixtures(8, seed=4).spectra
-VERSION_1 = Path(__file__).with_name("version-1.model")
+VERSION_1 = Path(__file__).parents[1] / "released" / "model-1.model"
 
 
 def values(models):
