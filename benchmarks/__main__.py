@@ -1,11 +1,30 @@
-"""The headline speed figures, each beside its peer and target. Run it on an idle machine: `make benchmarks`."""
+"""Speed figures, each beside its peer and target. Run them on an idle machine: `make benchmarks [ARGS=other]`."""
 
+import argparse
 from itertools import chain
 
-from benchmarks import commands, latency, score_files, scoring, throughput
+from benchmarks import (
+    backtest,
+    bulk,
+    commands,
+    export,
+    files,
+    gateway,
+    latency,
+    quality,
+    replay,
+    score_files,
+    scoring,
+    throughput,
+)
 from benchmarks.table import print_table
 
+TABLES = {
+    "main": (throughput, latency, scoring, score_files, commands),
+    "other": (files, export, gateway, replay, quality, backtest, bulk),
+}
+
 if __name__ == "__main__":
-    print_table(
-        chain.from_iterable(part.rows() for part in (throughput, latency, scoring, score_files, commands))
-    )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", nargs="?", choices=TABLES, default="main")
+    print_table(chain.from_iterable(part.rows() for part in TABLES[parser.parse_args().table]))

@@ -61,6 +61,7 @@ class Drained:
     cpu_us: float  # the consumer's, per frame
     peak_mb: float
     start_s: float  # until the broker sees it
+    influxdb_cpu_us: float = 0.0
 
 
 def river_on(channels: int, **site):
@@ -153,7 +154,9 @@ def has_arrived(influxdb: InfluxDB, load: Load) -> bool:
 
 
 def _time_to_influxdb(command: list, load: Load, broker: Mosquitto, influxdb: InfluxDB) -> Drained:
+    before = _cpu_s(influxdb.process.pid)
     drained = _time(command, load, broker, lambda _: wait_for(lambda: has_arrived(influxdb, load), 600))
+    drained = replace(drained, influxdb_cpu_us=1e6 * (_cpu_s(influxdb.process.pid) - before) / load.frames)
     assert influxdb.count(field="value") == load.frames * len(ANALYTES)
     return drained
 

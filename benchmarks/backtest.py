@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.table import Row, print_table
-from benchmarks.whole_process import run_module
+from benchmarks.whole_process import run_python
 from streamproc.simulation.fleet import write_fleet
 from streamproc.simulation.scenario import Scenario
 from streamproc.simulation.site import Site
@@ -23,7 +23,7 @@ def simulated(work, interval, days=365):
 
 def ours(folder, out, *options):
     files = "--spectra", folder / "spectra.csv", "--labs", folder / "labs.csv", "--out", folder / out
-    return run_module("streamproc", "backtest", *files, *options).seconds
+    return run_python("-m", "streamproc", "backtest", *files, *options).seconds
 
 
 def error(folder, out):
@@ -34,7 +34,7 @@ def error(folder, out):
 
 def against_script(folder, record):
     files = (folder / name for name in ("spectra.csv", "labs.csv", "peer.csv"))
-    peer = run_module("benchmarks.peers.backtest_with_pandas", *files).seconds
+    peer = run_python("-m", "benchmarks.peers.backtest_with_pandas", *files).seconds
     path = f"`backtest` of {record}"
     yield Row(path, PEER, ours(folder, "auto.csv"), peer, "s", TARGET)
     yield Row(f"{path}, `--recipe pls`", PEER, ours(folder, "pls.csv", "--recipe", "pls"), peer, "s", TARGET)

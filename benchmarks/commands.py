@@ -1,39 +1,17 @@
 """How soon the small commands answer, whole process, beside a bare import of scikit-learn's SVR."""
 
-import compileall
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import streamproc
 from benchmarks.backlog import Load, station_sections
 from benchmarks.table import Row, print_table
+from benchmarks.whole_process import seconds
 from tests.support.servers import InfluxDB, Mosquitto
 from tests.support.service import ServiceProcess, write_config
 
 
-def compile_package() -> None:
-    """As pip has for every peer. Where Python may not write bytecode, a checkout is compiled at each start."""
-    compileall.compile_dir(Path(streamproc.__file__).parent, quiet=1)
-
-
-def seconds(*arguments: object, runs: int = 7) -> float:
-    """The median time of a Python process."""
-
-    def once() -> float:
-        start = time.perf_counter()
-        subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
-        return time.perf_counter() - start
-
-    return statistics.median(once() for _ in range(runs))
-
-
 def rows() -> Iterator[Row]:
-    compile_package()
     peer = seconds("-c", "import sklearn.svm")
 
     def row(path: str, *arguments: object) -> Row:

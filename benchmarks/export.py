@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.commands import compile_package, seconds
 from benchmarks.console import year_of_readings
 from benchmarks.table import Row, print_table
+from benchmarks.whole_process import seconds
 from streamproc.domain.readings import Readings
 from streamproc.domain.times import format_time
 from streamproc.service.store import points
@@ -47,7 +47,6 @@ def _count(path: Path) -> int:
 
 
 def rows() -> Iterator[Row]:
-    compile_package()
     year = year_of_readings()
     with tempfile.TemporaryDirectory() as name:
         config, table = write_config(name, extra="[stations.s0]"), Path(name, "peer.sqlite")

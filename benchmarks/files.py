@@ -1,7 +1,5 @@
 """Reading simulated spectra and lab sheets, and writing readings, against pandas doing the same work."""
 
-import argparse
-import resource
 import subprocess
 import sys
 import tempfile
@@ -13,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.commands import compile_package
 from benchmarks.table import Row, print_table
+from benchmarks.whole_process import children_cpu, compile_package
 from streamproc.domain.arrays import Floats
 from streamproc.domain.labs import LabResult
 from streamproc.domain.readings import Readings
@@ -134,8 +132,7 @@ def run(*arguments: str | Path) -> int:
 
 
 def cpu_seconds() -> float:
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
+    return time.process_time() + children_cpu()
 
 
 def race(name: str, ours: Callable[[], int], peers: dict[str, Callable[[], int]]) -> Iterator[Row]:
@@ -154,7 +151,7 @@ def race(name: str, ours: Callable[[], int], peers: dict[str, Callable[[], int]]
     return (Row(name, peer, own, other, "ms", 2) for peer, other in zip(peers, others, strict=True))
 
 
-def rows(folder: Path, days: int) -> Iterator[Row]:
+def _rows(folder: Path, days: int) -> Iterator[Row]:
     daily = write_fp_files(folder, days)
     for name, paths in (("a daily `.fp` file", daily[:1]), (f"{days} daily `.fp` files", daily)):
         peers = {peer: partial(read_fp_pandas, paths, engine) for peer, engine in ENGINES.items()}
@@ -192,13 +189,10 @@ def rows(folder: Path, days: int) -> Iterator[Row]:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=int, default=60)
-    days = parser.parse_args().days
+def rows(days: int = 60) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        print_table(rows(Path(folder), days))
+        yield from _rows(Path(folder), days)
 
 
 if __name__ == "__main__":
-    main()
+    print_table(rows())

@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.commands import compile_package
 from benchmarks.table import Row, print_table
+from benchmarks.whole_process import compile_package
 from streamproc.simulation.river import simulate_station
 from tests.support.gateway import GatewayProcess, append, fp_header, fp_rows, write_gateway_config
 from tests.support.servers import Mosquitto

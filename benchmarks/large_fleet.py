@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks import commands, console
+from benchmarks import console, whole_process
 from streamproc import save_models
 from streamproc.service.config import load_config
 from tests.support.fleet import frame_message, open_fleet, river_models, take
@@ -37,12 +37,12 @@ def _measure(config: Path) -> dict[str, float]:
             "the fleet page": visit("/"),
             "`/metrics`": visit("/metrics"),
             "`/healthz`": visit("/healthz"),
-            "`status`": commands.seconds("-m", "streamproc", "status", "-c", config, runs=3),
+            "`status`": whole_process.seconds("-m", "streamproc", "status", "-c", config, runs=3),
         }
 
 
 def main() -> None:
-    commands.compile_package()
+    whole_process.compile_package()
     with tempfile.TemporaryDirectory() as folder:
         save_models(Path(folder, "all.model"), river_models())
         found = []

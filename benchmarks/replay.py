@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.table import Row, print_table
-from benchmarks.whole_process import run_module
+from benchmarks.whole_process import run_python
 from streamproc.formats.table_writers import write_spectra
 from streamproc.simulation.river import simulate_station
 from tests.support.servers import Mosquitto
@@ -18,7 +18,7 @@ PEER = "pandas and paho, with no receipts"
 def _compare(path, count, broker, service):
     def stored(*command):
         total = service.counters().get("frames", 0) + count
-        return run_module(*command, until=partial(service.wait_for_count, "frames", total))
+        return run_python("-m", *command, until=partial(service.wait_for_count, "frames", total))
 
     replay = "streamproc", "replay", path, "--broker", broker.url, "--station"
     peer = stored("benchmarks.peers.replay_with_pandas", path, broker.port, f"peer-{count}")

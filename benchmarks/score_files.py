@@ -14,6 +14,7 @@ import streamproc
 from benchmarks.peers.pipelines import published_pipeline
 from benchmarks.scoring import PUBLISHED
 from benchmarks.table import Row, print_table
+from benchmarks.whole_process import compile_package
 from streamproc.simulation.river import simulate_station
 
 TARGET = 3
@@ -44,6 +45,7 @@ def write_days(folder, spectra, days):
 
 
 def measure(*arguments):
+    compile_package()
     command = [sys.executable, "-c", MEASURE, sys.executable, "-m", *map(str, arguments)]
     return [float(word) for word in subprocess.check_output(command).split()]
 

@@ -34,9 +34,9 @@ def rows() -> Iterator[Row]:
             f"broker to InfluxDB, {what}", _BATCHING, service(load), peer("micro_batch", load), "frames/s"
         )
     batches = replace(usual, batch=500, frames=300_000)
-    yield Row(
-        "compact batches of 500 to InfluxDB", "our one-frame rate", service(batches), ours, "frames/s", 4
-    )
+    run, path = drain_with_service(batches), "compact batches of 500 to InfluxDB"
+    yield Row(path, "our one-frame rate", run.frames_per_s, ours, "frames/s", 4)
+    yield Row(f"{path}, CPU a frame", "InfluxDB's own, in that run", run.cpu_us, run.influxdb_cpu_us, "µs")
     compact, single = (drain_with_service(load, to_influxdb=False).frames_per_s for load in (batches, usual))
     yield Row(
         "compact batches of 500 to the store alone", "our one-frame rate", compact, single, "frames/s", 4
