@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import zip_longest
 from typing import NamedTuple
 
-from streamproc.domain.analytes import is_known
+from streamproc.domain.analytes import is_known, standardise
 from streamproc.domain.concentration import find_concentration, fold
+from streamproc.domain.errors import InputError
 from streamproc.formats.headers import Header, bare, find_channels
 from streamproc.formats.numerals import is_number
 from streamproc.formats.reading_options import DEFAULTS, ReadOptions
@@ -26,7 +28,7 @@ _NO_ANALYTE = re.compile(
     r"|x|n|no|nr|num|number|index|idx|row|unnamed\d*|序号|id|\w*(?:sample|site|station|lab|bottle|run)id|\w*code"
     r"|\w*number|bottle|batch|run|year|month|week|day|doy|hour|minute|lat|lon|long|latitude|longitude|easting"
     r"|northing|经度|纬度|(?:sample)?depth\w*|dilution\w*|volume|vol|notes?|comments?|remarks?|备注|method|valve"
-    r"|(?:sample|line)no"
+    r"|(?:sample|line)no|observations?|observaciones|bemerkung(?:en)?|remarques?|commentaires?"
 )
 _KEY, _ANALYTE = 8, 4  # what a cell that names one adds to a row's score as the header
 _GROUPS = ("", "results", "parameters", "analytes", "监测项目", "检测项目", "监测结果", "检测结果")
@@ -74,7 +76,9 @@ def find_header_row(head: Sequence[Row], options: ReadOptions) -> tuple[list[str
     scores = [_score(row.cells, options) for row in head]
     if not any(scores):
         return None
-    at = scores.index(max(scores))
+    best = [at for at, score in enumerate(scores) if score == max(scores)]
+    paired = len(list(filter(None, head[best[0]].cells))) == 2  # as "Analyte, COD" is, in a title
+    at = next((at for at in best if paired and _heads_results(head, at)), best[0])
     at = next((earlier for earlier in range(at) if scores[earlier] and _heads_results(head, earlier)), at)
     above = head[at - 1]
     if at and scores[at - 1] and above.line == head[at].line - 1 and _continues(head[at], above.cells):
@@ -93,7 +97,9 @@ def find_header_row(head: Sequence[Row], options: ReadOptions) -> tuple[list[str
 
 def _heads_results(head: Sequence[Row], at: int) -> bool:
     """Whether a row heads a table beyond doubt, though one further down may name more."""
-    pairs = list(zip(head[at].cells, head[at + 1].cells, strict=False))
+    pairs = [
+        pair for below in head[at + 1 : at + 2] for pair in zip(head[at].cells, below.cells, strict=False)
+    ]
     dated = any(names_time(name) and split_time(cell) for name, cell in pairs)
     return dated and any(is_known(split_header(name)[0]) and is_number(cell) for name, cell in pairs)
 
@@ -101,13 +107,25 @@ def _heads_results(head: Sequence[Row], at: int) -> bool:
 def is_another_header(cells: list[str], header: list[str]) -> bool:
     """Whether a row below the header names analytes or units, and others than the header has in those columns."""
     keyed = any(map(names_time, cells)) or Header(cells).find("sample") is not None
-    if not keyed or _score(cells, DEFAULTS) < _KEY + _ANALYTE:
-        return False
-    parts = zip(map(split_header, cells), map(split_header, header), strict=False)
-    return any(
-        (name and bare(name) != bare(own_name)) or (unit and unit != own_unit)
-        for (name, unit), (own_name, own_unit) in parts
-    )
+    whole = keyed and _score(cells, DEFAULTS) >= _KEY + _ANALYTE
+    for cell, own in zip_longest(cells, header, fillvalue=""):
+        (name, unit), (own_name, own_unit) = split_header(cell), split_header(own)
+        if name and not (whole and (own or is_known(name))):
+            continue
+        if not name and not (unit and (own_unit or is_known(own_name))):
+            continue
+        if _sense(name or own_name, unit or own_unit) != _sense(own_name, own_unit):
+            return True
+    return False
+
+
+def _sense(name: str, unit: str) -> tuple[object, ...]:
+    """The same for all spellings of one column's header."""
+    if is_known(name):
+        with suppress(InputError):
+            return standardise(name, unit)
+    word = bare(name).removesuffix("s")
+    return "note" if word in ("remark", "comment") else word, unit
 
 
 def _continues(row: Row, above: list[str]) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from streamproc.domain.concentration import fold
 from streamproc.domain.errors import InputError
 from streamproc.formats.headers import Header
 from streamproc.formats.lab_headers import is_another_header
@@ -17,8 +18,11 @@ from streamproc.formats.tables import Row, Table, column_of
 
 YES = ("true", "yes", "y", "1")
 
-_CONTROL_TYPE = re.compile(r"blank|spike|standard|reference material|空白|加标|质控", re.IGNORECASE)
-_CONTROL_NAME = re.compile(r"(?<![a-z])(?:blank|spiked?)(?![a-z])|空白|加标|质控", re.IGNORECASE)
+# "Blank-corrected" and "non-spiked" describe a sample of the water.
+_CONTROL = r"(?<!non.)(?<!not )(?<!un)(?<!un-)(?:blank(?!.?(?:corr|subtr))|spiked?)"
+_CONTROL_TYPE = re.compile(rf"{_CONTROL}|standard(?! grab)|reference material|空白|加标|质控", re.IGNORECASE)
+_CONTROL_NAME = re.compile(rf"(?<![a-z]){_CONTROL}(?![a-z])|空白|加标|质控", re.IGNORECASE)
+_PAGE_OR_DATE = re.compile(r"\bpage \d.*|\d{4}-\d\d-\d\d|\d+[./]\d+[./]\d{4}")
 _NO_TIME = "no date with a time of day (--time-of-day gives one to bare dates)"
 
 
@@ -30,16 +34,28 @@ class Sample(NamedTuple):
     withdrawn: bool
 
 
+class _Station(NamedTuple):
+    name: str
+    labelled: bool  # "Station: Up" rather than "Station Up"
+
+
 class LabRows:
     def __init__(self, table: Table, header: Header, line: int, options: ReadOptions, notes: Notes) -> None:
         """The header ends at `line`."""
-        self._table, self._header, self._line, self._notes = table, header, line, notes
+        self._table, self._header, self._notes = table, header, notes
         about = ("site", "replicate", "status", "withdrawn", "sample_type", "medium")
         self._at = {meaning: header.claim(meaning) for meaning in about}
         choice = RowChoice(header, options)
         for name in choice.absent:
             notes.caution(f"{table.name} has no column {quote(name)}, so --where does not apply to it")
-        rows = [row for row in table.all_rows(line) if row.cells != header.cells]
+        self._top = [row for row in table.head if row.line <= line]
+        again = {_spelling(row.cells) for row in self._top}  # each page may repeat the titles and the header
+        firsts = {cells[0] for cells in again}
+        rows = [
+            row
+            for row in table.all_rows(line)
+            if row.cells[0].lower() not in firsts or _spelling(row.cells) not in again
+        ]
         if not rows:
             notes.leave_out("file", "only a header, with no rows under it", table.name)
         self.rows = choice.rows(rows, notes)
@@ -58,11 +74,22 @@ class LabRows:
         withdrawn = [text.lower() in YES for text in self._cells(self._at["withdrawn"])]
         samples = map(Sample, rows, times, names, self._cells(self._at["site"]), withdrawn)
         kinds = zip(*(self._cells(self._at[key]) for key in ("sample_type", "medium", "status")), strict=True)
+        summaries = set(filter(is_summary, set(names)))
+        sampled = {time for time, name in zip(times, names, strict=True) if name not in summaries}
+        titles = {row.cells[0] for row in self._top if row.cells[0] and any(row.cells[1:])}
+        stations = set(filter(None, map(_station_in, self._top[:-1])))
         begun, boundary = False, ""
         for sample, (kind, medium, status) in zip(samples, kinds, strict=True):
             row, why = sample.row, self._objection(sample, kind, medium, status)
-            if begun and sample.time is None and (start := self._start_of_table(row)):
-                boundary, why = start, "the start of another table"
+            if sample.name in summaries and (sample.time is None or sample.time in sampled):
+                why = "a statistic or a limit, by its name"
+            if sample.time is None:
+                if row.cells[0] in titles and (self.times.timed or self.times.sample == 0):
+                    why = "a title or a header again"
+                if not begun:
+                    stations.update(filter(None, [_station_in(row)]))
+                elif start := self._start_of_table(row, stations):
+                    boundary, why = start, "the start of another table"
             if why:
                 shown = quote(" ".join(filter(None, row.cells[:4])))
                 self._notes.leave_out("row", why, f"{self._table.place(row.line)}: {shown}")
@@ -78,30 +105,47 @@ class LabRows:
         return [""] * len(self.rows) if column is None else column_of(self.rows)(column)
 
     def _objection(self, sample: Sample, kind: str, medium: str, status: str) -> str:
-        timed = self.times.timed
-        if timed and sample.time is None:
+        if not self.times.timed:
+            # On the bench, blanks and standards are the calibration. With a time, they would pair with the river.
+            if not sample.name:
+                return "no sample's name"
+        elif sample.time is None:
             return _NO_TIME
-        if not timed and (not sample.name or is_summary(sample.name)):
-            return "no sample's name"
-        # On the bench, a blank is the calibration's zero. With a time, it would be paired with the river.
-        if (kind and _CONTROL_TYPE.search(kind)) or (
-            timed and sample.name and _CONTROL_NAME.search(sample.name)
-        ):
-            return "a quality-control sample"
-        if medium and medium.lower() != "water":
+        elif kind and _CONTROL_TYPE.search(kind):
+            return self._control(self._at["sample_type"])
+        elif sample.name and _CONTROL_NAME.search(sample.name):
+            return self._control(self.times.sample)
+        if medium and "water" not in medium.lower():
             return "not a sample of water"
         return "rejected by the laboratory" if status.lower() == "rejected" else ""
 
-    def _start_of_table(self, row: Row) -> str:
+    def _control(self, column: int | None) -> str:
+        return f"a quality-control sample (if not, give --column ignore={(column or 0) + 1})"
+
+    def _start_of_table(self, row: Row, stations: set[_Station]) -> str:
         """How a row shows that those under it are not to be read by the header, if it does."""
         if any(read_value(cell, ".") for cell in row.cells[1:]):
             return ""
-        if any(row.cells == top.cells for top in self._table.head if top.line <= self._line):
-            return ""  # each page may repeat the titles and the header
         place = f"{self._table.place(row.line)}: {quote(' '.join(filter(None, row.cells)))}"
         if is_another_header(row.cells, self._header.cells):
             return f"{place} is a second header, unlike the first"
-        first_word = re.split(r"[\s:：]", row.cells[0])[0]
-        if self.times.timed and Header([first_word]).find("site") is not None:
-            return f"{place} names a station for the rows under it"
+        if self.times.timed and self._at["site"] is None and (station := _station_in(row)):
+            # "Station flooded" is a remark, unless the first station was named in that way too.
+            titled = station.labelled or any(not other.labelled for other in stations)
+            if titled and station.name not in (other.name for other in stations):
+                return f"{place} names a station for the rows under it"
         return ""
+
+
+def _spelling(cells: list[str]) -> tuple[str, ...]:
+    """A row, whatever its case and its trailing separators."""
+    return tuple("\n".join(cells).lower().rstrip("\n").split("\n"))
+
+
+def _station_in(row: Row) -> _Station | None:
+    text = fold(": ".join(filter(None, row.cells))[:200])
+    for mark in ": ":
+        label, _, name = text.partition(mark)
+        if name and Header([label]).find("site") is not None:
+            return _Station(re.sub(r"\W", "", _PAGE_OR_DATE.sub("", name)), labelled=mark == ":")
+    return None

@@ -1,6 +1,7 @@
 """One lab sheet as lab results."""
 
 import math
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from streamproc.formats.spreadsheet_text import unprotect
 from streamproc.formats.tables import Row, Table, column_of
 
 _MOST_WAVELENGTH_ANALYTES = 10  # a few, such as a254 and a280, are analytes; more are a spectrum
+_FRENCH_OR_SPANISH = {"dco", "dqo", "cot", "mes"}  # in which COD is dissolved organic carbon
 
 
 class Entry(NamedTuple):
@@ -74,8 +76,9 @@ class _Sheet:
         names.update(
             *(column(field.beside["analyte"]) for field in self._fields if "analyte" in field.beside)
         )
-        if {"dco", "dqo"} & set(map(bare, names)):  # in French and Spanish, COD is dissolved organic carbon
-            header.renames.setdefault("cod", "doc")
+        words = {bare(split_header(name)[0]) for name in names}
+        told = "cod" in header.renames or "cod" in (split_header(one)[0] for one in header.told.values())
+        self._cod_is_carbon = bool(words & _FRENCH_OR_SPANISH) and "doc" not in words and not told
         for at in header.free():
             if any(column(at)):
                 notes.leave_out(
@@ -149,7 +152,7 @@ class _Sheet:
     def _value(self, row: Row, field: Field) -> LabValue | None:
         """What a cell says together with those beside it. None where a wide sheet has a gap."""
         text = row.cell(field.column)
-        qualifier = self._qualifier(row, field.beside["censored"]) if "censored" in field.beside else ""
+        qualifier = self._qualifier(row, field) if "censored" in field.beside else ""
         if not is_missing(text):
             value = read_value(text, self._mark)
         elif qualifier:
@@ -171,8 +174,16 @@ class _Sheet:
             raise _Omitted("beyond a limit that the sheet does not give")
         return LabValue(limit.number, value.censored, limit.unit or row.cell(self._limit_unit) or value.unit)
 
-    def _qualifier(self, row: Row, column: int) -> Censored:
+    def _qualifier(self, row: Row, field: Field) -> Censored:
+        column = field.beside["censored"]
         text = row.cell(column).lower()
+        subject, _, said = text.partition(" ")
+        if (
+            said
+            and bare(subject)
+            and bare(field.name or row.cell(field.beside["analyte"])).startswith(bare(subject))
+        ):
+            text = said  # as in "NO2 below LOQ"
         if text in ("r", "rejected"):
             raise _Omitted("rejected by the laboratory")
         return "<" if text in YES and "censor" in self._header.cells[column].lower() else read_qualifier(text)
@@ -185,6 +196,12 @@ class _Sheet:
             unit = unit or own_unit
         if basis:
             name = f"{name} as {basis.lower().removeprefix('as').strip()}"
+        if self._cod_is_carbon and fold(name) == "cod" and not re.search(r"o ?2", fold(unit)):
+            name = "doc"
+            self._notes.caution(
+                f"{quote(spelled)} is taken as dissolved organic carbon, as in French and Spanish; "
+                "if it is the oxygen demand, give --column cod=COD"
+            )
         try:
             analyte, kept, factor = standardise(with_fraction(name, fraction), unit)
         except InputError as error:

@@ -7,19 +7,23 @@ from streamproc.domain.concentration import find_concentration, fold
 from streamproc.domain.labs import Censored
 from streamproc.formats.numerals import PLACEHOLDERS, to_number
 
-# Without these words, a remark such as "taken below the weir" would be a qualifier.
-_LIMIT = r"(?:.*(?:limit|detect|quanti|report|range|calibrat|\b(?:lo[dqr]|m?dl|rl)\b).*)?"
-_WORD = r"[ =]*[\w.,]*"
+# Remarks such as "taken below the weir", "flow above normal range" and ">48h" are no qualifiers.
+_SUBJECT = r"(?:(?:present|detected|sample|results?|values?|conc\S*|is|was) )*"
+_LIMIT = (
+    r"(?:.*(?:limit|detect|quanti|report|range|calibrat|\b(?:lo[dqr]|m?dl|rl)\b)\w*"
+    r"(?: level| value| threshold| curve)?\.?(?: ?\(.*| (?:of )?\d.*)?)?"
+)
+_WORD = r"[ =]*(?:[a-z.]*|[\d.,]*)"
 _BELOW = re.compile(
-    rf"(?:<|≤|lt\b|less than){_WORD}{_LIMIT}|.*below{_LIMIT}"
+    rf"(?:<|≤|lt\b|less than){_WORD}{_LIMIT}|{_SUBJECT}below{_LIMIT}"
     r"|u|uj|n\.? ?d\.?|n\.?n\.?|b\.?d\.?l?\.?|b?lo[dq]|bql|brl|not? ?-?detect.*"
     r"|non-? ?detect.*|detected not quantified|未检出|未檢出|低于.*"
 )
-_ABOVE = re.compile(rf"(?:>|≥|gt\b|greater than){_WORD}{_LIMIT}|.*above{_LIMIT}|高于.*")
+_ABOVE = re.compile(rf"(?:>|≥|gt\b|greater than){_WORD}{_LIMIT}|{_SUBJECT}above{_LIMIT}|高于.*")
 _NUMBER = re.compile(r"[+-]?[.,]?\d(?:[\d.,']| (?=\d{3}\b))*(?:e[+-]?\d+)?")
 _ESTIMATED = ("", "=", "e", "j", "*", "~")
 _UNCERTAINTY = re.compile(r"(?<=\d) ?(?:±|\+/-) ?[\d.,]+(?: ?%)?")
-_PLACEHOLDERS = (-99.0, *PLACEHOLDERS)
+_PLACEHOLDERS = (-99.0, -99.9, -99.99, *PLACEHOLDERS)
 
 
 class LabValue(NamedTuple):
@@ -51,7 +55,9 @@ def read_value(text: str, mark: str | None) -> LabValue | None:
     censored = read_qualifier(before) or read_qualifier(after)
     understood = all(part in _ESTIMATED or read_qualifier(part) for part in (before, after))
     number = to_number(found[0], mark)
-    return LabValue(number, censored, unit) if understood and number is not None else None
+    if not understood or number is None:
+        return None
+    return LabValue(None if number in _PLACEHOLDERS else number, censored, unit)
 
 
 def rescale(number: float, factor: float) -> float:

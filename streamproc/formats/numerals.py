@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 from streamproc.domain.errors import InputError
 
-PLACEHOLDERS = (-999.0, -999.9, -9999.0, -99999.0, -999999.0)  # loggers' codes for no value
+# Loggers' codes for no value.
+PLACEHOLDERS = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -9999.99, -99999.0, -999999.0)
 
 _MISSING = frozenset(("", *"nan -nan +nan na n/a n.a. #n/a null none - -- --- – — / .".split()))  # noqa: SIM905
 _PLAIN = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d{1,3})?")

@@ -81,7 +81,8 @@ def site_key(name: str) -> str:
 
 def is_summary(name: str) -> bool:
     """Whether a name marks a row or a column as a statistic of the others, or as their limits."""
-    return bool(_SUMMARY.fullmatch(bare(name)))
+    numbered = name[-1:].isdecimal()  # as most samples are, which spares the costly test
+    return not numbered and bool(_SUMMARY.fullmatch(bare(name)))
 
 
 def several_sites(name: str, sites: Iterable[str]) -> InputError:

@@ -86,6 +86,8 @@ class RowLayout:
         # A spreadsheet may drop a row's last cells if they are empty, as they then are in the other rows.
         while self.filled and all(is_missing(row.cell(self._needed - 1)) for row in self.filled):
             self._needed -= 1
+        widths = {self.width, *(len(row.cells) for row in self.filled[:-1])}
+        self._may_end_at_values = self._needed in widths
         decimals = {_decimals(row.cell(self._needed - 1)) for row in self.filled[:-1]}
         self._fixed_decimals = decimals.pop() if len(decimals) == 1 and len(self.filled) > 5 else 0
 
@@ -102,8 +104,11 @@ class RowLayout:
     def is_header(self, row: Row) -> bool:
         """Whether a row is the header again, where files were joined. One with other wavelengths is refused."""
         channels, words = find_channels(tuple(row.cells))
-        if not channels or not _is_labelled(row.cells[: min(channels)]):
+        others = [cell for at, cell in enumerate(row.cells) if at not in channels]
+        if not channels or not _is_labelled(others):
             return False
+        if any(is_number(cell) or split_time(cell) for cell in others):
+            return False  # a spectrum, or one that a header has run into
         own, own_words = find_channels(tuple(self.names))
         # Its last cell may be torn.
         differs = any(own.get(at) != nm for at, nm in channels.items() if at < len(row.cells) - 1)
@@ -132,13 +137,16 @@ class RowLayout:
             return TORN if torn else "not a spectrum"
         if open_ended and len(cells) == self._needed:  # the cut may be inside the last value
             shorter = _decimals(cells[-1]) < self._fixed_decimals and cells[-1].lower() != "nan"
-            if shorter or len(cells) < self.width:
+            if shorter or not self._may_end_at_values:
                 return TORN
         if extra := sum(map(bool, cells[self.width :])):
             numbers = all(is_missing(cell) or is_number(cell) for cell in cells[self._first : self._needed])
             if not numbers:
                 return "torn, and run together with the next"
-            if extra > _MOST_UNNAMED or self._table.delimiter == ",":
+            # A comma inside an earlier cell pushes a value out past the last channel; a remark is no value.
+            after = cells[self.columns.max() + 1]
+            shifted = self._table.delimiter == "," and (is_number(after) or is_missing(after))
+            if extra > _MOST_UNNAMED or shifted:
                 return "more cells than the header has columns"
         return ""
 

@@ -148,7 +148,9 @@ class SpectraRows:
                 (text,) = self.times.texts(column_of([row]))
                 notes.leave_out("row", "no date and time", f"{place}: {quote(text)}")
             elif unusable[index]:
-                notes.leave_out("row", "not a spectrum", place)
+                name = row.cell(self.times.sample)
+                why = "a statistic, by its name" if is_summary(name) else "not a spectrum"
+                notes.leave_out("row", why, f"{place}: {quote(name)}" if name else place)
             else:
                 keep[index] = True
                 if words := self._layout.columns[wordy[index]].tolist():

@@ -23,6 +23,7 @@ _NUMERIC_DATE = re.compile(r"(\d{1,4})([-/._ 年]) ?(\d{1,2})[-/._ 月] ?(\d{1,4
 _WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b\.?|星期.|\bat\b", re.IGNORECASE)
 _MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _RESPELLINGS = (
+    (r"(?<=\d)t(?=\d)", "T"),
     (r"^(\d{8})[T_ -]?(\d\d)(\d\d)(\d\d)(?!\d)", r"\1 \2:\3:\4"),
     (r"^((?:19|20)\d{6})[T_ -]?(\d\d)(\d\d)(?![\d:])", r"\1 \2:\3"),
     (r"^(\d+[-/.]\d+[-/.]\d+)[T_ ]+(\d{1,2})[-.](\d\d)[-.](\d\d)", r"\1 \2:\3:\4"),

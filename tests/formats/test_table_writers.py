@@ -22,7 +22,7 @@ from streamproc.formats.spectra_files import read_spectra
 from streamproc.formats.table_writers import write_labs, write_readings, write_spectra
 
 GRID = Grid.regular(200, 2.5, 6)
-ABSORBANCE = st.floats(width=32, allow_infinity=False).filter(lambda x: round(x, 1) not in PLACEHOLDERS)
+ABSORBANCE = st.floats(width=32, allow_infinity=False).filter(lambda x: round(x, 2) not in PLACEHOLDERS)
 TIMES = st.lists(st.integers(10**9, 2 * 10**9), min_size=4, max_size=4, unique=True).map(sorted)
 
 
