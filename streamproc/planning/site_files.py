@@ -9,7 +9,7 @@ from streamproc.domain.concentration import fold
 from streamproc.domain.errors import InputError
 from streamproc.formats.headers import Header, bare
 from streamproc.formats.notes import Notes, OtherKind, located, quote
-from streamproc.formats.numerals import is_missing, is_number, to_number
+from streamproc.formats.numerals import PLACEHOLDERS, is_missing, is_number, to_number
 from streamproc.formats.reading_options import DEFAULTS, ReadOptions
 from streamproc.formats.row_choice import RowChoice, is_summary
 from streamproc.formats.sources import list_sources
@@ -49,15 +49,17 @@ def _read(table: Table, roles: Roles, names: str | None, options: ReadOptions) -
     rows = choice.rows(table.all_rows(top.line), notes)
     mark = table.decimal_mark((row.cell(column) for row in rows for column in columns), options)
 
+    site = header.require(names) if names else header.find("site")
     kept, values = [], []
     for row in rows:
         cells, place = [row.cell(column) for column in columns], table.place(row.line)
         # Taken for a site, a row of totals would outweigh all the others.
-        if any(is_summary(row.cell(column)) for column in header.free()[:2]):
-            notes.leave_out("row", "a total or an average", place)
+        if label := next(filter(is_summary, _labels(row, header, site)), ""):
+            notes.leave_out("row", "a total or an average", f"{place}: {quote(label)}")
         elif not any(map(is_number, cells)):
+            _refuse_other_header(row, header, columns, place)
             notes.leave_out("row", "no numbers", place)
-        elif lacking := [name for name, cell in zip(roles.columns, cells, strict=True) if is_missing(cell)]:
+        elif lacking := [name for name, cell in zip(roles.columns, cells, strict=True) if _lacks(cell, mark)]:
             notes.leave_out("row", f"no value for {quote(lacking[0])}", place)
         else:
             kept.append(row)
@@ -65,7 +67,7 @@ def _read(table: Table, roles: Roles, names: str | None, options: ReadOptions) -
                 [_number(cell, mark, place, name) for name, cell in zip(roles.columns, cells, strict=True)]
             )
 
-    naming = header.require(names) if names else _names_column(header, kept)
+    naming = _names_column(header, kept) if site is None else site
     site_names = tuple(_printable(unprotect(row.cell(naming))) or f"row {row.line}" for row in kept)
     numbers, inputs = np.array(values, dtype=float).reshape(-1, len(columns)), len(roles.inputs)
     source = Path(table.source.name).name + table.name.removeprefix(table.source.name)
@@ -107,10 +109,28 @@ def _claim(header: Header, name: str) -> int:
     return column
 
 
+def _labels(row: Row, header: Header, site: int | None) -> list[str]:
+    """The cells that may say what a row is. Those after a site's name describe that site."""
+    leading = header.free()[:2]
+    if site is not None and row.cell(site):
+        leading = [*(column for column in leading if column < site), site]
+    return [row.cell(column) for column in leading]
+
+
+def _refuse_other_header(row: Row, header: Header, columns: list[int], place: str) -> None:
+    """Where tables were joined, the header may come again, but not with other columns or units."""
+    own = [header.cells[column] for column in columns]
+    again = {bare(cell) for cell in row.cells if cell} & set(map(bare, own))
+    if again and [fold(row.cell(column)) for column in columns] != list(map(fold, own)):
+        raise InputError(f"{place} is a second header, unlike the first: make the two tables one")
+
+
+def _lacks(cell: str, mark: str | None) -> bool:
+    return is_missing(cell) or to_number(cell, mark or ".") in PLACEHOLDERS
+
+
 def _names_column(header: Header, rows: list[Row]) -> int | None:
-    """The site column, or the first of words that vary too much to be a category, or that of ids."""
-    if (column := header.find("site")) is not None:
-        return column
+    """The first column of words that vary too much to be a category, or that of ids."""
     for column in header.free():
         if len({row.cell(column) for row in rows if not is_number(row.cell(column))}) >= MIN_SITES:
             return column

@@ -39,6 +39,9 @@ def assert_clean(sites):
         CLEAN.replace("cod\n", "cod\n,,persons,km2,mg/L\n"),
         CLEAN.replace("1250", '"1,250"'),
         CLEAN + ",Total,29750,31.5,112\nSource: a survey\n",
+        CLEAN + "north,unsampled,1,2,-9999\n",
+        CLEAN.replace("north,creek 4", ",".join(HEADER).upper() + "\nnorth,creek 4"),
+        "site,flow,people,area,cod\n" + "".join(f"{row[1]},average,{','.join(row[2:])}\n" for row in ROWS),
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(read, text):
@@ -87,6 +90,7 @@ def test_rows_with_one_name_are_one_site(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        (CLEAN + "district,creek,area,people,cod\nsouth,other,1,2,3\n", "line 9 is a second header"),
         (CLEAN.replace("3.5", "<0.5"), r"line 4, 'area': '<0.5' is not a number"),
         (CLEAN.replace("area", "size"), "no column 'area'; it has .*'size'"),
         (CLEAN.replace("district", "cod (2020)").replace("cod\n", "cod (2025)\n"), "'cod' could be any of"),
