@@ -159,15 +159,16 @@ def _model_lines(model: "Model") -> list[str]:
     if errors.zero_references:
         relative += f" (without {errors.zero_references} zeros)"
     split = "interleaved folds" if model.samples.spectra.times is None else "blocks of time"
+    in_unit = f" {model.unit}".rstrip()
     lines = [
-        f"{len(values)} samples from {values.min():.4g} to {values.max():.4g} {model.unit}; "
+        f"{len(values)} samples from {values.min():.4g} to {values.max():.4g}{in_unit}; "
         f"{len(wavelengths)} channels from {wavelengths[0]:g} to {wavelengths[-1]:g} nm",
         f"Held out by {split}: MAE {errors.mae:.3g}, RMSE {errors.rmse:.3g}, bias {errors.bias:+.2g}, "
         f"R² {errors.r2:.3f}{relative}",
     ]
     if limit := model.detection_limit:
         untested = "; no sample is that low, so confirm it with blanks" * bool(limit < values.min())
-        lines.append(f"Detection limit: about {format_number(limit, 2)} {model.unit}{untested}")
+        lines.append(f"Detection limit: about {format_number(limit, 2)}{in_unit}{untested}")
     if model.formula:
         per_metre = model.absorbance_unit is AbsorbanceUnit.PER_METRE
         unit = "Abs/m, which is 100 times AU in a 10 mm cell" if per_metre else "AU, over the samples' path"

@@ -56,6 +56,14 @@ def test_calibrate_says_what_it_assumed_and_left_out_and_score_reads_the_rest(cl
     assert (table["flag"] == 1).mean() > 0.9
 
 
+def test_an_analyte_without_a_unit_leaves_no_gap_in_the_summary(cli, files):
+    pairs = zip(files.values.tolist(), files.spectra.times.tolist(), strict=True)
+    write_labs("labs.csv", [LabResult("colour", value, "", time) for value, time in pairs])
+    out = cli(*CALIBRATE).out
+    assert "40 samples from" in out
+    assert " ;" not in out
+
+
 def test_python_gives_what_the_commands_give(cli, files):
     cli(*CALIBRATE)
     cli(*SCORE)
