@@ -1,13 +1,18 @@
 """`streamproc export`"""
 
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from streamproc.cli.station_options import CONFIG_FILE, ConfigPath, End, Start, StationId, open_config, period
 from streamproc.domain.errors import InputError
+from streamproc.domain.times import format_time
+
+if TYPE_CHECKING:
+    from streamproc.domain.spectra import Spectra
 
 
 def command(
@@ -43,11 +48,25 @@ def command(
             raise InputError(f"{station} has no revision {revision}: `streamproc rescore` makes them")
         readings = points.readings_between(store, ledger.id, first, last, revision)
         if spectra:
-            rows = write_spectra(out, ledger.stream_spectra(first, last))
+            rows = write_spectra(out, _on_one_grid(ledger.stream_spectra(first, last)))
         elif summary:
             interval = points.usual_interval(store, ledger.id, first, last)
             periods = summarise_periods(readings, summary, find_zone(tz or "UTC"), interval, first, last)
             rows = write_summary_table(out, periods)
         else:
             rows = write_reading_table(out, readings)
+        if not rows and not revision and next(ledger.stream_spectra(first, last), None) is not None:
+            print("Those frames came before any model: `streamproc rescore` scores them.", file=sys.stderr)
     print(f"Wrote {rows:,} rows.", file=sys.stderr)
+
+
+def _on_one_grid(batches: Iterable["Spectra"]) -> Iterator["Spectra"]:
+    grid = None
+    for batch in batches:
+        if grid is not None and batch.grid != grid:
+            raise InputError(
+                f"the wavelengths change at {format_time(int(batch.times[0]))}, from {grid} to {batch.grid}. "
+                "A table holds one set: give that time as --to, and then as --from"
+            )
+        grid = batch.grid
+        yield batch

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from streamproc.cli.listing import print_rows
-from streamproc.cli.station_options import CONFIG_FILE, AsJson, ConfigPath, open_config
+from streamproc.cli.station_options import CONFIG_FILE, AnyStation, AsJson, ConfigPath, open_config
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import format_time
 
@@ -46,6 +46,7 @@ def show(number: Annotated[int, typer.Argument(metavar="ID")], config_path: Conf
 def retry(
     numbers: Annotated[list[int] | None, typer.Argument(metavar="[ID]...")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every message in quarantine.")] = False,
+    station: AnyStation = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="A frame takes the place of a stored one of the same time.")
     ] = False,
@@ -57,11 +58,15 @@ def retry(
     from streamproc.service.store.database import Store
     from streamproc.service.submit import submit
 
-    if bool(numbers) == everything:
-        raise InputError("name the entries to retry, or give --all")
+    if [bool(numbers), everything, bool(station)].count(True) != 1:
+        raise InputError("name the entries to retry, or a --station, or give --all")
+    if (
+        replace and everything
+    ):  # another station's may come from a reset clock, and not be mended frames at all
+        raise InputError("--replace overwrites stored frames: name the entries or a --station, not --all")
     config, groups = open_config(config_path), [sorted(set(numbers or ()))]
-    if everything:
+    if not numbers:
         with Store(config.state_dir) as store:
-            groups = quarantine.retryable(store, _RETRY_BYTES)
+            groups = quarantine.retryable(store, _RETRY_BYTES, station)
     refused = sum(submit(config, RetryQuarantined(group, replace)) for group in groups)
     print(f"Retried {sum(map(len, groups)):,}; {refused:,} refused again.")

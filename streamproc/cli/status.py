@@ -36,6 +36,8 @@ def command(
         print()
         rows = (row for one in status.stations for row in _station_rows(one))
         print_rows(rows, empty="No station has been heard from yet.")
+        if status.moved:
+            print(f"{station} has moved to another service. This is how it left.")
         _print_alarms(status)
     vitals = status.vitals
     if any(status.round_trips.values()) or (vitals and (vitals.dead_workers or vitals.store_problem)):
@@ -61,7 +63,8 @@ def _print_service(status: "Status") -> None:
         lines["influxdb"], lines["store"] = vitals.influxdb_problem, vitals.store_problem
     for server, problem in status.round_trips.items():
         verdict = f"round trip FAILED: {problem}" if problem else "round trip passed"
-        lines[server] = f"{lines[server]}; {verdict}" if lines.get(server) else verdict
+        known = lines.get(server, "").removesuffix(problem).removesuffix(": ")
+        lines[server] = f"{known}; {verdict}" if known else verdict
     lines["counts"] = ", ".join(
         f"{name.replace('_', ' ')} {count:,}" for name, count in status.counts.items()
     )

@@ -110,7 +110,7 @@ class StationSection(Section):
 
     model: RelativePath | None = None
     provisional: bool | None = None
-    silent_after: Duration | None = None
+    silent_after: Annotated[Offset, Field(ge=0)] | None = None
     limits: dict[str, float | dict[str, float]] | None = None
     pairing_window: Offset | None = None
     clock_offset: Offset | None = None
@@ -158,9 +158,11 @@ class Config(ConfigFile):
         return self.mqtt.subscribe == "all" or name in self.stations
 
     def silent_after(self, name: str) -> int:
-        return (
-            self.stations.get(name, self.defaults).silent_after or self.defaults.silent_after or _SILENT_AFTER
-        )
+        """0 for a station whose silence is no news."""
+        if not self.serves(name):
+            return 0
+        given = self.stations.get(name, self.defaults).silent_after, self.defaults.silent_after
+        return next((limit for limit in given if limit is not None), _SILENT_AFTER)
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from streamproc.domain.errors import InputError
 from streamproc.service.store.database import Store
 from streamproc.service.store.ledger import StoreLedger
 from streamproc.station.fits import FitOrder, FitRequest, FitResult, run_fit
@@ -39,4 +40,4 @@ def attempt(request: FitRequest) -> Outcome:
 
 
 def _describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

@@ -24,7 +24,7 @@ from streamproc.station.station import Station
 
 log = logging.getLogger(__name__)
 
-_FIRST_MODEL = "configured model"
+_FIRST_MODEL, _FIRST_MODEL_WRITTEN = "configured model", "configured model written"
 
 
 @dataclass(slots=True)
@@ -109,12 +109,20 @@ class Fleet:
                 f"stations.{name}.model: {path} is not a file; `streamproc calibrate` writes one"
             )
         member, models = self._members[name], self._load_models(path)
-        modelled = {version.analyte for version in model_versions(self.store, member.ledger.id)}
+        versions = model_versions(self.store, member.ledger.id)
+        modelled, known = {version.analyte for version in versions}, {version.model for version in versions}
         if fresh := [model for model in models if model.analyte not in modelled]:
             member.station.install(fresh, provisional=provisional)
-        if len(fresh) < len(models):
+        if any(model.analyte in modelled and model.id not in known for model in models):
             log.warning("%s keeps the models it has; `streamproc models install` puts in %s", name, path)
         member.ledger.remember(_FIRST_MODEL, path.name.encode())
+        member.ledger.remember(_FIRST_MODEL_WRITTEN, _written(path))
+
+    def _notice_rewritten_file(self, name: str, member: Member) -> None:
+        section = self._config.station(name)
+        path = section.model
+        if path and path.is_file() and member.ledger.recall(_FIRST_MODEL_WRITTEN) != _written(path):
+            self._install_first(name, path, bool(section.provisional))
 
     def load_all(self) -> None:
         """Bring every station into memory. A bad model file shows now, not at some station's first frame."""
@@ -127,7 +135,7 @@ class Fleet:
             self._load_models(self._config.defaults.model)
         for name in (*self._config.stations, *(station.name for station in self.store.stations())):
             if name not in self.elsewhere and self._config.serves(name):
-                self.member(name)
+                self._notice_rewritten_file(name, self.member(name))
 
     def compile_scorers(self) -> None:
         """For the grid that each station is likely to send, so that its first frame does not wait."""
@@ -184,3 +192,7 @@ class Fleet:
     def is_fitting(self, name: str) -> bool:
         member = self._members.get(name)
         return name in self._unloaded or (member is not None and member.station.fits_pending > 0)
+
+
+def _written(path: Path) -> bytes:
+    return str(path.stat().st_mtime_ns).encode()

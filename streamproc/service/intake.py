@@ -99,7 +99,7 @@ class Intake:
 
     def _set_aside(self, member: Member, time: int) -> None:
         old, store = wire.encode_frames(member.ledger.take_out(time)), self._fleet.store
-        place = f"replaced at {store.station_name(member.ledger.id)}"
+        place = quarantine.REPLACED_AT + store.station_name(member.ledger.id)
         quarantine.hold(store, self._now, place, "replaced by an operator", old)
 
     def _score(self, station: str) -> None:

@@ -10,7 +10,7 @@ from streamproc.calibration.model_file import join_model, load_models
 from streamproc.domain import times
 from streamproc.domain.errors import InputError
 from streamproc.domain.records import Decision
-from streamproc.formats.wire import check_clock
+from streamproc.formats.wire import check_clock, topic
 from streamproc.service import commands
 from streamproc.service.fleet import Fleet, Member
 from streamproc.service.intake import Intake
@@ -125,13 +125,15 @@ def _take_retune(fleet: Fleet, command: commands.TakeRetune) -> None:
 def _retry(fleet: Fleet, numbers: list[int], replace: bool) -> int:
     refused = 0
     for number in numbers:
-        message = Message(*quarantine.held_payload(fleet.store, number))
-        if message.topic == quarantine.REJECTED_TOPIC:
+        held_as, payload = quarantine.held_payload(fleet.store, number)
+        if held_as == quarantine.REJECTED_TOPIC:
             raise InputError(
                 f"entry {number} is a line that InfluxDB rejected: `streamproc resend` sends it again"
             )
+        if held_as.startswith(quarantine.REPLACED_AT):
+            held_as = topic(held_as.removeprefix(quarantine.REPLACED_AT), "spectrum")
         intake = Intake(fleet, times.now(), replace)
-        intake.take([message])
+        intake.take([Message(held_as, payload)])
         if intake.counts["refused"]:
             refused += 1
         else:

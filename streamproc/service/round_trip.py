@@ -7,9 +7,10 @@ from streamproc.formats.wire import CHECK_TOPIC
 from streamproc.service.config import InfluxSection
 from streamproc.service.feed import Undeliverable
 from streamproc.transport.broker import Broker
-from streamproc.transport.connection import Connection
+from streamproc.transport.connection import UNTRIED, Connection
 
 _PATIENCE_S = 5.0
+_SILENT = "it takes the connection but does not answer: is that the broker's port?"
 
 
 def check_broker(broker: Broker) -> str:
@@ -19,7 +20,7 @@ def check_broker(broker: Broker) -> str:
     try:
         while not connection.ready:
             if connection.links > 1 or time.monotonic() > deadline:
-                return connection.problem
+                return _SILENT if connection.problem == UNTRIED else connection.problem
             connection.poll(0.05)
         connection.publish(CHECK_TOPIC, token)
         while time.monotonic() < deadline:

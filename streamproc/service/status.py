@@ -7,6 +7,7 @@ from streamproc.service.config import Config
 from streamproc.service.control import Enquiry, Vitals, ask
 from streamproc.service.influx.cursors import backlog
 from streamproc.service.overview import StationOverview, fleet_overview, service_alarms
+from streamproc.service.store import moves
 from streamproc.service.store.database import FILE_NAME, Store
 
 
@@ -17,6 +18,7 @@ class Status:
     counts: dict[str, int] = field(default_factory=dict)
     alarms: list[Alarm] = field(default_factory=list)  # the service's own
     stations: list[StationOverview] = field(default_factory=list)
+    moved: bool = False  # the one station that was asked for
 
 
 def read_status(config: Config, station: str | None, check: bool) -> Status:
@@ -37,4 +39,5 @@ def read_status(config: Config, station: str | None, check: bool) -> Status:
                 status.counts["influxdb_backlog"] = backlog(store, config.influxdb)
             status.alarms = service_alarms(store)
             status.stations = fleet_overview(store, config, station)
+            status.moved = station in moves.stations_at(store, "gone")
     return status

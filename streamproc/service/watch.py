@@ -32,11 +32,12 @@ class Watch:
         alarms = journal.find_across_stations(self._store, Alarm, key)
         for station in self._store.stations():
             limit, heard = self._config.silent_after(station.name), station.heard or self._started
-            silent, raised = now - heard > limit, station.id in alarms and alarms[station.id].active
-            if silent == raised or not self._config.serves(station.name):
+            silent, raised = 0 < limit < now - heard, station.id in alarms and alarms[station.id].active
+            if silent == raised:
                 continue
             if not silent:
-                self._set(station.id, now, AlarmKind.STATION_SILENT, False, "frames arrive again")
+                text = "frames arrive again" if limit else "its frames are no longer expected"
+                self._set(station.id, now, AlarmKind.STATION_SILENT, False, text)
             elif now - self._started > min(limit, _SETTLING):
                 text = f"no frame since {format_minute(heard)} UTC"
                 text += "" if listening else "; the broker is unreachable"

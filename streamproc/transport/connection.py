@@ -20,6 +20,7 @@ from streamproc.transport.lean_client import BufferedSocket, LeanClient
 
 log = logging.getLogger(__name__)
 
+UNTRIED = "not connected yet"
 _KEEPALIVE_S = 30
 _ANSWER_S = 10.0
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.1, 3.0
@@ -50,7 +51,7 @@ class Connection:
     ) -> None:
         self.broker = broker
         self.ready = False  # connected, and subscribed
-        self.problem = "not connected yet"
+        self.problem = UNTRIED
         self.session_present = False
         self.links = self._answered_on = 0
         self.unconfirmed = 0  # published, and not yet acknowledged by the broker

@@ -17,7 +17,7 @@ from streamproc.formats.wire import encode_frames
 from streamproc.service.store.database import FILE_NAME
 from streamproc.transport.connection import Message
 from tests.support.fleet import frame_message, frames, open_fleet, river, river_models, take
-from tests.support.servers import wait_for
+from tests.support.servers import free_port, wait_for
 from tests.support.service import running, write_config
 
 STATION = '[stations.up]\nmodel = "up.model"\n'
@@ -209,6 +209,8 @@ def test_the_quarantine_is_listed_and_retried_once_the_cause_is_mended(config, c
         (("init", "up.model"), "is a file"),
         (("resend",), "[influxdb]"),
         (("quarantine", "retry", "7"), "no entry 7"),
+        (("quarantine", "retry", "--all", "--replace"), "or a --station"),
+        (("quarantine", "retry", "7", *UP), "name the entries"),
     ],
 )
 def test_bad_usage_gives_one_message_and_exit_2(config, cli, arguments, cause):
@@ -240,10 +242,46 @@ def test_frames_sent_in_the_wrong_unit_are_replaced_on_request_only(config, cli,
     assert "3 refused again" in cli("quarantine", "retry", "--all").out
     assert ask("quarantine", "list") == held
     for _ in range(2):
-        assert "0 refused again" in cli("quarantine", "retry", "--all", "--replace").out
+        assert "0 refused again" in cli("quarantine", "retry", *UP, "--replace").out
     assert [entry["topic"] for entry in ask("quarantine", "list")] == ["replaced at up"] * 3
     assert ask("status")["stations"][0]["frames"] == 915
     period = ("--from", format_time(wrong.times[0]), "--to", format_time(wrong.times[-1] + 1))
     assert cli("rescore", *UP, *period).code == 0
     revised = [float(row["value"]) for row in table(cli("export", *UP, "--revision", "1").out)]
     assert revised == score(river_models(), frames(50, 53)).value.T.ravel().tolist()
+
+
+def test_replacing_keeps_to_one_station_and_can_be_undone(config, cli, ask):
+    def stored(station):
+        return cli("export", "--station", station, "--spectra").out
+
+    other = encode_frames(frames(0, absorbance=frames(0).absorbance * 2))
+    with open_fleet(config) as fleet:
+        take(fleet, frame_message(0, station="upper"))
+        take(fleet, *(Message(f"streamproc/{name}/spectrum", other) for name in ("up", "upper")))
+    before = stored("up"), stored("upper")
+    assert "Retried 1; 0 refused" in cli("quarantine", "retry", *UP, "--replace").out
+    assert (stored("up") == before[0], stored("upper") == before[1]) == (False, True)
+    assert "0 refused" in cli("quarantine", "retry", ask("quarantine", "list")[-1]["id"], "--replace").out
+    assert stored("up") == before[0]
+
+
+def test_an_export_says_when_the_wavelengths_change_and_why_it_is_empty(config, cli):
+    moment = format_time(river().times[60])
+    frame = {"time": moment, "wavelengths": [200, 300], "absorbance": [5, 4]}
+    with open_fleet(config) as fleet:
+        take(fleet, Message("streamproc/up/spectrum", json.dumps(frame).encode()))
+        take(fleet, frame_message(0, station="new"))
+    refused = cli("export", *UP, "--spectra", "--out", "all.csv")
+    assert refused.code == 2
+    assert f"change at {moment}" in refused.err
+    assert len(table(cli("export", *UP, "--spectra", "--to", moment).out)) == 48
+    assert "rescore" in cli("export", "--station", "new").err
+    assert "rescore" not in cli("export", *UP).err
+
+
+def test_status_names_a_trouble_with_influxdb_once(tmp_path, cli):
+    config = write_config(tmp_path, extra=f'[influxdb]\nurl = "http://127.0.0.1:{free_port()}"\n')
+    with running(config):
+        wait_for(lambda: "refused" in cli("status", "--no-check", "--config", config).out)
+        assert cli("status", "--config", config).out.count("refused") == 1

@@ -111,3 +111,17 @@ def test_damaged_messages_never_raise(kind, packed, at, junk, cut):
     message = [FRAME | LAB | {"kind": "note"}] * (1 + at % 2)
     payload = (msgspec.msgpack if packed else msgspec.json).encode(message if at % 3 else message[0])
     assert wire.decode(kind, payload[:at] + junk + payload[at + cut :], NOON)
+
+
+def test_json_is_read_as_other_programs_write_it():
+    (plain,), (nulls,) = read(FRAME), read(FRAME | dict.fromkeys(["unit", "path_mm", "status", "serial"]))
+    (marked,) = read(json.dumps([FRAME]).encode("utf-8-sig"))
+    assert plain == nulls == marked
+    assert read(LAB | dict.fromkeys(["unit", "sample", "censored", "withdrawn"]), "lab") == read(LAB, "lab")
+
+
+@pytest.mark.parametrize("number", [np.nan, np.inf, -np.inf])
+def test_a_number_that_json_lacks_is_named(number):
+    frame = FRAME | {"absorbance": [1, number]}
+    for (refusal,) in (read(frame), read([FRAME, frame]), read(LAB | {"value": number}, "lab")):
+        assert "write null" in refusal.reason

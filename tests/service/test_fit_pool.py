@@ -3,6 +3,7 @@ import os
 import queue
 import signal
 
+from streamproc.domain.errors import InputError
 from streamproc.service.commands import SteerModel
 from streamproc.service.errands import run_errand
 from streamproc.service.fit_pool import FitPool
@@ -45,3 +46,11 @@ def test_a_worker_that_dies_or_hangs_fails_its_fit_alone(fleet):
     finally:
         pool.close()
     assert set(multiprocessing.active_children()) == others
+
+
+def test_a_fit_that_cannot_be_made_says_why_in_plain_words(fleet, monkeypatch):
+    def refuse(request):
+        raise InputError("too few samples")
+
+    monkeypatch.setattr("streamproc.service.errands.run_fit", refuse)
+    assert run_errand(refit_errand(fleet)) == "too few samples"

@@ -1,6 +1,7 @@
 """The alarms that need a clock, and retention."""
 
 import numpy as np
+import pytest
 
 from streamproc.domain import times
 from streamproc.domain.records import Alarm, AlarmKind, LabRecord
@@ -78,3 +79,20 @@ def test_retention_comes_round_to_every_station(fleet, tmp_path, monkeypatch):
         assert len(frame_times(fleet)) == 1000
         pruner.step()
     assert len(frame_times(fleet)) == 970
+
+
+@pytest.mark.parametrize(
+    "retired",
+    [
+        '[stations.up]\nsilent_after = "0"',
+        '[mqtt]\nsubscribe = "configured"\n[stations.other]',
+    ],
+)
+def test_a_retired_station_is_no_longer_missed(fleet, tmp_path, retired):
+    now, changed = times.now(), tmp_path / "changed.toml"
+    take(fleet, frame_message(0, 5))
+    Watch(fleet.store, load_config(write_config(tmp_path)), now).look(now + DAY, True)
+    assert active(fleet, "up") == {"station_silent"}
+    changed.write_text(retired)
+    Watch(fleet.store, load_config(changed), now).look(now + 2 * DAY, True)
+    assert active(fleet, "up") == set()

@@ -159,6 +159,7 @@ def test_a_station_leaves_a_service_that_takes_all_and_can_come_back(tmp_path, c
             assert "Revision 2" in do(new, "rescore", "-s", "up")
     with running(old):
         assert "up" not in do(old, "status", "--no-check").split()
+        assert "has moved" in do(old, "status", "--no-check", "--station", "up")
     assert history(old, "up")["count"] == 20
     with Store(tmp_path / "old/state") as before, Store(tmp_path / "new/state") as after:
         labs = [StoreLedger(store, "up").records(LabRecord) for store in (before, after)]

@@ -1,6 +1,8 @@
 """Reading inward messages."""
 
 import math
+import re
+from codecs import BOM_UTF8
 from collections.abc import Hashable, Sequence
 from datetime import datetime
 from functools import cache, lru_cache
@@ -22,6 +24,7 @@ from streamproc.formats.wire.topics import MAX_BATCH, MAX_MESSAGE_BYTES
 
 _YEAR_2000 = 946_684_800 * times.SECOND
 _FLOAT32 = np.dtype("<f4")
+_NOT_A_NUMBER = re.compile(rb"[\[,:] ?-?(NaN|nan|Infinity|inf)\b")
 _Name = Annotated[str, Meta(max_length=200)]
 _S = TypeVar("_S")
 
@@ -57,7 +60,7 @@ class _Timed(Envelope, kw_only=True):
 class _JsonFrame(_Timed, kw_only=True):
     wavelengths: Raw
     absorbance: Annotated[list[float | None], Meta(max_length=MAX_CHANNELS)]
-    unit: _Name = "abs/m"
+    unit: _Name | None = "abs/m"
     path_mm: float | None = None
     status: _Name | int | None = None
     serial: _Name | int | None = None
@@ -70,10 +73,10 @@ class _PackedFrame(_JsonFrame, kw_only=True):
 class _Lab(_Timed, kw_only=True):
     analyte: _Name
     value: float | None = None
-    unit: _Name = ""
+    unit: _Name | None = None
     sample: _Name | int | None = None
     censored: Censored | None = None
-    withdrawn: bool = False
+    withdrawn: bool | None = None
 
 
 class _Event(_Timed, kw_only=True):
@@ -83,6 +86,7 @@ class _Event(_Timed, kw_only=True):
 
 def decode(kind: str, payload: bytes, now: int) -> list[Item]:
     """Read a message from an inward topic. Never raises: a bad member becomes a Refusal among the others."""
+    payload = payload.removeprefix(BOM_UTF8)  # which Windows programs put before JSON
     # A MessagePack map or array starts with a byte that no JSON text does.
     packed = payload[:1] >= b"\x80"
     if len(payload) > MAX_MESSAGE_BYTES:
@@ -123,6 +127,8 @@ def _parse(payload: bytes | Raw, shape: type[_S], packed: bool) -> _S:
     except RecursionError:
         raise InputError("the message is nested too deeply") from None
     except (msgspec.DecodeError, ValueError, OverflowError) as error:
+        if not packed and not isinstance(error, msgspec.ValidationError) and _NOT_A_NUMBER.search(payload):
+            raise InputError("malformed message: NaN and Infinity are not JSON; write null") from None
         raise InputError(f"malformed message: {str(error)[:300]}") from None
     return parsed
 
@@ -175,7 +181,7 @@ def _text(value: str | int | None) -> str:
 
 
 def _to_per_metre(frame: _JsonFrame) -> float:
-    unit = frame.unit.lower()
+    unit = AbsorbanceUnit.PER_METRE if frame.unit is None else frame.unit.lower()
     if unit == AbsorbanceUnit.PER_METRE:
         return 1.0
     if unit != AbsorbanceUnit.AU:
@@ -206,10 +212,10 @@ def _cached_grid(encoded: bytes, packed: bool, channels: int) -> Grid:
 
 
 def _lab_result(lab: _Lab, now: int) -> LabResult:
-    analyte, unit, factor = standardise(lab.analyte, lab.unit)
+    analyte, unit, factor = standardise(lab.analyte, lab.unit or "")
     value = 0.0 if lab.withdrawn else math.nan if lab.value is None else lab.value * factor
     if not math.isfinite(value):
         raise InputError("a lab result needs a finite value")
     return LabResult(
-        analyte, value, unit, _time(lab, now), _text(lab.sample), lab.censored or "", lab.withdrawn
+        analyte, value, unit, _time(lab, now), _text(lab.sample), lab.censored or "", bool(lab.withdrawn)
     )

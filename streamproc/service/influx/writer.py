@@ -120,6 +120,8 @@ class InfluxWriter:
             )
         if error.status == 404:
             hint = 'check the url, org and bucket; InfluxDB before 1.8 needs api = "v1"'
+            if self._settings.api == "v1":
+                hint = "check the url, and create the database that `bucket` names"
             return Undeliverable(f"{problem}; {hint}", _SETTINGS_RETRY_S)
         asked = str(error.retry_after or "")
         return Undeliverable(problem, min(float(asked), 3600.0) if asked.isdecimal() else None)
@@ -145,8 +147,21 @@ class InfluxWriter:
             )
             reply.data  # noqa: B018 - reading the body frees the connection for the next request
         except (HTTPError, OSError) as error:
-            raise Undeliverable(f"cannot reach it: {getattr(error, 'reason', error)}") from None
+            raise Undeliverable(f"cannot reach it: {_system_error(error)}") from None
+        except ApiException as error:
+            if error.status:
+                raise
+            # The client's way of telling that TLS failed.
+            raise Undeliverable(f"TLS failed: {_system_error(error)}; check the url and ca_file") from None
         return reply
+
+
+def _system_error(error: BaseException) -> BaseException:
+    """The socket's own error, from under the client's layers."""
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, OSError):
+        cause = cause.__context__
+    return cause or error
 
 
 def _describe(error: ApiException) -> str:

@@ -8,6 +8,7 @@ from streamproc.domain.errors import InputError
 from streamproc.service.store.database import Store
 
 REJECTED_TOPIC = "influxdb"  # stands in for the topic of a line that InfluxDB rejected
+REPLACED_AT = "replaced at "  # with its station, for the topic of a frame that made way for another
 CAPACITY_BYTES = 256 << 20
 LONGEST_PAYLOAD = 4 << 20  # twice the largest message that could ever be retried
 _ROW_BYTES = 500  # so that empty messages fill it too
@@ -51,10 +52,10 @@ def held_payload(store: Store, number: int) -> tuple[str, bytes]:
     return row[0], row[1]
 
 
-def retryable(store: Store, group_bytes: int) -> list[list[int]]:
-    """The ids of all messages that came by MQTT, in groups of about so many bytes."""
-    query = "SELECT id, bytes_so_far / ? FROM quarantine WHERE topic LIKE 'streamproc/%' ORDER BY id"
-    rows = store.sql.execute(query, (group_bytes,))
+def retryable(store: Store, group_bytes: int, station: str | None = None) -> list[list[int]]:
+    """The ids of the messages that came by MQTT, in groups of about so many bytes."""
+    query = "SELECT id, bytes_so_far / ? FROM quarantine WHERE topic GLOB ? ORDER BY id"
+    rows = store.sql.execute(query, (group_bytes, f"streamproc/{station or '*'}/*"))
     return [[number for number, _ in group] for _, group in groupby(rows, lambda row: row[1])]
 
 

@@ -8,7 +8,7 @@ from streamproc.service.feed import Undeliverable
 from streamproc.service.influx.lines import line
 from streamproc.service.influx.writer import InfluxWriter
 from tests.support.influx_proxy import InfluxProxy
-from tests.support.servers import InfluxDB
+from tests.support.servers import InfluxDB, free_port
 
 NOW = times.now()
 LINES = [line("reading", {"station": "up"}, {"flag": 1}, NOW + step) for step in range(9)]
@@ -88,3 +88,13 @@ def test_users_text_stays_text(influxdb, texts):
     rows = influxdb.query(f"SELECT * FROM t WHERE time >= {start * 1000}")
     flat = [text.replace("\n", " ").replace("\r", " ") for text in texts]
     assert [(row["text"], row["tag"]) for row in rows] == [(text, text.replace("\\", "%5C")) for text in flat]
+
+
+def test_a_wrong_address_is_named_by_its_cause(influxdb):
+    for url, cause in (
+        (f"http://127.0.0.1:{free_port()}", r"^cannot reach it: \[Errno \d+\] Connection refused$"),
+        (influxdb.url.replace("http", "https"), r"^TLS failed: \[SSL.*ca_file"),
+        (f"{influxdb.url}/write", "404.*create the database"),
+    ):
+        with pytest.raises(Undeliverable, match=cause):
+            InfluxWriter(InfluxSection(url=url, api="v1")).write(LINES)
