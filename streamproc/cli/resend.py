@@ -41,7 +41,9 @@ def command(
                 rejected += [reason for _, reason in refused]
         except Undeliverable as trouble:
             raise OSError(f"InfluxDB at {config.influxdb.url}, while sending {row.name}: {trouble}") from None
-    print(f"Sent {sent - len(rejected):,} points.")
+    print(f"Sent {sent - len(rejected) - writer.expired:,} points.")
+    if writer.expired:
+        print(f"{writer.expired:,} more are older than the bucket's retention, and stay in the store only.")
     if rejected:
         print(
             f"error: InfluxDB rejected {len(rejected):,}, the first with {plain(rejected[0])}",

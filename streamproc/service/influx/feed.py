@@ -35,6 +35,7 @@ class InfluxFeed(Feed):
         super().__init__("InfluxDB", config.state_dir, cursors)
         self._writer, self._reject = InfluxWriter(settings), reject
         self._spell = ReadingLines()
+        self._told_of_retention = False
         self._present = Present(config, vitals, partial(backlog, settings=settings))
 
     def deliver(self, store: Store) -> bool:
@@ -72,6 +73,9 @@ class InfluxFeed(Feed):
         return len(rows) == FRAMES_AT_ONCE or len(entries) == RECORDS_AT_ONCE or bool(self._present.waiting)
 
     def _account_for(self, rejected: Rejected) -> None:
+        if self._writer.expired and not self._told_of_retention:
+            self._told_of_retention = True
+            log.warning("InfluxDB drops points older than its bucket's retention; the store keeps them")
         if rejected:
             log.error("InfluxDB rejects %d lines, now in quarantine: %s", len(rejected), rejected[0][1])
             self._reject(rejected)

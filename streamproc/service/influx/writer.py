@@ -1,6 +1,8 @@
 """Writing lines to InfluxDB, and telling a server in trouble from a line that it will never take."""
 
 import json
+import re
+import threading
 from collections import deque
 from collections.abc import Iterable, Sequence
 from multiprocessing.pool import AsyncResult, ThreadPool
@@ -18,6 +20,11 @@ from streamproc.service.influx.lines import line
 
 _SETTINGS_RETRY_S = 10.0  # a wrong token or bucket takes a person to mend
 _REQUESTS_AT_ONCE = 3  # so that the server has the next at hand while one is being synced
+# InfluxDB 1 and 2 say this only when they have written all the other lines.
+_TOO_OLD = re.compile(
+    r"partial write: (?:points beyond retention policy dropped=(\d+)"
+    r"|dropped (\d+) points outside retention policy(?!.*write window))"
+)
 
 Rejected = list[tuple[str, str]]  # lines, each with the server's reason
 
@@ -28,6 +35,8 @@ class _Refused(Exception):
 
 class InfluxWriter:
     def __init__(self, settings: InfluxSection, timeout_s: float = 30.0) -> None:
+        self.expired = 0  # lines older than the bucket's retention, which are nobody's fault
+        self._counting = threading.Lock()
         self._settings = settings
         ca_file = settings.ca_file and str(settings.ca_file)
         self._client = InfluxDBClient(
@@ -105,6 +114,10 @@ class InfluxWriter:
         except ApiException as error:
             if error.status == 404 and self._settings.api == "v1" and create and self._create_database():
                 return self._post(lines, create=False)
+            if too_old := _TOO_OLD.search(_describe(error)):
+                with self._counting:
+                    self.expired += int(too_old[1] or too_old[2])
+                return None
             raise self._classify(error) from None
         if reply.status != 204:  # a proxy's sign-in page, say
             raise Undeliverable(f"HTTP {reply.status} is not InfluxDB's answer to a write", _SETTINGS_RETRY_S)

@@ -98,3 +98,14 @@ def test_a_wrong_address_is_named_by_its_cause(influxdb):
     ):
         with pytest.raises(Undeliverable, match=cause):
             InfluxWriter(InfluxSection(url=url, api="v1")).write(LINES)
+
+
+def test_history_older_than_the_retention_is_passed_over_in_one_request(proxy, influxdb):
+    influxdb.query("ALTER RETENTION POLICY autogen ON water DURATION 30d")
+    old = [line("reading", {"station": "up"}, {"flag": 1}, NOW - 90 * times.DAY + at) for at in range(50)]
+    writer = v2(proxy)
+    assert writer.write(old + LINES) == []
+    assert (proxy.writes, writer.expired, influxdb.count()) == ([59], 50, 9)
+    conflict = line("reading", {"station": "up"}, {"flag": "text"}, NOW + 100)
+    assert [text for text, _ in writer.write([*old, conflict])] == [conflict]
+    assert writer.expired == 100
