@@ -64,6 +64,7 @@ def _on_one_grid(batches: Iterable["Spectra"]) -> Iterator["Spectra"]:
     grid = None
     for batch in batches:
         if grid is not None and batch.grid != grid:
+            assert batch.times is not None
             raise InputError(
                 f"the wavelengths change at {format_time(int(batch.times[0]))}, from {grid} to {batch.grid}. "
                 "A table holds one set: give that time as --to, and then as --from"

@@ -119,7 +119,7 @@ def _present_words(alarm: Alarm, readings: Mapping[str, LatestReading]) -> str:
     reading = readings.get(alarm.analyte)
     if alarm.kind is not AlarmKind.LIMIT_EXCEEDED or reading is None or not reading.limit_class:
         return alarm.text
-    unsettled = "" if reading.limits_exceeded else " again, but only just"
+    unsettled = "" if reading.limits_exceeded else " again, but the alarm has yet to clear"
     return f"{alarm.analyte} is {reading.limit_class}{unsettled}"
 
 
