@@ -56,7 +56,12 @@ def _lay_environment_over(content: dict[str, Any], shape: type[ConfigFile]) -> N
     """Variables that name no key at the file's top are for other commands, and are left alone."""
     for variable, value in sorted(os.environ.items()):
         keys = variable[len(_PREFIX) :].lower().split(_NESTING)
-        if not (value and variable.upper().startswith(_PREFIX) and keys[0] in shape.model_fields):
+        if not (value and variable.upper().startswith(_PREFIX)):
+            continue
+        if keys[0] not in shape.model_fields:
+            section, _, key = keys[0].partition("_")
+            if section in shape.model_fields and key in _keys(shape.model_json_schema()):
+                raise InputError(f"{variable}: write two underscores after {_PREFIX}{section.upper()}")
             continue
         table = content
         for key in keys[:-1]:

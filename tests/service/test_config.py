@@ -40,6 +40,14 @@ def test_the_environment_reaches_a_station_with_capitals_and_is_named_when_wrong
         load(tmp_path, "")
 
 
+def test_a_variable_with_one_underscore_is_named_and_a_foreign_one_is_left(tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAMPROC_MQTT_PORT", "tcp://10.0.0.1:1883")  # as Kubernetes sets for a service
+    assert load(tmp_path, "").mqtt.url is None
+    monkeypatch.setenv("STREAMPROC_INFLUXDB_TOKEN", "x")
+    with pytest.raises(InputError, match="two underscores"):
+        load(tmp_path, "")
+
+
 def test_a_station_takes_what_it_leaves_out_from_the_defaults(tmp_path):
     text = '[defaults]\npairing_window = "1h"\nlimits = {COD = {III = 20}}\n[stations.Up]\nclock_offset = "-5min"'
     settings = load(tmp_path, text).station("Up").settings

@@ -6,8 +6,6 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from streamproc.chemometrics.compiling import compile_kernel, inlined, reads
@@ -33,9 +31,6 @@ _LONGEST_SPIKE = 2  # frames; what stays longer is the water
 _SMALLEST_SPIKE = 3.0  # Abs/m
 _SMALLEST_EDGE = 4.0  # Abs/m; water with a weaker one is too like a film to be told from air
 LOWEST_CEILING = 50.0  # Abs/m: 2 AU over 40 mm
-
-_ROWS_AHEAD = 8  # at which a frame is asked from memory, so that it is there in time
-_COMPILED = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 
 State = NDArray[np.float64]
 Channels = NDArray[np.uint32]  # a row for each band: how many channels it has, and then which
@@ -76,8 +71,6 @@ def scan_frames(
         time = times[row]
         if time >= state[PAUSE_AT]:
             return row
-        if _COMPILED and row + _ROWS_AHEAD < len(times):
-            _fetch_bands(absorbance[row + _ROWS_AHEAD], channels)
         far, middle = _level(absorbance, row, channels, AT_220), _level(absorbance, row, channels, AT_237)
         uv, near = _level(absorbance, row, channels, AT_254), _level(absorbance, row, channels, AT_350)
         visible = _level(absorbance, row, channels, VISIBLE)
@@ -130,31 +123,6 @@ def _level(absorbance: NDArray[np.float32], row: int, channels: Channels, band: 
             else:
                 total += value
     return total / count if count else math.nan
-
-
-@inlined
-def _fetch_bands(spectrum: NDArray[np.float32], channels: Channels) -> None:
-    """The scan reads a few scattered lines of each frame, and would spend half its time waiting for them."""
-    for band in range(SPREAD):
-        first, last = channels[band, 1], channels[band, channels[band, 0]]
-        _prefetch(spectrum[first:].ctypes.data)
-        _prefetch(spectrum[last:].ctypes.data)
-
-
-def _prefetch_instruction(_: Any, address: Any) -> Any:
-    """A hint to the processor, which changes no result and is safe at any address."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        to_read, keep_near, is_data = number(0), number(3), number(1)
-        builder.call(hint, [builder.inttoptr(arguments[0], pointer), to_read, keep_near, is_data])
-
-    return numba.void(numba.uintp), emit
-
-
-_prefetch: Any = intrinsic(_prefetch_instruction)
 
 
 @inlined
