@@ -3,6 +3,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect
 
 from streamproc.console.wording import signed
@@ -195,3 +196,16 @@ def test_another_sites_page_can_neither_read_nor_change_nor_frame_it(shared_cons
         page.get_by_role("link").click()  # as from a dashboard
         expect(page.get_by_role("button", name="Enter lab result")).to_be_visible()
         site.shutdown()
+
+
+def test_on_a_slow_line_no_button_is_offered_before_it_works(console, page):
+    held = []
+    page.route("**/forms.js", lambda route: held.append(route))
+    page.goto(f"{console.url}/stations/up", wait_until="commit")
+    button = page.get_by_role("button", name="Enter lab result")
+    button.wait_for(state="attached")
+    with pytest.raises(BrowserTimeout):
+        button.click(timeout=1000)
+    wait_for(lambda: page.evaluate("1") and held)[0].continue_()
+    button.click()
+    expect(page.get_by_label("Sampled at")).to_be_visible()
