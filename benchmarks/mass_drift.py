@@ -34,7 +34,7 @@ def drifting_messages() -> list[tuple[str, bytes]]:
 
 
 def main(stations: int) -> None:
-    load = Load(stations=stations, frames=3 * RATE * SECONDS)
+    load = Load(stations=stations, frames=4 * RATE * SECONDS)
     with warm_service(load) as (service, url):
         calm, calm_mb = p99_ms(url, load, 1), peak_mb(service.process.pid)
         messages, start = drifting_messages(), time.perf_counter()
@@ -43,16 +43,19 @@ def main(stations: int) -> None:
                 for kind, payload in messages:
                     publisher.publish(wire.topic(station, kind), payload)
             assert publisher.await_receipt("labs", 600)
-        taken_s, queued = time.perf_counter() - start, ask(service.state_dir, Enquiry(False)).fits_pending
-        busy = p99_ms(url, load, 2, later=72 * DAY)
+        taken_s = time.perf_counter() - start
+        # Each station's first frame also pairs its last result, and closes its day.
+        first, later = (p99_ms(url, load, phase, later=72 * DAY) for phase in (2, 3))
+        queued = ask(service.state_dir, Enquiry(False)).fits_pending
         wait_for(lambda: not ask(service.state_dir, Enquiry(False)).fits_pending, 3600)
         done_s, busy_mb = time.perf_counter() - start, peak_mb(service.process.pid)
         decisions = fleet_records(service.state_dir, None, Decision)
     searched = {station for station, decision in decisions if decision.kind in _SEARCHED}
     print(
-        f"{stations:,} stations: their lab results are taken in {taken_s:.0f} s, which queues {queued:,} fits. "
-        f"One worker has re-tuned {len(searched):,} of them after {done_s:.0f} s. Peak memory goes from {calm_mb:.0f} "
-        f"to {busy_mb:.0f} MB, and p99 at {RATE:,} frames/s from {calm:.0f} to {busy:.0f} ms."
+        f"{stations:,} stations: their lab results are taken in {taken_s:.0f} s. p99 at {RATE:,} frames/s was "
+        f"{calm:.0f} ms; it is {first:.0f} ms in the next {SECONDS} s, and then {later:.0f} ms with {queued:,} fits "
+        f"queued. One worker has re-tuned {len(searched):,} stations after {done_s:.0f} s. Peak memory goes from "
+        f"{calm_mb:.0f} to {busy_mb:.0f} MB."
     )
 
 
