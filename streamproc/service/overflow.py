@@ -41,14 +41,14 @@ class Overflow:
         return [message for message in messages if _sender(message) not in flooding]
 
     def _flooders(self, messages: list[Message]) -> list[str]:
-        if (
-            not is_backed_up(messages) or self._store.last_id("stations") < 2
-        ):  # alone, it has nobody to hold up
+        # A station that is alone has nobody to hold up.
+        if not is_backed_up(messages) or self._store.last_id("stations") < 2:
             return []
         shares: Counter[str] = Counter()
         for message in messages:
             shares[_sender(message)] += weight(message)
-        return [sender for sender, share in shares.items() if 2 * share > shares.total()]
+        total = shares.total()
+        return [sender for sender, share in shares.items() if 2 * share > total]
 
     def oldest(self) -> list[Message]:
         """Some messages of the sender whose turn it is. Once they are committed, `release` them."""

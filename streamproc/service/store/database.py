@@ -62,9 +62,7 @@ class Store:
         self.sql.execute("PRAGMA journal_mode = WAL")
         self.sql.execute("PRAGMA synchronous = FULL")  # a commit releases acknowledgements
         self.sql.execute("PRAGMA journal_size_limit = 67108864")
-        self.sql.execute(
-            "PRAGMA secure_delete = OFF"
-        )  # Debian's default writes zeros over all that is deleted
+        self.sql.execute("PRAGMA secure_delete = OFF")  # Debian's default overwrites what is deleted
         self.sql.execute("PRAGMA cache_size = -16384")
         for done, step in enumerate(MIGRATIONS[version:], version + 1):
             stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {done}"
