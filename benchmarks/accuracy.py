@@ -10,11 +10,11 @@ import numpy as np
 from streamproc.calibration.fitting import tune
 from streamproc.calibration.pairing import pair_labs
 from streamproc.domain.times import DAY
-from streamproc.formats.lab_files import read_labs
-from streamproc.formats.reading_options import ReadOptions
-from streamproc.formats.spectra_files import read_spectra
+from streamproc.formats.labs.files import read_labs
+from streamproc.formats.read_options import ReadOptions
+from streamproc.formats.spectra.files import read_spectra
 from streamproc.simulation.river import simulate_station
-from streamproc.station.backtest import backtest
+from streamproc.station.backtest.run import backtest
 from streamproc.station.evaluation import evaluate
 from streamproc.station.recorded import usable
 

@@ -20,10 +20,10 @@ from benchmarks.peers.mqtt_scripts import WINDOW, features
 from streamproc import calibrate, save_models
 from streamproc.domain.spectra import Spectra
 from streamproc.formats import wire
+from streamproc.runtime.mqtt.broker import Broker
+from streamproc.runtime.mqtt.connection import Connection
+from streamproc.runtime.mqtt.publisher import Publisher
 from streamproc.simulation.river import simulate_station
-from streamproc.transport.broker import Broker
-from streamproc.transport.connection import Connection
-from streamproc.transport.publisher import Publisher
 from tests.support.fleet import open_fleet
 from tests.support.servers import InfluxDB, Mosquitto, wait_for
 from tests.support.service import ServiceProcess, write_config

@@ -19,8 +19,8 @@ from streamproc.domain.labs import LabResult
 from streamproc.domain.readings import Readings
 from streamproc.domain.times import DAY, MINUTE
 from streamproc.service.config import load_config
-from streamproc.service.store import points
-from streamproc.service.store.outlines import Outliner
+from streamproc.store import points
+from streamproc.store.rollups import RollupBuilder
 from tests.support.browser import launch_chromium
 from tests.support.console import figure
 from tests.support.fleet import frame_message, open_fleet, river, river_models, take
@@ -49,10 +49,10 @@ def fill(config: Path, year: Readings) -> float:
         take(fleet, *(frame_message(0, station=f"s{number}") for number in range(STATIONS)))
         with fleet.transaction():
             member = fleet.member("s0")
-            points.add_readings(fleet.store, member.ledger.id, points.pack(year))
+            points.add_readings(fleet.store, member.history.id, points.pack(year))
             for sampled in year.times[:: 7 * 1440].tolist():
                 member.station.take_lab(LabResult("cod", 15.0, "mg/L", sampled))
-        outliner, began = Outliner(fleet.store), time.process_time()
+        outliner, began = RollupBuilder(fleet.store), time.process_time()
         while outliner.step():
             pass
         return time.process_time() - began

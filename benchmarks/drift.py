@@ -8,8 +8,8 @@ import numpy as np
 from streamproc.domain.labs import LabResult
 from streamproc.domain.records import LabRecord, LabState
 from streamproc.domain.times import DAY
-from streamproc.station import residuals
-from streamproc.station.drift import judge_residuals
+from streamproc.station.drift.detectors import judge_residuals
+from streamproc.station.labs import residuals
 
 YEAR = 52
 CALIBRATION_SAMPLES = 30  # behind the model's own interval, where the spread is estimated

@@ -17,10 +17,10 @@ from streamproc.domain.arrays import Floats
 from streamproc.domain.labs import LabResult
 from streamproc.domain.readings import Readings
 from streamproc.domain.times import MINUTE
-from streamproc.formats.lab_files import read_labs
-from streamproc.formats.reading_options import ReadOptions
-from streamproc.formats.spectra_files import stream_spectra
-from streamproc.formats.table_writers import write_readings
+from streamproc.formats.labs.files import read_labs
+from streamproc.formats.read_options import ReadOptions
+from streamproc.formats.spectra.files import stream_spectra
+from streamproc.formats.writers.csv_tables import write_readings
 
 ROWS_A_DAY = 1440
 WAVELENGTHS = 200 + 2.5 * np.arange(221)

@@ -22,12 +22,12 @@ from streamproc import save_models
 from streamproc.calibration.fitting import refit
 from streamproc.domain.times import DAY, now
 from streamproc.formats import wire
-from streamproc.service.commands import SteerModel
-from streamproc.service.errands import run_errand
-from streamproc.service.operations import carry_out
-from streamproc.service.store.database import FILE_NAME
+from streamproc.runtime.mqtt.connection import Message
+from streamproc.service.admin.commands import SteerModel
+from streamproc.service.admin.operations import carry_out
+from streamproc.service.jobs.fit_task import run_fit_task
 from streamproc.simulation.river import simulate_station
-from streamproc.transport.connection import Message
+from streamproc.store.database import FILE_NAME
 from tests.support.fleet import lab_message, open_fleet, take
 from tests.support.servers import wait_for
 from tests.support.service import ServiceProcess, write_config
@@ -109,7 +109,7 @@ def _fill(fleet, years: int) -> tuple[int, str, str]:
             take(fleet, lab_message(replace(result, time=result.time + shift)))
             lab_s.append(time.perf_counter() - start)
     steer("unpin")
-    fitted = run_errand(fleet.new_errands()[-1]).model  # it takes in all the results that came while pinned
+    fitted = run_fit_task(fleet.new_errands()[-1]).model  # it takes in all the results that came while pinned
     start = time.perf_counter()
     refit(fitted, fitted.samples)
     weekly = f"{1000 * (time.perf_counter() - start):.0f} ({len(fitted.samples)} samples)"

@@ -14,11 +14,11 @@ from benchmarks.backlog import BROKER_SETTINGS, Load, station_sections
 from benchmarks.table import Row, print_table
 from streamproc.domain.times import MINUTE
 from streamproc.formats import wire
-from streamproc.service.commands import SteerModel
-from streamproc.service.control import Enquiry, ask
-from streamproc.transport.broker import Broker
-from streamproc.transport.connection import Connection
-from streamproc.transport.publisher import Publisher
+from streamproc.runtime.mqtt.broker import Broker
+from streamproc.runtime.mqtt.connection import Connection
+from streamproc.runtime.mqtt.publisher import Publisher
+from streamproc.service.admin.commands import SteerModel
+from streamproc.service.admin.control import Enquiry, ask
 from tests.support.servers import InfluxDB, Mosquitto, wait_for
 from tests.support.service import ServiceProcess, write_config
 

@@ -11,10 +11,10 @@ from benchmarks.latency import RATE, SECONDS, p99_ms, warm_service
 from streamproc.domain.records import Decision, DecisionKind
 from streamproc.domain.times import DAY, HOUR
 from streamproc.formats import wire
-from streamproc.service.control import Enquiry, ask
-from streamproc.service.store.ledger import fleet_records
-from streamproc.transport.broker import Broker
-from streamproc.transport.publisher import Publisher
+from streamproc.runtime.mqtt.broker import Broker
+from streamproc.runtime.mqtt.publisher import Publisher
+from streamproc.service.admin.control import Enquiry, ask
+from streamproc.store.history import fleet_records
 from tests.support.servers import wait_for
 
 _BIAS = 1.5

@@ -10,12 +10,12 @@ from benchmarks.table import Row, print_table
 from streamproc.domain.flags import PROBE_FAULTS, Flag, Reason, explain
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import in_arrival_order
-from streamproc.formats.spectra_files import read_spectra
+from streamproc.formats.spectra.files import read_spectra
 from streamproc.simulation.fleet import simulate_fleet
 from streamproc.simulation.river import simulate_station
 from streamproc.simulation.scenario import load_scenario
-from streamproc.station.logbook import Logbook
-from streamproc.station.memory_ledger import MemoryLedger
+from streamproc.station.context import StationContext
+from streamproc.station.memory_history import MemoryHistory
 from streamproc.station.quality.checks import ProbeChecks, warm_up
 
 SEEDS = range(200, 210)
@@ -97,7 +97,7 @@ class RememberedChecks(ProbeChecks):
     """Ours as a station runs them, which saves their state after each batch."""
 
     def __init__(self):
-        self.book = Logbook(MemoryLedger())
+        self.book = StationContext(MemoryHistory())
         super().__init__(self.book)
 
     def check(self, spectra):

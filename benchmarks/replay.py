@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.table import Row, print_table
 from benchmarks.whole_process import run_python
-from streamproc.formats.table_writers import write_spectra
+from streamproc.formats.writers.csv_tables import write_spectra
 from streamproc.simulation.river import simulate_station
 from tests.support.servers import Mosquitto
 from tests.support.service import ServiceProcess, write_config

@@ -21,13 +21,13 @@ from streamproc.domain.labs import LabResult
 from streamproc.domain.readings import Readings
 from streamproc.domain.spectra import Spectra, concatenate
 from streamproc.domain.times import from_datetime, parse_duration
-from streamproc.formats.lab_files import read_labs
-from streamproc.formats.reading_options import ReadOptions
-from streamproc.formats.sources import Paths
-from streamproc.formats.spectra_files import read_spectra
+from streamproc.formats.input_files import Paths
+from streamproc.formats.labs.files import read_labs
+from streamproc.formats.read_options import ReadOptions
+from streamproc.formats.spectra.files import read_spectra
+from streamproc.runtime.workers import HERE, Workers
 from streamproc.station.quality.checks import ProbeChecks
 from streamproc.station.recorded import score_spectra, usable
-from streamproc.transport.workers import HERE, Workers
 
 if TYPE_CHECKING:
     from streamproc.calibration.comparison import Comparison
@@ -209,7 +209,7 @@ def transfer(
     progress: Callable[[str, float], None] | None = None,
 ) -> list["Transfer"]:
     """Carry each model to the probe of `new`, given the `old` probe's spectra of the same waters, or `labs`."""
-    from streamproc.station.probe_replacement import carry_models
+    from streamproc.station.lifecycle.probe_replacement import carry_models
 
     chosen = [models] if isinstance(models, Model) else list(models)
     durations = parse_duration(window), parse_duration(clock_offset)

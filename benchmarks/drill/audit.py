@@ -8,10 +8,10 @@ from benchmarks.drill.broker_faults import RETAINED_STATION
 from benchmarks.drill.probes import ANALYTES
 from benchmarks.drill.rig import POLLED_STATION
 from streamproc.domain.spectra import Spectra
-from streamproc.gateway.spool_file import SpoolFile
-from streamproc.service.store import quarantine
-from streamproc.service.store.database import Store
-from streamproc.service.store.models import find_model
+from streamproc.store import quarantine
+from streamproc.store.database import Store
+from streamproc.store.models import find_model
+from streamproc.store.spool_file import SpoolFile
 
 _TOLERANCE = 1e-6  # mg/L and relative: the kernel sums in another order
 

@@ -9,9 +9,9 @@ from paho.mqtt.publish import multiple
 from benchmarks.drill.rig import FILE_STATIONS
 from streamproc.domain.times import SECOND
 from streamproc.formats import wire
-from streamproc.transport.broker import Broker
-from streamproc.transport.connection import Connection
-from streamproc.transport.publisher import Publisher
+from streamproc.runtime.mqtt.broker import Broker
+from streamproc.runtime.mqtt.connection import Connection
+from streamproc.runtime.mqtt.publisher import Publisher
 
 RETAINED_STATION = "retained"
 _IN_QUARANTINE = "SELECT 1 FROM quarantine WHERE payload = ?"

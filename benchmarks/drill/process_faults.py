@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks.drill.probes import ANALYTES
 from benchmarks.drill.rig import FILE_STATIONS, POLLED_STATION
-from streamproc.service.commands import AddLabs, SteerModel
-from streamproc.service.control import Enquiry, ask
+from streamproc.service.admin.commands import AddLabs, SteerModel
+from streamproc.service.admin.control import Enquiry, ask
 
 _BLOCK = 4096
 _WORK_TICKS = 10  # of CPU time, at 100 a second

@@ -11,7 +11,7 @@ from simulators.modbus_probe import on_tcp
 from streamproc import calibrate
 from streamproc.calibration.model_file import save_models
 from streamproc.domain.errors import InputError
-from streamproc.service.store.database import Store
+from streamproc.store.database import Store
 from tests.support.gateway import FOLDER, GatewayProcess, serving, write_gateway_config
 from tests.support.influx_proxy import InfluxProxy
 from tests.support.servers import InfluxDB, Mosquitto, free_port, wait_for

@@ -15,8 +15,8 @@ from benchmarks.drill import process_faults as process
 from benchmarks.drill.influx_faults import kill_influxdb, limit_body, refuse_writes, reject_line
 from benchmarks.drill.rig import POLLED_STATION
 from streamproc.service.config import load_config
-from streamproc.service.influx.cursors import backlog
-from streamproc.service.store.database import Store
+from streamproc.service.sinks.influxdb.cursors import backlog
+from streamproc.store.database import Store
 
 
 class Size(NamedTuple):

@@ -51,7 +51,7 @@ DASHBOARD = dashboard(
         ),
         _now("Disk free", "Where the store is.", "free_bytes", unit="bytes"),
         _history(
-            "Intake",
+            "MessageHandler",
             "A minute. Repeats are frames sent again, and do no harm.",
             _rates(frames="frames", repeats="repeats", quarantined="quarantined"),
         ),

@@ -32,7 +32,7 @@ from grafana.source.vocabulary import (
     VERDICT_COLUMNS,
     VISITS,
 )
-from streamproc.service.influx.present import SPECTRUM_POINTS
+from streamproc.service.sinks.influxdb.present import SPECTRUM_POINTS
 
 _LAB = f'SELECT "value" FROM "lab" WHERE {STATION} AND {ANALYTE} AND "valid" = 1 AND $timeFilter'
 _EDGE = {"lineWidth": 0, "showPoints": "never", "hideFrom": {"legend": True, "tooltip": False, "viz": False}}

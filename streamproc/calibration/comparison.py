@@ -15,7 +15,7 @@ from streamproc.calibration.recipe import COMPARISON_ONLY, find_recipe, read_set
 from streamproc.calibration.samples import Samples
 from streamproc.calibration.validation import Errors
 from streamproc.domain.errors import InputError
-from streamproc.transport.workers import HERE, Workers
+from streamproc.runtime.workers import HERE, Workers
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from streamproc.calibration.encoding import decode, encode
 from streamproc.calibration.model import Model
 from streamproc.domain.arrays import Absorbance
 from streamproc.domain.errors import InputError
-from streamproc.formats.output import replacing
+from streamproc.formats.writers.output import replacing
 
 FORMAT = "streamproc-model"
 VERSION = 1

@@ -11,10 +11,10 @@ from streamproc.cli.bulk_options import Scheduler, WorkerCount
 from streamproc.cli.options import LabPaths, SpectraPaths, reads_files, refuse_overwriting
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import format_time, parse_duration
-from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.read_options import ReadOptions
 
 if TYPE_CHECKING:
-    from streamproc.station.series import Series
+    from streamproc.station.backtest.series import Series
 
 Paths = list[Path] | None
 
@@ -51,13 +51,13 @@ def command(
     from streamproc.cli.progress import progress_bar
     from streamproc.domain.analytes import standardise
     from streamproc.formats.event_files import read_events
-    from streamproc.formats.lab_files import read_labs
-    from streamproc.formats.spectra_files import read_spectra
-    from streamproc.formats.table_writers import write_readings
-    from streamproc.station.backtest import backtest
+    from streamproc.formats.labs.files import read_labs
+    from streamproc.formats.spectra.files import read_spectra
+    from streamproc.formats.writers.csv_tables import write_readings
+    from streamproc.runtime.workers import Workers
+    from streamproc.station.backtest.run import backtest
     from streamproc.station.evaluation import evaluate
     from streamproc.station.settings import StationSettings
-    from streamproc.transport.workers import Workers
 
     inputs = [*spectra, *labs, *(truth or ()), *(compare or ()), *(events or ()), *([model] if model else ())]
     refuse_overwriting(out, *inputs)
@@ -117,8 +117,8 @@ def _other_series(
     paths: list[Path], units: dict[str, str], options: ReadOptions
 ) -> "dict[str, list[Series]]":
     from streamproc.formats.series_files import read_series
-    from streamproc.station.series import Series
-    from streamproc.station.training import same_unit
+    from streamproc.station.backtest.series import Series
+    from streamproc.station.lifecycle.training import same_unit
 
     found: dict[str, list[Series]] = {}
     for path in paths:

@@ -7,7 +7,7 @@ from streamproc.cli.listing import plain
 from streamproc.domain.errors import InputError
 from streamproc.domain.records import DecisionKind, LabState
 from streamproc.domain.times import format_time
-from streamproc.station.backtest import Backtest
+from streamproc.station.backtest.run import Backtest
 from streamproc.station.evaluation import Evaluation
 
 

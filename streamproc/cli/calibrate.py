@@ -12,7 +12,7 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.numbers import format_number, format_share
 from streamproc.domain.times import parse_duration
 from streamproc.domain.units import AbsorbanceUnit
-from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from streamproc.calibration.comparison import Comparison
@@ -65,11 +65,11 @@ def command(
     from streamproc.calibration.comparison import share_settings
     from streamproc.calibration.model_file import save_models
     from streamproc.cli.progress import progress_bar
-    from streamproc.formats.lab_files import read_labs
+    from streamproc.formats.labs.files import read_labs
     from streamproc.formats.notes import Notes
-    from streamproc.formats.spectra_files import stream_spectra
+    from streamproc.formats.spectra.files import stream_spectra
     from streamproc.library import find_samples, fit_analytes
-    from streamproc.transport.workers import Workers
+    from streamproc.runtime.workers import Workers
 
     settings = _settings(assignments or [])
     recipes = [name.strip() for names in recipe or ["auto"] for name in names.split(",")]

@@ -35,8 +35,8 @@ def add(
 ) -> None:
     """Record an event."""
     from streamproc.formats.typed import parse_typed_time
-    from streamproc.service.commands import AddEvent
-    from streamproc.service.submit import submit
+    from streamproc.service.admin.commands import AddEvent
+    from streamproc.service.admin.submit import submit
 
     if kind is EventKind.NOTE and not text.strip():
         raise InputError("a note needs --text")
@@ -55,7 +55,7 @@ def list_(
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """List events."""
-    from streamproc.service.store.ledger import fleet_records
+    from streamproc.store.history import fleet_records
 
     found = fleet_records(open_config(config_path).state_dir, station, Event, *period(start, end, tz))
     print_rows((_row(name, event) for name, event in found), as_json, "No events.")

@@ -31,31 +31,31 @@ def command(
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """Write a station's readings, their daily or monthly summary, or its spectra."""
-    from streamproc.formats.export_tables import write_reading_table, write_summary_table
-    from streamproc.formats.reading_options import find_zone
-    from streamproc.formats.table_writers import write_spectra
-    from streamproc.service.store import points
-    from streamproc.service.store.database import Store
-    from streamproc.service.store.ledger import StoreLedger
-    from streamproc.station.period_summary import summarise_periods
+    from streamproc.formats.read_options import find_zone
+    from streamproc.formats.writers.csv_tables import write_spectra
+    from streamproc.formats.writers.export_tables import write_reading_table, write_summary_table
+    from streamproc.record.summaries import summarise_periods
+    from streamproc.store import points
+    from streamproc.store.database import Store
+    from streamproc.store.history import StoredHistory
 
     config, (first, last) = open_config(config_path), period(start, end, tz)
     if spectra and (summary or revision or out.suffix.lower() == ".parquet"):
         raise InputError("--spectra writes CSV, and goes with neither --summary nor --revision")
     with Store(config.state_dir) as store:
-        ledger = StoreLedger(store, station)
-        if revision > points.last_revision(store, ledger.id):
+        history = StoredHistory(store, station)
+        if revision > points.last_revision(store, history.id):
             raise InputError(f"{station} has no revision {revision}: `streamproc rescore` makes them")
-        readings = points.readings_between(store, ledger.id, first, last, revision)
+        readings = points.readings_between(store, history.id, first, last, revision)
         if spectra:
-            rows = write_spectra(out, _on_one_grid(ledger.stream_spectra(first, last)))
+            rows = write_spectra(out, _on_one_grid(history.stream_spectra(first, last)))
         elif summary:
-            interval = points.usual_interval(store, ledger.id, first, last)
+            interval = points.usual_interval(store, history.id, first, last)
             periods = summarise_periods(readings, summary, find_zone(tz or "UTC"), interval, first, last)
             rows = write_summary_table(out, periods)
         else:
             rows = write_reading_table(out, readings)
-        if not rows and not revision and next(ledger.stream_spectra(first, last), None) is not None:
+        if not rows and not revision and next(history.stream_spectra(first, last), None) is not None:
             print("Those frames came before any model: `streamproc rescore` scores them.", file=sys.stderr)
     print(f"Wrote {rows:,} rows.", file=sys.stderr)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from streamproc.cli.options import reads_files
-from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.read_options import ReadOptions
 
 _NOUNS = {
     "spectra": "Spectra",

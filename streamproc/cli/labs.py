@@ -25,13 +25,13 @@ from streamproc.cli.station_options import (
 from streamproc.domain.errors import InputError
 from streamproc.domain.station_id import check_station_id
 from streamproc.domain.times import format_time
-from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from streamproc.domain.labs import LabResult
     from streamproc.domain.records import LabRecord
+    from streamproc.service.admin.lab_entry import Line, Results
     from streamproc.service.config import Config
-    from streamproc.service.lab_entry import Line, Results
 
 _MOST_DOUBTFUL = 20  # rows shown after an import
 
@@ -52,7 +52,7 @@ def add(
 ) -> None:
     """Add one result. The same station, analyte, time and sample again corrects it."""
     from streamproc.formats.typed import explain_name, parse_typed_result
-    from streamproc.service.lab_entry import enter_results, twin_cautions
+    from streamproc.service.admin.lab_entry import enter_results, twin_cautions
 
     if (value is None) != withdraw:
         raise InputError("give either --value or --withdraw")
@@ -80,9 +80,9 @@ def import_(
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """Add every result in lab sheets. Importing a sheet twice changes nothing."""
-    from streamproc.formats.lab_files import read_labs, read_labs_by_site
+    from streamproc.formats.labs.files import read_labs, read_labs_by_site
     from streamproc.formats.notes import Notes
-    from streamproc.service.lab_entry import compare_sheet, enter_results, to_enter
+    from streamproc.service.admin.lab_entry import compare_sheet, enter_results, to_enter
 
     config, notes = open_config(config_path), Notes()
     if station:
@@ -113,7 +113,7 @@ def import_(
 
 
 def _by_station(config: "Config", by_site: "Results", sheet: Path) -> "Results":
-    from streamproc.service.site_names import stations_of_sites
+    from streamproc.service.admin.site_names import stations_of_sites
 
     if "" in by_site:
         raise InputError(f"{sheet}: some results name no station; say whose they are with --station")
@@ -162,7 +162,7 @@ def list_(
 ) -> None:
     """List results, each with the reading published at the time, or why it is unpaired."""
     from streamproc.domain.records import LabRecord
-    from streamproc.service.store.ledger import fleet_records
+    from streamproc.store.history import fleet_records
 
     found = fleet_records(open_config(config_path).state_dir, station, LabRecord, *period(start, end, tz))
     print_rows((_row(name, record) for name, record in found), as_json, "No lab results.")

@@ -16,10 +16,10 @@ from streamproc.domain.times import format_time
 
 if TYPE_CHECKING:
     from streamproc.domain.records import Decision
-    from streamproc.service.commands import Command
+    from streamproc.service.admin.commands import Command
+    from streamproc.service.admin.model_history import ModelVersion
     from streamproc.service.config import Config
-    from streamproc.service.model_history import ModelVersion
-    from streamproc.service.store.ledger import StoreLedger
+    from streamproc.store.history import StoredHistory
 
 command = typer.Typer(help="See and steer a station's models, running or stopped.", no_args_is_help=True)
 
@@ -32,15 +32,15 @@ Version = Annotated[str | None, typer.Argument(help="A version number or model i
 @command.command("list")
 def list_(station: AnyStation = None, as_json: AsJson = False, config_path: ConfigPath = CONFIG_FILE) -> None:
     """List every model version, and why it took over."""
-    from streamproc.service.model_history import model_history
-    from streamproc.service.store.database import Store
-    from streamproc.service.store.ledger import StoreLedger
+    from streamproc.service.admin.model_history import model_history
+    from streamproc.store.database import Store
+    from streamproc.store.history import StoredHistory
 
     with Store(open_config(config_path).state_dir) as store:
         rows = [
             _version_row(row.name, kept)
             for row in store.chosen_stations(station)
-            for kept in model_history(StoreLedger(store, row.name))
+            for kept in model_history(StoredHistory(store, row.name))
         ]
     print_rows(rows, as_json, "No models yet.")
 
@@ -57,14 +57,14 @@ def show(
     """Show one model, by default the one in force, and the decisions about its analyte."""
     from streamproc.calibration.model_file import save_models
     from streamproc.domain.records import Decision, DecisionKind
-    from streamproc.service.model_history import find_version
+    from streamproc.service.admin.model_history import find_version
 
-    with _ledger(open_config(config_path), station) as ledger:
-        kept = find_version(ledger, analyte, version)
-        model = ledger.model(kept.model)
+    with _history(open_config(config_path), station) as history:
+        kept = find_version(history, analyte, version)
+        model = history.model(kept.model)
         decisions = [
             _decision_row(decision)
-            for decision in ledger.records(Decision)
+            for decision in history.records(Decision)
             if decision.analyte in (analyte, "")
             and (decision.kind is not DecisionKind.REFITTED or decision.model == model.id)
         ]
@@ -103,7 +103,7 @@ def install(
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """Put the models of a file in force."""
-    from streamproc.service.commands import InstallModels
+    from streamproc.service.admin.commands import InstallModels
 
     analytes = [standardise(name, "")[0] for name in analyte or ()]
     _order(
@@ -122,7 +122,7 @@ def uv254(
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """Start a station on a UV254 equation. It is provisional until the station has calibrated itself."""
-    from streamproc.service.commands import InstallUv254
+    from streamproc.service.admin.commands import InstallUv254
 
     name, kept_in, factor = standardise(analyte, unit)
     equation = InstallUv254(station, name, kept_in, slope * factor, intercept * factor, error * factor)
@@ -168,8 +168,8 @@ def retune(
     if station and analyte and not (workers or scheduler):
         _steer(config_path, station, analyte, "retune")
         return
-    from streamproc.service.retuning import retune_stations
-    from streamproc.transport.workers import Workers
+    from streamproc.runtime.workers import Workers
+    from streamproc.service.admin.retuning import retune_stations
 
     config, followed = open_config(config_path), False
     with Workers(workers, scheduler) as pool:
@@ -181,12 +181,12 @@ def retune(
 
 
 @contextmanager
-def _ledger(config: "Config", station: str) -> Iterator["StoreLedger"]:
-    from streamproc.service.store.database import Store
-    from streamproc.service.store.ledger import StoreLedger
+def _history(config: "Config", station: str) -> Iterator["StoredHistory"]:
+    from streamproc.store.database import Store
+    from streamproc.store.history import StoredHistory
 
     with Store(config.state_dir) as store:
-        yield StoreLedger(store, station)
+        yield StoredHistory(store, station)
 
 
 def _steer(
@@ -196,7 +196,7 @@ def _steer(
     action: Literal["pin", "unpin", "rollback", "retune"],
     version: str | None = None,
 ) -> None:
-    from streamproc.service.commands import SteerModel
+    from streamproc.service.admin.commands import SteerModel
 
     _order(open_config(config_path), station, SteerModel(station, analyte, action, version))
 
@@ -204,11 +204,13 @@ def _steer(
 def _order(config: "Config", station: str, order: "Command") -> None:
     """Have it carried out, and print the decisions that followed."""
     from streamproc.domain.records import Decision
-    from streamproc.service.submit import submit
+    from streamproc.service.admin.submit import submit
 
     earlier = submit(config, order)
-    with _ledger(config, station) as ledger:
-        followed = [decision for decision in ledger.records(Decision, limit=100) if decision.number > earlier]
+    with _history(config, station) as history:
+        followed = [
+            decision for decision in history.records(Decision, limit=100) if decision.number > earlier
+        ]
     print_rows(map(_decision_row, followed), empty="Nothing changed.")
 
 

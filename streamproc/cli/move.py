@@ -19,7 +19,7 @@ File = Annotated[Path, typer.Argument(metavar="FILE", help="The station, with it
 @command.command()
 def expect(station: Station, config_path: ConfigPath = CONFIG_FILE) -> None:
     """1. On the new service, stopped: have the broker keep the station's messages for it."""
-    from streamproc.service import move
+    from streamproc.service.admin import move
 
     move.expect(open_config(config_path), station)
     print(f"The broker now keeps the messages of {station} for this service.")
@@ -29,7 +29,7 @@ def expect(station: Station, config_path: ConfigPath = CONFIG_FILE) -> None:
 @command.command()
 def out(station: Station, path: File, config_path: ConfigPath = CONFIG_FILE) -> None:
     """2. On the old service, running: stop serving the station, and write it to a file."""
-    from streamproc.service.move import move_out
+    from streamproc.service.admin.move import move_out
 
     row = move_out(open_config(config_path), station, path)
     print(f"Wrote {station}, with {row.frames:,} frames, to {path}. This service no longer serves it.")
@@ -45,7 +45,7 @@ def in_(
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """3. On the new service, still stopped: take the station in."""
-    from streamproc.service.move import move_in
+    from streamproc.service.admin.move import move_in
 
     row = move_in(open_config(config_path), path, force)
     print(f"Took in {row.name}, with {row.frames:,} frames. Start the service, and it catches up.")
@@ -55,7 +55,7 @@ def in_(
 @command.command()
 def cancel(station: Station, config_path: ConfigPath = CONFIG_FILE) -> None:
     """On the new service, and only before `move out`: call the move off."""
-    from streamproc.service import move
+    from streamproc.service.admin import move
 
     move.cancel(open_config(config_path), station)
     print(f"This service no longer expects {station}, and can be started.")

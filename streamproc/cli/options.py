@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from streamproc.domain.errors import InputError
-from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.read_options import ReadOptions
 
 SpectraPaths = Annotated[
     list[Path], typer.Option("--spectra", metavar="PATH", help="A file or folder of spectra. May repeat.")

@@ -11,7 +11,7 @@ import typer
 from streamproc.cli.listing import plain
 from streamproc.cli.options import refuse_overwriting
 from streamproc.domain.errors import InputError, missing_extra
-from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.read_options import ReadOptions
 from streamproc.planning.settings import PlanSettings
 
 PUBLISHED = PlanSettings()

@@ -14,8 +14,8 @@ from streamproc.cli.progress import progress_bar
 from streamproc.domain.errors import InputError
 
 if TYPE_CHECKING:
+    from streamproc.runtime.mqtt.broker import Broker
     from streamproc.simulation.sender import Sent
-    from streamproc.transport.broker import Broker
 
 _PANEL = "Publishing"
 BROKER_HELP = "mqtt://host:1883 or mqtts://user@host:8883. The password may be in STREAMPROC_BROKER_PASSWORD."
@@ -55,7 +55,7 @@ def parse_speed(text: str) -> float:
 
 
 def find_broker(url: str, ca_file: Path | None) -> "Broker":
-    from streamproc.transport.broker import Broker
+    from streamproc.runtime.mqtt.broker import Broker
 
     return Broker(url, password=os.environ.get("STREAMPROC_BROKER_PASSWORD"), ca_file=ca_file)
 

@@ -22,8 +22,8 @@ def list_(
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """List refused messages, each with its reason."""
-    from streamproc.service.store import quarantine
-    from streamproc.service.store.database import Store
+    from streamproc.store import quarantine
+    from streamproc.store.database import Store
 
     with Store(open_config(config_path).state_dir) as store:
         entries = quarantine.held(store, last or -1)
@@ -34,8 +34,8 @@ def list_(
 @command.command()
 def show(number: Annotated[int, typer.Argument(metavar="ID")], config_path: ConfigPath = CONFIG_FILE) -> None:
     """Print a refused message: byte for byte into a file or pipe, and escaped on a terminal."""
-    from streamproc.service.store import quarantine
-    from streamproc.service.store.database import Store
+    from streamproc.store import quarantine
+    from streamproc.store.database import Store
 
     with Store(open_config(config_path).state_dir) as store:
         _, payload = quarantine.held_payload(store, number)
@@ -53,10 +53,10 @@ def retry(
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """Take messages in again, once the cause is mended. Those still refused stay in quarantine."""
-    from streamproc.service.commands import RetryQuarantined
-    from streamproc.service.store import quarantine
-    from streamproc.service.store.database import Store
-    from streamproc.service.submit import submit
+    from streamproc.service.admin.commands import RetryQuarantined
+    from streamproc.service.admin.submit import submit
+    from streamproc.store import quarantine
+    from streamproc.store.database import Store
 
     if [bool(numbers), everything, bool(station)].count(True) != 1:
         raise InputError("name the entries to retry, or a --station, or give --all")

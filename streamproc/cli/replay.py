@@ -10,7 +10,7 @@ from streamproc.cli.options import reads_files
 from streamproc.domain.errors import InputError
 from streamproc.domain.station_id import check_station_id
 from streamproc.domain.times import parse_duration
-from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.read_options import ReadOptions
 
 
 @reads_files
@@ -37,8 +37,8 @@ def command(
     """Publish recorded spectra and lab results as a station would."""
     from streamproc.domain.timeline import in_arrival_order, interleave
     from streamproc.formats.event_files import read_events
-    from streamproc.formats.lab_files import read_labs
-    from streamproc.formats.spectra_files import read_spectra
+    from streamproc.formats.labs.files import read_labs
+    from streamproc.formats.spectra.files import read_spectra
     from streamproc.formats.wire import encode_frames
     from streamproc.simulation.playback import Playback, play
 

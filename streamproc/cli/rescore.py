@@ -37,9 +37,9 @@ def command(
 ) -> None:
     """Score stored frames again, as a revised series. The published one stays as it is."""
     from streamproc.calibration.model_file import load_models
-    from streamproc.service.revision import write_revision
-    from streamproc.service.store.database import Store
-    from streamproc.transport.workers import Workers
+    from streamproc.runtime.workers import Workers
+    from streamproc.service.admin.revision import write_revision
+    from streamproc.store.database import Store
 
     check_choice(station, every)
     config, models = open_config(config_path), load_models(model) if model else ()

@@ -24,10 +24,10 @@ def command(
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """Rebuild a period in InfluxDB from the store; by default, everything. Sending twice does no harm."""
-    from streamproc.service.feed import Undeliverable
-    from streamproc.service.influx.resend import resend
-    from streamproc.service.influx.writer import InfluxWriter
-    from streamproc.service.store.database import Store
+    from streamproc.service.sinks.influxdb.resend import resend
+    from streamproc.service.sinks.influxdb.writer import InfluxWriter
+    from streamproc.service.sinks.sink import Undeliverable
+    from streamproc.store.database import Store
 
     config, (first, last) = open_config(config_path), period(start, end, tz)
     if config.influxdb is None:

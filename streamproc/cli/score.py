@@ -11,7 +11,7 @@ import typer
 
 from streamproc.cli.options import SpectraPaths, reads_files, refuse_overwriting
 from streamproc.domain.flags import Flag, Reason, explain
-from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from streamproc.domain.readings import Readings
@@ -27,8 +27,8 @@ def command(
 ) -> None:
     """Turn recorded spectra into readings, each with its 90% interval and flag."""
     from streamproc.calibration.model_file import load_models
-    from streamproc.formats.spectra_files import stream_spectra
-    from streamproc.formats.table_writers import write_readings
+    from streamproc.formats.spectra.files import stream_spectra
+    from streamproc.formats.writers.csv_tables import write_readings
     from streamproc.station.recorded import score_spectra
 
     refuse_overwriting(out, model, *spectra)

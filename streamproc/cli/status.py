@@ -10,8 +10,8 @@ from streamproc.cli.station_options import CONFIG_FILE, AnyStation, AsJson, Conf
 from streamproc.domain.times import format_duration, format_time, now
 
 if TYPE_CHECKING:
-    from streamproc.service.overview import StationOverview
-    from streamproc.service.status import Status
+    from streamproc.service.health.overview import StationOverview
+    from streamproc.service.health.status import Status
     from streamproc.station.summary import AnalyteSummary
 
 _TIMES = ("time", "started", "newest", "heard")
@@ -26,7 +26,7 @@ def command(
     """Show the service, its servers and each station. Exits with 1 if a round trip or a worker fails."""
     import msgspec
 
-    from streamproc.service.status import read_status
+    from streamproc.service.health.status import read_status
 
     status = read_status(open_config(config_path), station, check)
     if as_json:

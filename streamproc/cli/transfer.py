@@ -8,7 +8,7 @@ import typer
 
 from streamproc.cli.options import reads_files, refuse_overwriting
 from streamproc.domain.errors import InputError
-from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from streamproc.calibration.transfer import Transfer
@@ -49,8 +49,8 @@ def command(
     from streamproc.calibration.model_file import load_models, save_models
     from streamproc.cli.progress import progress_bar
     from streamproc.domain.analytes import standardise
-    from streamproc.formats.lab_files import read_labs
-    from streamproc.formats.spectra_files import read_spectra
+    from streamproc.formats.labs.files import read_labs
+    from streamproc.formats.spectra.files import read_spectra
     from streamproc.library import on_one_grid, transfer
 
     if not (old or labs):

@@ -15,12 +15,12 @@ from streamproc.domain.numbers import format_number
 from streamproc.domain.records import LabRecord
 from streamproc.domain.times import format_minute
 from streamproc.formats.typed import explain_name, parse_typed_result, parse_typed_time
-from streamproc.service.commands import AddEvent, SteerModel
-from streamproc.service.lab_entry import enter_results, twin_cautions
-from streamproc.service.model_history import find_version
+from streamproc.service.admin.commands import AddEvent, SteerModel
+from streamproc.service.admin.lab_entry import enter_results, twin_cautions
+from streamproc.service.admin.model_history import find_version
 from streamproc.service.service import Service
-from streamproc.service.store.database import Store
-from streamproc.service.store.ledger import StoreLedger
+from streamproc.store.database import Store
+from streamproc.store.history import StoredHistory
 
 _LONGEST_FIELD = 1_000
 _OUTCOMES = {
@@ -64,7 +64,7 @@ def enter_result(service: Service, station: str, form: FormData) -> Response:
 def withdraw_result(service: Service, station: str, form: FormData) -> Response:
     with Store(service.config.state_dir) as store:
         find_station(store, station)
-        record = StoreLedger(store, station).record(LabRecord, str(form.get("key")))
+        record = StoredHistory(store, station).record(LabRecord, str(form.get("key")))
     if record is None:
         raise InputError(f"{station} has no such lab result")
     enter_results(service.config, {station: [replace(record.result, withdrawn=True)]}, service.submit)
@@ -96,7 +96,7 @@ def steer_model(service: Service, station: str, form: FormData) -> Response:
     steering = cast(Literal["pin", "unpin", "rollback", "retune"], action)
     service.submit(SteerModel(station, analyte, steering, version))
     with Store(service.config.state_dir) as store:
-        in_force = find_version(StoreLedger(store, station), analyte, None)
+        in_force = find_version(StoredHistory(store, station), analyte, None)
     return PlainTextResponse(
         _OUTCOMES[action].format(analyte=analyte_name(analyte), version=in_force.version)
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from streamproc.domain.flags import PROBE_FAULTS, Flag, explain
-from streamproc.service.overview import Cause, Finding, StationOverview, Urgency
+from streamproc.service.health.overview import Cause, Finding, StationOverview, Urgency
 
 
 @dataclass(frozen=True, slots=True)

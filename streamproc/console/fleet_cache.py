@@ -4,8 +4,8 @@ import threading
 import time
 
 from streamproc.service.config import Config
-from streamproc.service.overview import StationOverview, overviews
-from streamproc.service.store.database import StationRow, Store
+from streamproc.service.health.overview import StationOverview, overviews
+from streamproc.store.database import StationRow, Store
 
 _REST = 30  # after a refresh, this many times its own cost passes before the next
 

@@ -15,10 +15,10 @@ from streamproc.console.surroundings import surroundings
 from streamproc.domain.flags import Flag
 from streamproc.domain.times import DAY, HOUR
 from streamproc.reports.thinning import thin
-from streamproc.service.overview import Cause, StationOverview, Urgency
-from streamproc.service.store.database import Store
-from streamproc.service.store.outlines import read_outline
+from streamproc.service.health.overview import Cause, StationOverview, Urgency
 from streamproc.station.summary import AnalyteSummary
+from streamproc.store.database import Store
+from streamproc.store.rollups import read_outline
 
 _PAGE = 25
 _SPARK_SPAN = 14 * DAY

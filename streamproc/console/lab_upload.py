@@ -11,12 +11,12 @@ from streamproc.console.rendering import render
 from streamproc.console.wording import FIELDS
 from streamproc.domain.errors import InputError
 from streamproc.domain.records import LabState
-from streamproc.formats.lab_files import read_lab_upload
+from streamproc.formats.labs.files import read_lab_upload
 from streamproc.formats.notes import Notes, quote
-from streamproc.formats.reading_options import ReadOptions
-from streamproc.service.lab_entry import Line, Results, compare_sheet, enter_results, to_enter
+from streamproc.formats.read_options import ReadOptions
+from streamproc.service.admin.lab_entry import Line, Results, compare_sheet, enter_results, to_enter
+from streamproc.service.admin.site_names import stations_of_sites
 from streamproc.service.service import Service
-from streamproc.service.site_names import stations_of_sites
 
 LARGEST_SHEET = 2 << 20
 _MOST_RESULTS = 2_000  # frames wait while these are paired, about a millisecond for each

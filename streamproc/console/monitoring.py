@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
-from streamproc.domain.records import AlarmKind
+from streamproc.domain.alarms import AlarmKind
 from streamproc.domain.times import SECOND
-from streamproc.service.control import Vitals
-from streamproc.service.influx.cursors import backlog
-from streamproc.service.overview import StationOverview, service_alarms
+from streamproc.service.admin.control import Vitals
+from streamproc.service.health.overview import StationOverview, service_alarms
 from streamproc.service.service import Service
-from streamproc.service.store.database import Store
+from streamproc.service.sinks.influxdb.cursors import backlog
+from streamproc.store.database import Store
 
 if TYPE_CHECKING:
     from prometheus_client import Metric

@@ -15,8 +15,8 @@ from streamproc.domain.spectra import Spectra
 from streamproc.domain.times import HOUR
 from streamproc.reports.charts import GREY, Chart, label, tint
 from streamproc.reports.thinning import thin
-from streamproc.service.store.outlines import Course, Dots
 from streamproc.station.settings import Limit
+from streamproc.store.rollups import Course, Dots
 
 Figure = dict[str, Any]
 Period = tuple[int, int]

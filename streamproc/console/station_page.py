@@ -19,12 +19,12 @@ from streamproc.domain.flags import explain
 from streamproc.domain.records import Decision, DecisionKind, DriftStatus, LabRecord
 from streamproc.domain.times import DAY, HOUR, MINUTE, SECOND, now
 from streamproc.service.config import Config
-from streamproc.service.overview import StationOverview, station_overview
-from streamproc.service.store.database import StationRow, Store
-from streamproc.service.store.ledger import StoreLedger
-from streamproc.service.store.models import model_versions
-from streamproc.service.store.outlines import read_course
-from streamproc.service.store.points import PUBLISHED
+from streamproc.service.health.overview import StationOverview, station_overview
+from streamproc.store.database import StationRow, Store
+from streamproc.store.history import StoredHistory
+from streamproc.store.models import model_versions
+from streamproc.store.points import PUBLISHED
+from streamproc.store.rollups import read_course
 
 # Each ends at the station's newest frame, so that a replayed or silent station has something to show.
 SPANS = {"24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "90d": 90 * DAY, "1y": 365 * DAY, "all": 36_500 * DAY}
@@ -44,43 +44,45 @@ def station_page(request: Request) -> Response:
     service = request.app.state.service
     with Store(service.config.state_dir) as store, store.transaction():
         row = find_station(store, request.path_params["station"])
-        ledger, around = StoreLedger(store, row.name), surroundings(service, store)
+        history, around = StoredHistory(store, row.name), surroundings(service, store)
         station = station_overview(store, service.config, row)
         # A page that polls is drawn again only when there is news, or its ages have grown by a minute.
         news = (station, store.last_id("records"), around, int(time.time()) // 60)
         tag = f'"{zlib.crc32(repr(news).encode(errors="replace"))}"'
         if request.headers.get("if-none-match") == tag:
             return Response(status_code=304, headers={"etag": tag})
-        content = _content(ledger, service.config, station, request.query_params)
+        content = _content(history, service.config, station, request.query_params)
     response = render("station.html", **content, **around)
     response.headers["etag"] = tag
     return response
 
 
 def _content(
-    ledger: StoreLedger, config: Config, station: StationOverview, query: Mapping[str, str]
+    history: StoredHistory, config: Config, station: StationOverview, query: Mapping[str, str]
 ) -> dict[str, Any]:
-    store, settings = ledger.store, config.station(station.name).settings
+    store, settings = history.store, config.station(station.name).settings
     asked = (one for one in station.analytes if one.analyte == query.get("analyte"))
     chosen = next(asked, None) or leading_analyte(station)
     analyte, unit = (chosen.analyte, chosen.unit) if chosen else ("", "")
-    span, start, end = _period(ledger, station, query)
+    span, start, end = _period(history, station, query)
 
     def own(records: list[LabRecord]) -> list[LabRecord]:
         return [record for record in records if record.result.analyte == analyte]
 
-    labs = own(ledger.records(LabRecord, limit=_MOST_RECORDS))
-    decisions = [one for one in ledger.records(Decision, limit=_MOST_RECORDS) if one.analyte in (analyte, "")]
-    drift = [one for one in ledger.records(DriftStatus, limit=50) if one.analyte == analyte]
-    shown_labs = own(ledger.records(LabRecord, start, end, _MOST_RECORDS))
+    labs = own(history.records(LabRecord, limit=_MOST_RECORDS))
+    decisions = [
+        one for one in history.records(Decision, limit=_MOST_RECORDS) if one.analyte in (analyte, "")
+    ]
+    drift = [one for one in history.records(DriftStatus, limit=50) if one.analyte == analyte]
+    shown_labs = own(history.records(LabRecord, start, end, _MOST_RECORDS))
     unit = unit or (labs[-1].result.unit if labs else "")
-    course = read_course(store, ledger.id, analyte, start, end)
+    course = read_course(store, history.id, analyte, start, end)
     limits = [limit for limit in settings.limits if limit.analyte == analyte]
     marks: list[Event | Decision] = [
-        *ledger.records(Event, start, end, _MOST_RECORDS),
+        *history.records(Event, start, end, _MOST_RECORDS),
         *(one for one in decisions if start <= one.time <= end),
     ]
-    frames = ledger.frames(station.newest, station.newest) if station.newest is not None else []
+    frames = history.frames(station.newest, station.newest) if station.newest is not None else []
     figures = {
         "trend": station_charts.trend(course, shown_labs, limits, marks, unit, (start, end)),
         "residuals": station_charts.residuals(shown_labs, unit, (start, end)),
@@ -102,14 +104,16 @@ def _content(
         "frame_checks": explain(int(frames[0].checks[0]))[1] if frames else "",
         "labs": labs[::-1][:_LISTED],
         "drift": drift[-1] if drift else None,
-        "versions": {one.model: one for one in model_versions(store, ledger.id) if one.analyte == analyte},
+        "versions": {one.model: one for one in model_versions(store, history.id) if one.analyte == analyte},
         "decisions": _story(decisions, routine),
         "routine": routine,
-        "events": ledger.records(Event, limit=_LISTED)[::-1],
+        "events": history.records(Event, limit=_LISTED)[::-1],
     }
 
 
-def _period(ledger: StoreLedger, station: StationOverview, query: Mapping[str, str]) -> tuple[str, int, int]:
+def _period(
+    history: StoredHistory, station: StationOverview, query: Mapping[str, str]
+) -> tuple[str, int, int]:
     """A named span, or `from` and `to` in seconds since 1970, which is what zooming asks for."""
     if "from" in query:
         ends = [query.get(name, "") for name in ("from", "to")]
@@ -120,10 +124,10 @@ def _period(ledger: StoreLedger, station: StationOverview, query: Mapping[str, s
     if (span := query.get("span", _USUAL_SPAN)) not in SPANS:
         raise HTTPException(400, f"span must be one of {', '.join(SPANS)}.")
     end = now() if station.newest is None else station.newest
-    firsts = ledger.store.sql.execute(
+    firsts = history.store.sql.execute(
         "SELECT min(time) FROM frames WHERE station = ?1 "
         "UNION ALL SELECT min(time) FROM readings WHERE station = ?1 AND revision = ?2",
-        (ledger.id, PUBLISHED),
+        (history.id, PUBLISHED),
     )
     first = min((first for (first,) in firsts if first is not None), default=end - SPANS["30d"])
     start = max(end - SPANS[span], min(first, end - HOUR))

@@ -3,9 +3,9 @@
 from typing import Any
 
 from streamproc.console.monitoring import failures
-from streamproc.service.overview import service_alarms
+from streamproc.service.health.overview import service_alarms
 from streamproc.service.service import Service
-from streamproc.service.store.database import Store
+from streamproc.store.database import Store
 
 
 def surroundings(service: Service, store: Store) -> dict[str, Any]:

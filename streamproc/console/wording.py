@@ -7,7 +7,7 @@ from streamproc.domain.events import EventKind
 from streamproc.domain.labs import LabResult
 from streamproc.domain.numbers import format_number
 from streamproc.domain.records import DecisionKind
-from streamproc.service.overview import StationOverview
+from streamproc.service.health.overview import StationOverview
 
 _ANALYTES = {
     "cod_mn": "COD (Mn)",

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamproc.domain.alarms import Alarm
 from streamproc.domain.arrays import Floats, Times
 from streamproc.domain.flags import Flag
-from streamproc.domain.records import Alarm, Decision, DecisionKind
+from streamproc.domain.records import Decision, DecisionKind
 from streamproc.domain.times import DAY, EARLIEST
-from streamproc.service.store.database import Store
-from streamproc.service.store.ledger import StoreLedger
-from streamproc.service.store.points import readings_between
 from streamproc.simulation.river import SimulatedStation
+from streamproc.store.database import Store
+from streamproc.store.history import StoredHistory
+from streamproc.store.points import readings_between
 
 ANALYTE = "cod"
 _RECENT = 14 * DAY
@@ -33,8 +34,8 @@ class StationProgress:
         return cls(name, river.times, river.truth[ANALYTE], np.full(len(river.times), np.nan), [], [])
 
     def update(self, store: Store) -> None:
-        ledger = StoreLedger(store, self.name)
-        for readings in readings_between(store, ledger.id, self.scored_until + 1):
+        history = StoredHistory(store, self.name)
+        for readings in readings_between(store, history.id, self.scored_until + 1):
             assert readings.times is not None
             if ANALYTE in readings.analytes:
                 row = readings.analytes.index(ANALYTE)
@@ -43,9 +44,9 @@ class StationProgress:
             self.scored_until = int(readings.times[-1])
         self.frames = store.station(self.name).frames
         self.decisions = [
-            decision for decision in ledger.records(Decision) if decision.analyte in (ANALYTE, "")
+            decision for decision in history.records(Decision) if decision.analyte in (ANALYTE, "")
         ]
-        self.alarms = [alarm for alarm in ledger.records(Alarm) if alarm.active]
+        self.alarms = [alarm for alarm in history.records(Alarm) if alarm.active]
 
     def when(self, kind: DecisionKind) -> list[int]:
         return [decision.time for decision in self.decisions if decision.kind is kind]

@@ -14,10 +14,10 @@ from streamproc.demo.view import draw, summary
 from streamproc.domain import times
 from streamproc.service.config import Config
 from streamproc.service.service import Service
-from streamproc.service.store.database import Store
 from streamproc.simulation.fleet import play_fleet, simulate_fleet
 from streamproc.simulation.playback import Playback
 from streamproc.simulation.scenario import Scenario
+from streamproc.store.database import Store
 
 _PLAY_S = 50.0
 _PLAY_SHARE = 0.8  # of a given duration, which leaves time for the last fits

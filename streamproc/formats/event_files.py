@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from streamproc.domain.errors import InputError
 from streamproc.domain.events import Event, EventKind
-from streamproc.formats.headers import Header, bare
+from streamproc.formats.input_files import Paths, list_sources
 from streamproc.formats.notes import Notes, OtherKind, quote, reported
-from streamproc.formats.reading_options import DEFAULTS, ReadOptions
-from streamproc.formats.row_times import RowTimes
-from streamproc.formats.sources import Paths, list_sources
-from streamproc.formats.spreadsheet_text import unprotect
-from streamproc.formats.table_files import each_table
-from streamproc.formats.tables import Table, column_of
+from streamproc.formats.read_options import DEFAULTS, ReadOptions
+from streamproc.formats.tables.files import each_table
+from streamproc.formats.tables.headers import Header, bare
+from streamproc.formats.tables.spreadsheet_text import unprotect
+from streamproc.formats.tables.table import Table, column_of
+from streamproc.formats.times.row_times import RowTimes
 
 _KINDS = {bare(kind): kind for kind in EventKind}
 

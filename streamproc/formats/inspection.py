@@ -10,19 +10,19 @@ import numpy as np
 from streamproc.domain.analytes import is_known
 from streamproc.domain.grid import Grid
 from streamproc.domain.times import format_time
-from streamproc.formats.lab_files import by_site, choose_site, sheets_as_sites
-from streamproc.formats.lab_headers import split_header
-from streamproc.formats.lab_sheets import Entry, read_sheet
+from streamproc.formats.input_files import InputFile, Paths, list_sources, nothing_found
+from streamproc.formats.labs.files import by_site, choose_site, sheets_as_sites
+from streamproc.formats.labs.headers import split_header
+from streamproc.formats.labs.sheets import Entry, read_sheet
 from streamproc.formats.notes import Notes, OtherKind
 from streamproc.formats.own_estimates import find_parameter_row, find_readings_row
-from streamproc.formats.quantities import Conversion
-from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.read_options import ReadOptions
 from streamproc.formats.series_files import Part, join_series, table_series
-from streamproc.formats.sources import Paths, Source, list_sources, nothing_found
-from streamproc.formats.spectra_files import NoWavelengths, merged_spectra, open_spectra
-from streamproc.formats.spectra_rows import SpectraRows
-from streamproc.formats.table_files import each_table
-from streamproc.formats.tables import Table
+from streamproc.formats.spectra.files import NoWavelengths, merged_spectra, open_spectra
+from streamproc.formats.spectra.quantities import Conversion
+from streamproc.formats.spectra.rows import SpectraRows
+from streamproc.formats.tables.files import each_table
+from streamproc.formats.tables.table import Table
 
 Report = dict[str, Any]
 _NAMES_SHOWN = 5
@@ -107,7 +107,7 @@ class _Survey:
             self.refused.append((table, conversion.refusal, count))
 
 
-def _spectra(survey: _Survey, sources: list[Source]) -> Report:
+def _spectra(survey: _Survey, sources: list[InputFile]) -> Report:
     count, missing = 0, 0
     times: list[int] = []
     names: list[str] = []

@@ -3,7 +3,7 @@
 import re
 
 from streamproc.formats.notes import OtherKind
-from streamproc.formats.tables import Row, Table
+from streamproc.formats.tables.table import Row, Table
 
 # As in "NO3-Neq [mg/l]40.00-0.00_1": a name, a unit, the limits and the number of decimals.
 PARAMETER = re.compile(r"([^\[]{1,60}?) ?\[([^\]]{0,30})\]\s*-?[\d.,]{1,20}-+[\d.,]{1,20}_\d")

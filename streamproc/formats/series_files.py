@@ -11,19 +11,19 @@ from streamproc.domain.analytes import is_known, standardise
 from streamproc.domain.arrays import Floats, Mask, Times
 from streamproc.domain.errors import InputError
 from streamproc.domain.flags import Flag
-from streamproc.formats.cell_blocks import CellBlock, cell_blocks
-from streamproc.formats.headers import Header
-from streamproc.formats.lab_files import choose_site, one_station
-from streamproc.formats.lab_headers import split_header
-from streamproc.formats.lab_sheets import read_sheet
+from streamproc.formats.input_files import Paths, list_sources, nothing_found
+from streamproc.formats.labs.files import choose_site, one_station
+from streamproc.formats.labs.headers import split_header
+from streamproc.formats.labs.sheets import read_sheet
 from streamproc.formats.notes import Notes, located, reported
 from streamproc.formats.own_estimates import PARAMETER, find_parameter_row, find_readings_row
-from streamproc.formats.reading_options import DEFAULTS, ReadOptions
-from streamproc.formats.row_choice import RowChoice
-from streamproc.formats.row_times import RowTimes
-from streamproc.formats.sources import Paths, list_sources, nothing_found
-from streamproc.formats.table_files import each_table
-from streamproc.formats.tables import Column, Row, Table
+from streamproc.formats.read_options import DEFAULTS, ReadOptions
+from streamproc.formats.tables.cell_blocks import CellBlock, cell_blocks
+from streamproc.formats.tables.files import each_table
+from streamproc.formats.tables.headers import Header
+from streamproc.formats.tables.row_filter import RowFilter
+from streamproc.formats.tables.table import Column, Row, Table
+from streamproc.formats.times.row_times import RowTimes
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -94,7 +94,7 @@ class _Log:
         self.table, self._top, self._notes = table, top, notes
         self.header = Header(top.cells, options, table.name)
         below = [row for row in table.head if row.line > top.line]
-        self._choice = RowChoice(self.header, options)
+        self._choice = RowFilter(self.header, options)
         self._times = RowTimes(table, self.header, below, self._whole, options)
         self._times.clock.logged = True
         self._times.explain(notes)

@@ -7,11 +7,11 @@ from streamproc.domain.analytes import standardise
 from streamproc.domain.errors import InputError
 from streamproc.domain.labs import LabResult
 from streamproc.domain.times import now, parse_duration
-from streamproc.formats.file_clock import FileClock
-from streamproc.formats.lab_values import read_value, rescale
+from streamproc.formats.labs.values import read_value, rescale
 from streamproc.formats.notes import quote
-from streamproc.formats.reading_options import ReadOptions
-from streamproc.formats.time_spelling import read_date, split_time
+from streamproc.formats.read_options import ReadOptions
+from streamproc.formats.times.file_clock import FileClock
+from streamproc.formats.times.spelling import read_date, split_time
 
 _EXAMPLE = "write it as 2026-05-01T12:00Z, as now, or as an age such as 30d"
 

@@ -9,7 +9,10 @@ from pydantic import AfterValidator, Field, model_validator
 
 from streamproc.domain.errors import InputError
 from streamproc.domain.station_id import check_station_id
-from streamproc.formats.config_file import (
+from streamproc.formats.read_options import ReadOptions
+from streamproc.formats.wire import MAX_MESSAGE_BYTES
+from streamproc.gateway.registers import SPECTROLYSER, RegisterMap
+from streamproc.runtime.config_file import (
     Address,
     ConfigFile,
     Duration,
@@ -17,10 +20,7 @@ from streamproc.formats.config_file import (
     Section,
     load_config_file,
 )
-from streamproc.formats.reading_options import ReadOptions
-from streamproc.formats.wire import MAX_MESSAGE_BYTES
-from streamproc.gateway.registers import SPECTROLYSER, RegisterMap
-from streamproc.transport.settings import BrokerSection, Protocol
+from streamproc.runtime.mqtt.settings import BrokerSection, Protocol
 
 
 class MqttSection(BrokerSection):

@@ -14,14 +14,14 @@ from streamproc.gateway.config import GatewayConfig
 from streamproc.gateway.sender import Sender
 from streamproc.gateway.spool import Spool
 from streamproc.gateway.watched_folder import WatchedFolder
-from streamproc.transport import systemd
+from streamproc.runtime import systemd
 
 log = logging.getLogger(__name__)
 
 _TURN_S = 0.2
 
 
-class Source(Protocol):
+class FrameSource(Protocol):
     name: str
     interval: int
 
@@ -51,7 +51,7 @@ def run_gateway(config: GatewayConfig, stop: threading.Event, on_ready: Callable
         reading.result()
 
 
-def _open_source(config: GatewayConfig, spool: Spool) -> Source:
+def _open_source(config: GatewayConfig, spool: Spool) -> FrameSource:
     if config.folder is not None:
         return WatchedFolder(config.folder, spool, config.spool_dir)
     if not (find_spec("pymodbus") and find_spec("serial")):
@@ -62,7 +62,7 @@ def _open_source(config: GatewayConfig, spool: Spool) -> Source:
     return ModbusProbe(config.modbus, spool)
 
 
-def _keep_reading(source: Source, spool: Spool, stop: threading.Event) -> None:
+def _keep_reading(source: FrameSource, spool: Spool, stop: threading.Event) -> None:
     reported = ""
     while not stop.is_set():
         problem = _read_once(source, spool, stop)
@@ -74,7 +74,7 @@ def _keep_reading(source: Source, spool: Spool, stop: threading.Event) -> None:
         stop.wait(source.interval / SECOND)
 
 
-def _read_once(source: Source, spool: Spool, stop: threading.Event) -> str:
+def _read_once(source: FrameSource, spool: Spool, stop: threading.Event) -> str:
     """Gives what kept it from reading, if anything did."""
     if not spool.has_room:
         return "the disk is full, and so is the memory set aside for that"

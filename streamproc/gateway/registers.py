@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from streamproc.domain.grid import MAX_CHANNELS, Grid
 from streamproc.domain.times import SECOND
 from streamproc.domain.units import per_metre_factor
-from streamproc.formats.config_file import Section
+from streamproc.runtime.config_file import Section
 
 # From a user's reverse engineering (github.com/StroudCenter/S-CAN-Modbus), not from the maker.
 SPECTROLYSER: dict[str, Any] = {

@@ -14,7 +14,7 @@ from streamproc.domain.times import SECOND
 from streamproc.formats import wire
 from streamproc.gateway.config import MqttSection
 from streamproc.gateway.spool import Spool
-from streamproc.transport.connection import Connection
+from streamproc.runtime.mqtt.connection import Connection
 
 log = logging.getLogger(__name__)
 

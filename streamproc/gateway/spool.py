@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from streamproc.domain.errors import InputError
-from streamproc.formats.folder_lock import try_lock
 from streamproc.formats.wire import Frame
-from streamproc.gateway.spool_file import SpoolFile
+from streamproc.runtime.folder_lock import try_lock
+from streamproc.store.spool_file import SpoolFile
 
 log = logging.getLogger(__name__)
 

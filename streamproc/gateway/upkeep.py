@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streamproc.domain.errors import InputError
-from streamproc.formats.table_writers import write_spectra
 from streamproc.formats.wire import gather
+from streamproc.formats.writers.csv_tables import write_spectra
 from streamproc.gateway.config import FolderSection
-from streamproc.gateway.spool_file import SpoolFile
 from streamproc.gateway.watched_folder import Progress, list_files, saved_progress
+from streamproc.store.spool_file import SpoolFile
 
 _FRAMES_PER_FILE = 20_000
 

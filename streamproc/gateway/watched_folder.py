@@ -17,9 +17,9 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import frame_times
 from streamproc.domain.units import AbsorbanceUnit
-from streamproc.formats.growing_files import Bookmark, read_new_rows
 from streamproc.formats.notes import Notes
-from streamproc.formats.row_choice import NOT_CHOSEN
+from streamproc.formats.spectra.growing_files import Bookmark, read_new_rows
+from streamproc.formats.tables.row_filter import NOT_CHOSEN
 from streamproc.formats.wire import Frame
 from streamproc.gateway.config import FolderSection, name_keys
 from streamproc.gateway.spool import Spool

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from streamproc.formats.output import replacing
-from streamproc.formats.spreadsheet_text import protect
+from streamproc.formats.tables.spreadsheet_text import protect
+from streamproc.formats.writers.output import replacing
 from streamproc.planning.plan import Plan
 from streamproc.planning.verdict import Support
 

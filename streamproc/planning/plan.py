@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from streamproc.domain.errors import InputError
 from streamproc.planning.front import Front, find_front
-from streamproc.planning.ranking import REFITS, Source, first_source, rank_sources
+from streamproc.planning.ranking import REFITS, PollutionSource, first_source, rank_sources
 from streamproc.planning.settings import PlanSettings
 from streamproc.planning.sites import MIN_SITES, Sites
 from streamproc.planning.skill import Fit, fit_and_validate
@@ -27,7 +27,7 @@ class Plan:
     for_ranking: Fit  # keeps every principal component
     for_front: Fit
     whole: Fit  # sees every input
-    sources: tuple[Source, ...]
+    sources: tuple[PollutionSource, ...]
     front: Front
     verdict: Verdict
 

@@ -16,7 +16,7 @@ REFIT_SHARE = 2 / 3  # about as many different sites as a bootstrap sample holds
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Source:
+class PollutionSource:
     """What moving one controllable input to the better end of its observed range is predicted to do."""
 
     name: str
@@ -29,7 +29,7 @@ class Source:
 
 def rank_sources(
     sites: Sites, model: Surrogate, starts: Floats, settings: PlanSettings, advance: Callable[[], None]
-) -> tuple[Source, ...]:
+) -> tuple[PollutionSource, ...]:
     """Sources by falling gain, averaged over `starts`: the inputs of every site, or of one."""
     random, groups = np.random.default_rng(settings.seed), sites.groups
     count, firsts = groups.max() + 1, []
@@ -46,15 +46,17 @@ def first_source(sites: Sites, model: Surrogate, starts: Floats) -> str:
     return _best_moves(sites, model, starts)[0].name
 
 
-def _best_moves(sites: Sites, model: Surrogate, starts: Floats) -> list[Source]:
+def _best_moves(sites: Sites, model: Surrogate, starts: Floats) -> list[PollutionSource]:
     weights = -sites.roles.signs / np.ptp(sites.outputs, axis=0) / len(sites.roles.outputs)
     before = model.predict(starts).mean(axis=0)
 
-    def move(column: int, cut: bool) -> Source:
+    def move(column: int, cut: bool) -> PollutionSource:
         moved = starts.copy()
         moved[:, column] = target = float((np.min if cut else np.max)(sites.inputs[:, column]))
         changes = model.predict(moved).mean(axis=0) - before
-        return Source(sites.roles.controllable[column], cut, target, changes, float(changes @ weights))
+        return PollutionSource(
+            sites.roles.controllable[column], cut, target, changes, float(changes @ weights)
+        )
 
     gain, columns = attrgetter("gain"), range(len(sites.roles.controllable))
     best = [max(move(column, cut=True), move(column, cut=False), key=gain) for column in columns]

@@ -7,15 +7,15 @@ import numpy as np
 
 from streamproc.domain.concentration import fold
 from streamproc.domain.errors import InputError
-from streamproc.formats.headers import Header, bare
+from streamproc.formats.input_files import list_sources
 from streamproc.formats.notes import Notes, OtherKind, located, quote
-from streamproc.formats.numerals import PLACEHOLDERS, is_missing, is_number, to_number
-from streamproc.formats.reading_options import DEFAULTS, ReadOptions
-from streamproc.formats.row_choice import RowChoice, is_summary
-from streamproc.formats.sources import list_sources
-from streamproc.formats.spreadsheet_text import unprotect
-from streamproc.formats.table_files import each_table
-from streamproc.formats.tables import Row, Table
+from streamproc.formats.read_options import DEFAULTS, ReadOptions
+from streamproc.formats.tables.files import each_table
+from streamproc.formats.tables.headers import Header, bare
+from streamproc.formats.tables.numerals import PLACEHOLDERS, is_missing, is_number, to_number
+from streamproc.formats.tables.row_filter import RowFilter, is_summary
+from streamproc.formats.tables.spreadsheet_text import unprotect
+from streamproc.formats.tables.table import Row, Table
 from streamproc.planning.sites import MIN_SITES, Roles, Sites
 
 EXAMPLE = Path(__file__).with_name("synthetic-creeks.csv")
@@ -44,7 +44,7 @@ def _read(table: Table, roles: Roles, names: str | None, options: ReadOptions) -
     notes = Notes()
     top, header = _find_header(table, roles, options)
     columns = [_claim(header, name) for name in roles.columns]
-    choice = RowChoice(header, options)
+    choice = RowFilter(header, options)
     choice.insist()
     rows = choice.rows(table.all_rows(top.line), notes)
     mark = table.decimal_mark((row.cell(column) for row in rows for column in columns), options)

@@ -6,7 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from streamproc.planning.front import Front
-from streamproc.planning.ranking import Source
+from streamproc.planning.ranking import PollutionSource
 from streamproc.planning.sites import Sites
 from streamproc.planning.skill import Fit, Skill
 
@@ -29,7 +29,7 @@ class Verdict:
     reasons: tuple[str, ...]
 
 
-def judge(sites: Sites, fit: Fit, sources: tuple[Source, ...], remarks: list[str]) -> Verdict:
+def judge(sites: Sites, fit: Fit, sources: tuple[PollutionSource, ...], remarks: list[str]) -> Verdict:
     """`fit` gave the ranking, and may see fewer inputs than `sites` has. `remarks` change no verdict."""
     count, inputs, first = np.unique(sites.groups).size, len(fit.sites.roles.inputs), sources[0]
     failures, doubts = _failures(fit.skills, first), _doubts(sites, first)
@@ -66,7 +66,7 @@ def front_remarks(front: Front, for_front: Fit, for_ranking: Fit, agrees: bool) 
     return remarks
 
 
-def _failures(skills: tuple[Skill, ...], first: Source) -> list[str]:
+def _failures(skills: tuple[Skill, ...], first: PollutionSource) -> list[str]:
     found = [
         f"On unseen sites, {skill.output} is not predicted clearly better than by its mean "
         f"(R² {skill.r_squared:z.2f}, 90% range {skill.r_squared_range[0]:z.2f} to "
@@ -84,7 +84,7 @@ def _failures(skills: tuple[Skill, ...], first: Source) -> list[str]:
     return found
 
 
-def _doubts(sites: Sites, first: Source) -> list[str]:
+def _doubts(sites: Sites, first: PollutionSource) -> list[str]:
     """Fixed inputs count too: one that the models leave out lends its effect to a source that follows it."""
     names = sites.roles.inputs
     correlations = np.atleast_2d(np.corrcoef(sites.inputs.T))[names.index(first.name)]

@@ -12,7 +12,7 @@ from streamproc.domain.records import Decision, DecisionKind, LabRecord, LabStat
 from streamproc.reports import backtest_charts
 from streamproc.reports.charts import Chart
 from streamproc.reports.page import write_page
-from streamproc.station.backtest import Backtest
+from streamproc.station.backtest.run import Backtest
 from streamproc.station.evaluation import AnalyteEvaluation, Evaluation, Row
 
 LEVEL = 0.05  # errors within this share of each other are called level

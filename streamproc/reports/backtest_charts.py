@@ -7,8 +7,8 @@ from streamproc.domain.times import HOUR
 from streamproc.reports.agreement import agreement
 from streamproc.reports.charts import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, Chart, colour_of
 from streamproc.reports.thinning import BUCKETS, thin
+from streamproc.station.backtest.series import Series
 from streamproc.station.evaluation import AnalyteEvaluation
-from streamproc.station.series import Series
 
 # The decisions that change what is published, or ask for a visit.
 _MARKED = {

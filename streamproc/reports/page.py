@@ -12,7 +12,7 @@ from plotly.offline import get_plotlyjs
 
 from streamproc.domain.numbers import format_number, format_share
 from streamproc.domain.times import format_minute
-from streamproc.formats.output import replacing
+from streamproc.formats.writers.output import replacing
 
 
 def write_page(path: Path | str, template: str, **context: object) -> None:

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, SecretStr, field_validator, model_va
 from streamproc.domain.analytes import standardise
 from streamproc.domain.station_id import check_station_id
 from streamproc.domain.times import DAY, HOUR
-from streamproc.formats.config_file import (
+from streamproc.runtime.config_file import (
     Address,
     ConfigFile,
     Duration,
@@ -21,8 +21,8 @@ from streamproc.formats.config_file import (
     Section,
     load_config_file,
 )
+from streamproc.runtime.mqtt.settings import BrokerSection
 from streamproc.station.settings import Limit, StationSettings
-from streamproc.transport.settings import BrokerSection
 
 _SILENT_AFTER = 2 * HOUR  # twice the longest usual interval between frames
 _SHORTEST_KEEP = 30 * DAY  # a lab result must still find its frames

@@ -12,15 +12,15 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.station_id import check_station_id
 from streamproc.domain.times import EARLIEST
 from streamproc.service.config import Config
-from streamproc.service.errands import Errand, Outcome
-from streamproc.service.overflow import holds_messages_of
-from streamproc.service.store import moves
-from streamproc.service.store.database import Store
-from streamproc.service.store.ledger import StoreLedger
-from streamproc.service.store.models import model_versions
-from streamproc.station.fits import FitOrder
+from streamproc.service.ingest.overflow import holds_messages_of
+from streamproc.service.jobs.fit_task import FitTask, Outcome
+from streamproc.station.lifecycle.fits import FitJob
 from streamproc.station.settings import StationSettings
 from streamproc.station.station import Station
+from streamproc.store import moves
+from streamproc.store.database import Store
+from streamproc.store.history import StoredHistory
+from streamproc.store.models import model_versions
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _FIRST_MODEL, _FIRST_MODEL_WRITTEN = "configured model", "configured model writt
 @dataclass(slots=True)
 class Member:
     station: Station
-    ledger: StoreLedger
+    history: StoredHistory
     settings: StationSettings
     newest: int  # no stored frame is later, so a later one needs no look-up to be known as new
 
@@ -41,11 +41,11 @@ class Fleet:
         self._members: dict[str, Member] = {}
         self._touched: dict[str, Member] = {}
         self._unloaded: set[str] = set()
-        self._errands: list[Errand] = []
+        self._errands: list[FitTask] = []
         self._load_models = lru_cache(maxsize=4)(load_models)  # many stations may start from one file
         self.elsewhere = moves.stations_at(store, "gone") | moves.stations_at(store, "expected")
         self._leaving: set[str] = set()
-        self._uncommitted: list[Errand] = []
+        self._uncommitted: list[FitTask] = []
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -57,7 +57,7 @@ class Fleet:
                         self.member(name)
                 yield
                 for name, member in self._touched.items():
-                    for order in member.station.fits_ordered():
+                    for order in member.station.new_fit_jobs():
                         self._queue(name, order)
                     member.station.checkpoint()
         except BaseException:
@@ -85,10 +85,10 @@ class Fleet:
         if (create or name in self._config.stations) and not self.store.has_station(name):
             self._create(name)
         section, newest = self._config.station(name), self.store.station(name).newest
-        ledger, settings = StoreLedger(self.store, name), section.settings
-        member = Member(Station(ledger, settings), ledger, settings, EARLIEST if newest is None else newest)
+        history, settings = StoredHistory(self.store, name), section.settings
+        member = Member(Station(history, settings), history, settings, EARLIEST if newest is None else newest)
         self._members[name] = self._touched[name] = member
-        if section.model and ledger.recall(_FIRST_MODEL) != section.model.name.encode():
+        if section.model and history.load_state(_FIRST_MODEL) != section.model.name.encode():
             self._install_first(name, section.model, bool(section.provisional))
         return member
 
@@ -109,19 +109,19 @@ class Fleet:
                 f"stations.{name}.model: {path} is not a file; `streamproc calibrate` writes one"
             )
         member, models = self._members[name], self._load_models(path)
-        versions = model_versions(self.store, member.ledger.id)
+        versions = model_versions(self.store, member.history.id)
         modelled, known = {version.analyte for version in versions}, {version.model for version in versions}
         if fresh := [model for model in models if model.analyte not in modelled]:
             member.station.install(fresh, provisional=provisional)
         if any(model.analyte in modelled and model.id not in known for model in models):
             log.warning("%s keeps the models it has; `streamproc models install` puts in %s", name, path)
-        member.ledger.remember(_FIRST_MODEL, path.name.encode())
-        member.ledger.remember(_FIRST_MODEL_WRITTEN, _written(path))
+        member.history.save_state(_FIRST_MODEL, path.name.encode())
+        member.history.save_state(_FIRST_MODEL_WRITTEN, _written(path))
 
     def _notice_rewritten_file(self, name: str, member: Member) -> None:
         section = self._config.station(name)
         path = section.model
-        if path and path.is_file() and member.ledger.recall(_FIRST_MODEL_WRITTEN) != _written(path):
+        if path and path.is_file() and member.history.load_state(_FIRST_MODEL_WRITTEN) != _written(path):
             self._install_first(name, path, bool(section.provisional))
 
     def load_all(self) -> None:
@@ -140,7 +140,7 @@ class Fleet:
     def compile_scorers(self) -> None:
         """For the grid that each station is likely to send, so that its first frame does not wait."""
         for name, member in self._members.items():
-            newest = member.ledger.frames(member.newest, member.newest)
+            newest = member.history.frames(member.newest, member.newest)
             try:
                 member.station.prepare(newest[0].spectra.grid if newest else None)
             except InputError as error:  # its messages will be quarantined, and the others go on
@@ -162,7 +162,7 @@ class Fleet:
                 f"expect {name}` on the new one. If you have, this one is stopped or behind: try again once it is not"
             )
 
-    def take_fit(self, name: str, order: FitOrder, outcome: Outcome) -> None:
+    def take_fit(self, name: str, order: FitJob, outcome: Outcome) -> None:
         station = self.member(name).station
         if isinstance(outcome, str):
             log.warning("a fit for %s failed, and its model stays: %s", name, outcome)
@@ -170,10 +170,10 @@ class Fleet:
         else:
             station.take_fit(outcome)
 
-    def claim_fit(self, name: str, digest: bytes) -> FitOrder | None:
+    def claim_fit(self, name: str, digest: bytes) -> FitJob | None:
         """The station's order for the request with this digest, which is then the caller's to answer."""
         claimed, station = None, self.member(name).station
-        for order in station.fits_ordered():
+        for order in station.new_fit_jobs():
             request = station.request(order)
             if request is not None and request.digest == digest:
                 claimed = order
@@ -181,10 +181,10 @@ class Fleet:
                 self._queue(name, order)
         return claimed
 
-    def _queue(self, name: str, order: FitOrder) -> None:
-        self._uncommitted.append(Errand(self._config.state_dir, name, self._members[name].settings, order))
+    def _queue(self, name: str, order: FitJob) -> None:
+        self._uncommitted.append(FitTask(self._config.state_dir, name, self._members[name].settings, order))
 
-    def new_errands(self) -> list[Errand]:
+    def new_errands(self) -> list[FitTask]:
         """The fits that committed transactions have asked for since the last call."""
         errands, self._errands = self._errands, []
         return errands

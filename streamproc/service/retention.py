@@ -6,9 +6,9 @@ from itertools import takewhile
 from streamproc.domain.records import LabRecord
 from streamproc.domain.times import EARLIEST
 from streamproc.service.config import Config
-from streamproc.service.influx.cursors import last_sent
-from streamproc.service.store import journal, points
-from streamproc.service.store.database import StationRow, Store
+from streamproc.service.sinks.influxdb.cursors import last_sent
+from streamproc.store import journal, points
+from streamproc.store.database import StationRow, Store
 
 _STEP_FRAMES = 20_000  # so that intake is never held up for long
 _STATION_FRAMES = 20  # looking at a station costs about as much as so many frames

@@ -11,34 +11,34 @@ from typing import TYPE_CHECKING
 
 from streamproc.domain import times
 from streamproc.domain.errors import InputError
-from streamproc.formats.folder_lock import try_lock
-from streamproc.service.announcer import Announcer
-from streamproc.service.commands import Command
-from streamproc.service.committer import Committer
+from streamproc.runtime import systemd
+from streamproc.runtime.folder_lock import try_lock
+from streamproc.runtime.mqtt.connection import Message
+from streamproc.service.admin.commands import Command
+from streamproc.service.admin.control import ControlServer, Vitals
+from streamproc.service.admin.operations import carry_out
 from streamproc.service.config import Config
-from streamproc.service.control import ControlServer, Vitals
-from streamproc.service.errands import Errand, Outcome
-from streamproc.service.feed import Feed, Undeliverable
-from streamproc.service.fit_pool import FitPool
 from streamproc.service.fleet import Fleet
-from streamproc.service.mailbox import Mailbox
-from streamproc.service.operations import carry_out
+from streamproc.service.health.alarms import Watch
+from streamproc.service.health.round_trip import round_trips
+from streamproc.service.ingest.consumer import Consumer
+from streamproc.service.ingest.subscription import note_session, session_id, subscribe
+from streamproc.service.ingest.workload import in_steps, is_backed_up
+from streamproc.service.jobs.fit_pool import FitPool
+from streamproc.service.jobs.fit_task import FitTask, Outcome
 from streamproc.service.retention import Pruner
-from streamproc.service.round_trip import round_trips
-from streamproc.service.store import quarantine
-from streamproc.service.store.database import Store
-from streamproc.service.store.outlines import Outliner
-from streamproc.service.subscription import note_session, session_id, subscribe
+from streamproc.service.sinks.mqtt import MqttSink
+from streamproc.service.sinks.sink import Sink, Undeliverable
+from streamproc.service.sinks.webhook import WebhookSink
 from streamproc.service.warm_up import warm_up
-from streamproc.service.watch import Watch
-from streamproc.service.webhook import Webhook
-from streamproc.service.workload import in_steps, is_backed_up
-from streamproc.transport import systemd
-from streamproc.transport.connection import Message
+from streamproc.service.write_queue import WriteQueue
+from streamproc.store import quarantine
+from streamproc.store.database import Store
+from streamproc.store.rollups import RollupBuilder
 
 if TYPE_CHECKING:
-    from streamproc.service.embedded_broker import EmbeddedBroker
-    from streamproc.service.influx.feed import InfluxFeed
+    from streamproc.service.ingest.embedded_broker import EmbeddedBroker
+    from streamproc.service.sinks.influxdb.sink import InfluxSink
 
 log = logging.getLogger(__name__)
 
@@ -58,9 +58,9 @@ class Service:
         self.config = config
         self.workers: list[threading.Thread] = []  # the service is unhealthy once any of these has died
         self._started = times.now()
-        self._mailbox = Mailbox()
-        self._feeds: list[Feed] = []
-        self._influx: InfluxFeed | None = None
+        self._mailbox = WriteQueue()
+        self._feeds: list[Sink] = []
+        self._influx: InfluxSink | None = None
         self._embedded: EmbeddedBroker | None = None
         self._saved: dict[str, int] = {}
         self._store_problem = ""
@@ -87,25 +87,27 @@ class Service:
         self._fleet = Fleet(store, config)
         with self._fleet.transaction():
             self._fleet.load_all()
-            self._announcer = Announcer(store, config.mqtt.publish_readings)
+            self._announcer = MqttSink(store, config.mqtt.publish_readings)
             if config.influxdb:
-                from streamproc.service.influx.feed import InfluxFeed
+                from streamproc.service.sinks.influxdb.sink import InfluxSink
 
-                self._influx = InfluxFeed(store, config, self.vitals, self._reject_lines)
+                self._influx = InfluxSink(store, config, self.vitals, self._reject_lines)
                 self._feeds.append(self._influx)
             if config.alarms.webhook:
-                self._feeds.append(Webhook(store, config.state_dir, config.alarms.webhook.get_secret_value()))
+                self._feeds.append(
+                    WebhookSink(store, config.state_dir, config.alarms.webhook.get_secret_value())
+                )
             broker = config.mqtt.broker
             if broker is None:
-                from streamproc.service.embedded_broker import EmbeddedBroker
+                from streamproc.service.ingest.embedded_broker import EmbeddedBroker
 
                 self._embedded = EmbeddedBroker(config.mqtt.listen, session_id(store, config))
                 broker = self._embedded.broker
             self.connection = subscribe(store, config, broker)
         warm_up()
         self._fleet.compile_scorers()
-        self._committer = Committer(self._fleet, self.connection)
-        self._outliner = Outliner(store)
+        self._consumer = Consumer(self._fleet, self.connection)
+        self._outliner = RollupBuilder(store)
         self._pruner = Pruner(store, config)
         self._watch = Watch(store, config, self._started)
         stack.callback(self._attempt, self._save_cursors)
@@ -155,15 +157,15 @@ class Service:
 
     def _turn(self, stop: threading.Event) -> bool:
         """One round of everything. True if messages came."""
-        catching_up = self._committer.behind and not self._store_problem
+        catching_up = self._consumer.behind and not self._store_problem
         messages = self.connection.poll(0 if catching_up else _POLL_S, wake=self._mailbox.fileno())
         self._take(messages, stop)
-        if self._committer.behind and not is_backed_up(messages):  # the others' frames may be behind these
-            self._attempt(self._committer.catch_up)
+        if self._consumer.behind and not is_backed_up(messages):  # the others' frames may be behind these
+            self._attempt(self._consumer.catch_up)
         self._answer_post()
         for errand in self._fleet.new_errands():
             self._fits.submit(errand)
-        self._committer.echo_receipts()
+        self._consumer.echo_receipts()
         self._announcer.announce(self.connection)
         self._beat()
         now = time.monotonic()
@@ -179,11 +181,11 @@ class Service:
 
     def _take(self, messages: list[Message], stop: threading.Event) -> None:
         for step in in_steps(messages):
-            while not self._attempt(partial(self._committer.take, step)):
+            while not self._attempt(partial(self._consumer.take, step)):
                 self._beat()
                 if stop.wait(_STORE_RETRY_S):
                     return  # never acknowledged, so the broker still has them
-            self._committer.echo_receipts()
+            self._consumer.echo_receipts()
             self._beat()
 
     def _beat(self) -> None:
@@ -223,7 +225,7 @@ class Service:
             else:
                 future.set_result(answer)
 
-    def _deliver_fit(self, errand: Errand, outcome: Outcome) -> None:
+    def _deliver_fit(self, errand: FitTask, outcome: Outcome) -> None:
         self._mailbox.post(partial(self._fleet.take_fit, errand.station, errand.order, outcome))
 
     def _reject_lines(self, rejected: list[tuple[str, str]]) -> None:

@@ -12,13 +12,13 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.flags import explain
 from streamproc.domain.timeline import in_arrival_order
 from streamproc.domain.times import SECOND, format_time
-from streamproc.formats.output import replacing
-from streamproc.formats.table_writers import write_labs, write_spectra
+from streamproc.formats.writers.csv_tables import write_labs, write_spectra
+from streamproc.formats.writers.output import replacing
+from streamproc.runtime.mqtt.broker import Broker
 from streamproc.simulation.playback import Playback, play
 from streamproc.simulation.river import SimulatedStation, simulate_station
 from streamproc.simulation.scenario import Scenario
 from streamproc.simulation.sender import Sent
-from streamproc.transport.broker import Broker
 
 _FILES = ("faults.csv", "events.csv", "labs.csv", "truth.csv", "spectra.csv")
 

@@ -15,9 +15,9 @@ from streamproc.domain.labs import LabResult
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import Input, frame_times
 from streamproc.formats import wire
+from streamproc.runtime.mqtt.broker import Broker
+from streamproc.runtime.mqtt.publisher import Publisher
 from streamproc.simulation.sender import Content, Sender, Sent
-from streamproc.transport.broker import Broker
-from streamproc.transport.publisher import Publisher
 
 Timeline = Iterable[tuple[int, Input]]
 

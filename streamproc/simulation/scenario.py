@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 from streamproc.domain.errors import InputError
 from streamproc.domain.station_id import check_station_id
 from streamproc.domain.times import to_datetime
-from streamproc.formats.config_file import Section, load_config_file
+from streamproc.runtime.config_file import Section, load_config_file
 from streamproc.simulation.site import MAX_FRAMES, Site
 
 MAX_STATIONS = 10_000

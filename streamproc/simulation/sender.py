@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from streamproc.domain.events import Event
 from streamproc.domain.labs import LabResult
 from streamproc.formats import wire
-from streamproc.transport.publisher import Publisher
+from streamproc.runtime.mqtt.publisher import Publisher
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, Field, model_validator
 
 from streamproc.domain.grid import MAX_CHANNELS, Grid
 from streamproc.domain.times import DAY, SECOND, from_datetime
-from streamproc.formats.config_file import Duration, Offset, Section
+from streamproc.runtime.config_file import Duration, Offset, Section
 
 MAX_FRAMES = 6_000_000  # over ten years at one a minute
 

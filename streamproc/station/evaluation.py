@@ -11,11 +11,11 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.flags import NOT_THE_WATER
 from streamproc.domain.labs import LabResult
 from streamproc.domain.times import format_duration, format_time
-from streamproc.station.backtest import Backtest
-from streamproc.station.baselines import baselines
-from streamproc.station.series import Series, nearest
-from streamproc.station.training import same_unit
-from streamproc.transport.workers import HERE, Workers
+from streamproc.runtime.workers import HERE, Workers
+from streamproc.station.backtest.baselines import baselines
+from streamproc.station.backtest.run import Backtest
+from streamproc.station.backtest.series import Series, nearest
+from streamproc.station.lifecycle.training import same_unit
 
 
 @dataclass(frozen=True, eq=False)

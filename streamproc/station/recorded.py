@@ -10,9 +10,9 @@ from streamproc.domain.arrays import Mask
 from streamproc.domain.flags import PROBE_FAULTS, Reason
 from streamproc.domain.readings import Readings
 from streamproc.domain.spectra import Spectra
-from streamproc.station.lineup import Lineup, Seat
-from streamproc.station.probe import Probe
+from streamproc.station.active_models import ActiveModel, ActiveModels
 from streamproc.station.quality.checks import ProbeChecks
+from streamproc.station.quality.probe import Probe
 
 _CHANGED = int(Reason.PROBE_CHANGED)
 
@@ -20,8 +20,8 @@ _CHANGED = int(Reason.PROBE_CHANGED)
 def score_spectra(models: Sequence[Model], batches: Iterable[Spectra]) -> Iterator[Readings]:
     """Readings for each batch in turn, in memory that does not grow."""
     load = {model.id: model for model in models}.__getitem__
-    seats = [Seat.of(model) for model in models]
-    lineup, checks, probe = Lineup(seats, load), ProbeChecks(), Probe()
+    seats = [ActiveModel.of(model) for model in models]
+    lineup, checks, probe = ActiveModels(seats, load), ProbeChecks(), Probe()
     known: dict[str, tuple[Probe, ...]] = {}  # for each model in doubt, the probes that it trusts
     for spectra in batches:
         if spectra.times is not None and len(spectra):
@@ -34,7 +34,7 @@ def score_spectra(models: Sequence[Model], batches: Iterable[Spectra]) -> Iterat
                 marked = [
                     replace(seat, reasons=seat.reasons | _CHANGED * (seat.model in known)) for seat in seats
                 ]
-                lineup = Lineup(marked, load, lineup)
+                lineup = ActiveModels(marked, load, lineup)
         readings = lineup.read(spectra, checks.check(spectra))
         for row, name in enumerate(readings.models):
             if load(name).absorbance_unit is not spectra.unit:

@@ -1,4 +1,4 @@
-"""A station's working state: small, bounded, and remembered in its ledger."""
+"""A station's working state: small, bounded, and remembered in its history."""
 
 from enum import StrEnum
 from typing import NamedTuple, TypeVar
@@ -8,9 +8,9 @@ from msgspec import Struct, field
 
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import EARLIEST
-from streamproc.station.latch import Latch
-from streamproc.station.ledger import Ledger
-from streamproc.station.probe import Probe
+from streamproc.station.alarms.debouncer import Debouncer
+from streamproc.station.history import History
+from streamproc.station.quality.probe import Probe
 
 STATE_NAME = "station"
 _VERSION = b"\x01"
@@ -26,7 +26,7 @@ class FitKind(StrEnum):
     CALIBRATE = "calibrate"
 
 
-class Standing(Struct, frozen=True):
+class Champion(Struct, frozen=True):
     """A model as this station uses it."""
 
     model: str
@@ -61,10 +61,10 @@ class Job(Struct, frozen=True):
     since: int = EARLIEST
 
 
-class Track(Struct):
+class AnalyteState(Struct):
     """The state of one analyte."""
 
-    standing: Standing | None = None
+    standing: Champion | None = None
     pinned: bool = False
     usable: int = 0  # results towards a calibration of its own
     stale: bool = False  # results have changed since the last fit was handed out
@@ -102,7 +102,7 @@ class StationState(Struct):
     now: int = 0
     decisions: int = 0
     jobs: int = 0
-    tracks: dict[str, Track] = {}
+    tracks: dict[str, AnalyteState] = {}
     alarms: dict[str, str] = {}  # active ones: key to text
     pairings_due: list[tuple[int, int]] = []  # sorted: a frame's time, and the sampling time that it settles
     samples_asked: list[int] = []
@@ -120,21 +120,21 @@ class FrameState(Struct, array_like=True):
     sound_today: int = 0
     outside_today: int = 0
     daily_percent: bytes = b""  # of sound frames that were outside the calibration
-    faulty: Latch = field(default_factory=Latch)
-    fouled: Latch = field(default_factory=Latch)
-    unusual: Latch = field(default_factory=Latch)
-    limits: dict[str, Latch] = {}
+    faulty: Debouncer = field(default_factory=Debouncer)
+    fouled: Debouncer = field(default_factory=Debouncer)
+    unusual: Debouncer = field(default_factory=Debouncer)
+    limits: dict[str, Debouncer] = {}
 
 
-def remember(ledger: Ledger, name: str, state: object) -> None:
-    ledger.remember(name, _VERSION + msgspec.msgpack.encode(state))
+def save_state(history: History, name: str, state: object) -> None:
+    history.save_state(name, _VERSION + msgspec.msgpack.encode(state))
 
 
-def recall(ledger: Ledger, name: str, kind: type[T]) -> T | None:
-    return decode_remembered(ledger.recall(name), kind)
+def load_state(history: History, name: str, kind: type[T]) -> T | None:
+    return decode_state(history.load_state(name), kind)
 
 
-def decode_remembered(content: bytes | None, kind: type[T]) -> T | None:
+def decode_state(content: bytes | None, kind: type[T]) -> T | None:
     if content is None:
         return None
     if content[:1] != _VERSION:

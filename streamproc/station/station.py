@@ -16,31 +16,31 @@ from streamproc.domain.readings import Readings, join_readings
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import frame_times
 from streamproc.domain.times import LATEST
-from streamproc.station.fits import FitOrder, FitRequest, FitResult
-from streamproc.station.lab_desk import LabDesk
-from streamproc.station.ledger import Ledger, Published
-from streamproc.station.lineup import Lineup, seats_in_force
-from streamproc.station.logbook import Logbook
-from streamproc.station.policy import Policy
+from streamproc.station.active_models import ActiveModels, models_in_force
+from streamproc.station.alarms.frames import FrameAlarms
+from streamproc.station.context import StationContext
+from streamproc.station.history import History, Published
+from streamproc.station.labs.processor import LabProcessor
+from streamproc.station.lifecycle.fits import FitJob, FitRequest, FitResult
+from streamproc.station.lifecycle.policy import Policy
+from streamproc.station.lifecycle.registry import ModelRegistry
+from streamproc.station.lifecycle.training import build_request
 from streamproc.station.quality.checks import ProbeChecks
 from streamproc.station.quality.visits import LONGEST_VISIT, MAINTENANCE_MARKS, RENEWALS
 from streamproc.station.settings import StationSettings
-from streamproc.station.succession import Succession
-from streamproc.station.training import build_request
-from streamproc.station.watch import FrameWatch
 
 
 class Station:
-    """Picks up where its ledger's last checkpoint left off."""
+    """Picks up where its history's last checkpoint left off."""
 
-    def __init__(self, ledger: Ledger, settings: StationSettings | None = None) -> None:
-        self._book = Logbook(ledger, settings)
+    def __init__(self, history: History, settings: StationSettings | None = None) -> None:
+        self._book = StationContext(history, settings)
         self._checks = ProbeChecks(self._book)
-        self._watch = FrameWatch(self._book)
-        self._succession = Succession(self._book)
+        self._watch = FrameAlarms(self._book)
+        self._succession = ModelRegistry(self._book)
         self._policy = Policy(self._book, self._succession)
-        self._desk = LabDesk(self._book, self._checks, self._watch, self._policy)
-        self._lineup = Lineup(seats_in_force(self._book.state.tracks), ledger.model)
+        self._desk = LabProcessor(self._book, self._checks, self._watch, self._policy)
+        self._lineup = ActiveModels(models_in_force(self._book.state.tracks), history.model)
         self._may_want_fits = True
 
     def prepare(self, grid: Grid | None = None) -> None:
@@ -73,7 +73,7 @@ class Station:
         published = Published(spectra, checks, self._lineup.read(spectra, checks))
         if late is not None:
             self._trust_known_probe(published, late)
-        self._book.ledger.add_frames(published)
+        self._book.history.add_frames(published)
         if late is None:
             self._watch.take(published)
         elif not late.all():
@@ -136,9 +136,9 @@ class Station:
 
     def take_event(self, event: Event) -> None:
         book = self._book
-        if book.ledger.record(Event, event.key) == event:
+        if book.history.record(Event, event.key) == event:
             return
-        book.ledger.add(event)
+        book.history.add(event)
         self._checks.take_event(event)
         if event.kind is EventKind.PROBE_SWAP:
             self._succession.probe_changed(event.time, "the probe was swapped")
@@ -151,20 +151,20 @@ class Station:
             self._desk.pair_again(event.time - reach, event.time + reach)
         self._settle()
 
-    def fits_ordered(self) -> list[FitOrder]:
+    def new_fit_jobs(self) -> list[FitJob]:
         """Each order is handed out once, and again by a station rebuilt before its result came."""
         if not self._may_want_fits:
             return []
         self._may_want_fits = False
         return self._policy.orders()
 
-    def request(self, order: FitOrder) -> FitRequest | None:
+    def request(self, order: FitJob) -> FitRequest | None:
         """None for an order that has been answered or overtaken."""
         return build_request(self._book, order)
 
     def fits_wanted(self) -> list[FitRequest]:
         """The new orders, as requests."""
-        return [request for order in self.fits_ordered() if (request := self.request(order))]
+        return [request for order in self.new_fit_jobs() if (request := self.request(order))]
 
     @property
     def fits_pending(self) -> int:
@@ -174,7 +174,7 @@ class Station:
         self._policy.take_fit(result)
         self._settle()
 
-    def fit_failed(self, order: FitOrder, why: str) -> None:
+    def fit_failed(self, order: FitJob, why: str) -> None:
         self._policy.fit_failed(order, why)
         self._settle()
 
@@ -201,7 +201,9 @@ class Station:
 
     def _settle(self) -> None:
         self._book.changed = self._may_want_fits = True
-        self._lineup = Lineup(seats_in_force(self._book.state.tracks), self._book.ledger.model, self._lineup)
+        self._lineup = ActiveModels(
+            models_in_force(self._book.state.tracks), self._book.history.model, self._lineup
+        )
 
     def checkpoint(self) -> None:
         self._checks.checkpoint()

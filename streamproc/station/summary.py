@@ -1,10 +1,10 @@
-"""A station's state for people, read from its ledger without changing it."""
+"""A station's state for people, read from its history without changing it."""
 
 from dataclasses import dataclass
 
-from streamproc.station.ledger import Ledger
+from streamproc.station.history import History
 from streamproc.station.settings import StationSettings
-from streamproc.station.state import STATE_NAME, StationState, Track, decode_remembered
+from streamproc.station.state import STATE_NAME, AnalyteState, StationState, decode_state
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,19 +30,19 @@ class StationSummary:
     serial: str
 
 
-def summarise(ledger: Ledger, settings: StationSettings | None = None) -> StationSummary:
-    return summarise_remembered(ledger.recall(STATE_NAME), settings)
+def summarise(history: History, settings: StationSettings | None = None) -> StationSummary:
+    return summarise_saved(history.load_state(STATE_NAME), settings)
 
 
-def summarise_remembered(content: bytes | None, settings: StationSettings | None = None) -> StationSummary:
-    """From what a ledger holds under `STATE_NAME`."""
-    state = decode_remembered(content, StationState) or StationState()
+def summarise_saved(content: bytes | None, settings: StationSettings | None = None) -> StationSummary:
+    """From what a history holds under `STATE_NAME`."""
+    state = decode_state(content, StationState) or StationState()
     least = (settings or StationSettings()).min_samples
     analytes = tuple(_summarise_track(name, track, least) for name, track in sorted(state.tracks.items()))
     return StationSummary(analytes, state.alarms, state.last_sampled, state.probe.serial)
 
 
-def _summarise_track(analyte: str, track: Track, least: int) -> AnalyteSummary:
+def _summarise_track(analyte: str, track: AnalyteState, least: int) -> AnalyteSummary:
     standing = track.standing
     return AnalyteSummary(
         analyte=analyte,

@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks.accuracy import errors, load, paired
 from streamproc.calibration.fitting import tune
-from streamproc.station.backtest import backtest
+from streamproc.station.backtest.run import backtest
 from streamproc.station.evaluation import evaluate
 
 pytestmark = pytest.mark.field

@@ -5,7 +5,7 @@ import pytest
 
 from streamproc.calibration.model_file import save_models
 from streamproc.domain.times import DAY, HOUR
-from streamproc.formats.table_writers import write_labs, write_spectra
+from streamproc.formats.writers.csv_tables import write_labs, write_spectra
 from tests.support.stations import PER_DAY, first_model, river
 
 

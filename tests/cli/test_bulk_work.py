@@ -8,15 +8,16 @@ import pytest
 
 from streamproc import load_models, save_models
 from streamproc.domain.records import Decision
-from streamproc.formats.table_writers import write_labs, write_spectra
-from streamproc.service import retuning
-from streamproc.service.commands import AddLabs
+from streamproc.formats.writers.csv_tables import write_labs, write_spectra
+from streamproc.record import rescore
+from streamproc.runtime.workers import Workers
+from streamproc.service.admin import retuning
+from streamproc.service.admin.commands import AddLabs
+from streamproc.service.admin.submit import submit
 from streamproc.service.config import load_config
-from streamproc.service.store.database import Store
-from streamproc.service.store.ledger import StoreLedger
-from streamproc.service.submit import submit
-from streamproc.station import backtest, rescore
-from streamproc.transport.workers import Workers
+from streamproc.station.backtest import run as backtest
+from streamproc.store.database import Store
+from streamproc.store.history import StoredHistory
 from tests.support.cluster import Cluster
 from tests.support.fleet import frame_message, open_fleet, river, river_models, take
 from tests.support.servers import wait_for
@@ -43,7 +44,7 @@ def config(tmp_path):
 
 def decisions(config, station):
     with Store(config.parent / "state") as store:
-        return StoreLedger(store, station).records(Decision)
+        return StoredHistory(store, station).records(Decision)
 
 
 def test_a_fleet_is_retuned_and_rescored_alike_wherever_the_work_runs(config, cluster, cli, monkeypatch):

@@ -11,7 +11,7 @@ import streamproc
 from streamproc.calibration.model import linear_model
 from streamproc.domain.labs import LabResult
 from streamproc.domain.times import DAY
-from streamproc.formats.table_writers import write_labs, write_spectra
+from streamproc.formats.writers.csv_tables import write_labs, write_spectra
 from tests.support.mixtures import START, mixtures
 
 

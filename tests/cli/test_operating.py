@@ -12,10 +12,10 @@ import pytest
 
 from streamproc import load_models, load_spectra, save_models, score
 from streamproc.domain.times import format_time
-from streamproc.formats.table_writers import write_labs
 from streamproc.formats.wire import encode_frames
-from streamproc.service.store.database import FILE_NAME
-from streamproc.transport.connection import Message
+from streamproc.formats.writers.csv_tables import write_labs
+from streamproc.runtime.mqtt.connection import Message
+from streamproc.store.database import FILE_NAME
 from tests.support.fleet import frame_message, frames, open_fleet, river, river_models, take
 from tests.support.servers import free_port, wait_for
 from tests.support.service import running, write_config

@@ -10,9 +10,9 @@ from streamproc.console.wording import signed
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.records import Decision, DecisionKind, LabRecord, LabState
 from streamproc.domain.times import HOUR, MINUTE, format_minute, now
-from streamproc.service.store.database import Store
-from streamproc.service.store.points import readings_between
-from streamproc.transport.publisher import Publisher
+from streamproc.runtime.mqtt.publisher import Publisher
+from streamproc.store.database import Store
+from streamproc.store.points import readings_between
 from tests.support.browser import watched_page
 from tests.support.console import FRAMES, PASSWORD, serving, station_config
 from tests.support.fleet import frame_message, river

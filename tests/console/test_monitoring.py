@@ -2,8 +2,8 @@ import sqlite3
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from streamproc.service.store.database import Store
-from streamproc.transport.publisher import Publisher
+from streamproc.runtime.mqtt.publisher import Publisher
+from streamproc.store.database import Store
 from tests.support.console import FRAMES
 from tests.support.fleet import frame_message
 from tests.support.servers import wait_for

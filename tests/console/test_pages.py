@@ -4,14 +4,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from streamproc.domain.alarms import Alarm, AlarmKind
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.flags import Reason
 from streamproc.domain.labs import LabResult
 from streamproc.domain.readings import Readings
-from streamproc.domain.records import Alarm, AlarmKind, LabRecord
+from streamproc.domain.records import LabRecord
 from streamproc.domain.times import DAY, MINUTE, format_minute
-from streamproc.service.commands import AddEvent, AddLabs
-from streamproc.service.store import journal, points
+from streamproc.service.admin.commands import AddEvent, AddLabs
+from streamproc.store import journal, points
 from tests.support.console import FRAMES, figure, serving, station_config
 from tests.support.fleet import frame_message, open_fleet, river, take
 from tests.support.service import write_config

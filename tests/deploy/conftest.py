@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from streamproc.transport.broker import Broker
+from streamproc.runtime.mqtt.broker import Broker
 from tests.support.servers import Server
 
 SHIPPED = Path(__file__).parents[2] / "deploy"

@@ -12,10 +12,10 @@ import pytest
 import yaml
 
 from streamproc.formats.wire import encode_frames, topic
+from streamproc.runtime.mqtt.connection import Connection
+from streamproc.runtime.mqtt.publisher import Publisher
 from streamproc.simulation.river import simulate_station
 from streamproc.simulation.scenario import load_scenario
-from streamproc.transport.connection import Connection
-from streamproc.transport.publisher import Publisher
 from tests.support.gateway import GatewayProcess, append, fp_header, fp_rows, write_gateway_config
 from tests.support.servers import wait_for
 from tests.support.service import ServiceProcess, write_config

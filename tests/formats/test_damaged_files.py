@@ -11,14 +11,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamproc.domain.errors import InputError
-from streamproc.formats import sources, text_tables, workbook_limits, workbooks
-from streamproc.formats.cell_blocks import block_of_rows
+from streamproc.formats import input_files
 from streamproc.formats.inspection import inspect_files
-from streamproc.formats.lab_files import read_labs
-from streamproc.formats.numerals import to_number
-from streamproc.formats.reading_options import ReadOptions
-from streamproc.formats.spectra_files import read_spectra
-from streamproc.formats.tables import Row
+from streamproc.formats.labs.files import read_labs
+from streamproc.formats.read_options import ReadOptions
+from streamproc.formats.spectra.files import read_spectra
+from streamproc.formats.tables import text_tables, workbook_limits, workbooks
+from streamproc.formats.tables.cell_blocks import block_of_rows
+from streamproc.formats.tables.numerals import to_number
+from streamproc.formats.tables.table import Row
 
 SOUND = [
     "1_5_0x01_s\nDate/Time\tStatus\t200.0\t202.5\t205.0\n"
@@ -139,7 +140,7 @@ def test_a_workbook_that_unpacks_too_large_is_refused(tmp_path, monkeypatch):
 
 
 def test_only_spectra_in_rows_may_be_over_the_size_limit(write, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_WHOLE_BYTES", 50)
+    monkeypatch.setattr(input_files, "MAX_WHOLE_BYTES", 50)
     with pytest.raises(InputError, match="the limit for such a file"):
         read_labs(write(SOUND[5]))
     assert len(read_spectra(write(SOUND[0]), ReadOptions(tz="UTC"))[0]) == 1

@@ -10,7 +10,7 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.times import DAY, HOUR
 from streamproc.gateway.config import load_gateway_config
 from streamproc.gateway.upkeep import spool_status
-from streamproc.service.store.database import Store
+from streamproc.store.database import Store
 from tests.support.gateway import (
     FOLDER,
     GatewayProcess,

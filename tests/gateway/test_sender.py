@@ -12,8 +12,8 @@ from streamproc.domain.grid import Grid
 from streamproc.formats import wire
 from streamproc.gateway.config import MqttSection
 from streamproc.gateway.sender import Sender
-from streamproc.transport.broker import Broker
-from streamproc.transport.connection import Connection
+from streamproc.runtime.mqtt.broker import Broker
+from streamproc.runtime.mqtt.connection import Connection
 from tests.support.servers import Mosquitto, wait_for
 
 START = 1_700_000_000 * times.SECOND

@@ -11,8 +11,8 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 from streamproc.formats.wire import Frame
 from streamproc.gateway.spool import Spool
-from streamproc.gateway.spool_file import FILE_NAME, VERSION, SpoolFile
 from streamproc.gateway.upkeep import spool_status
+from streamproc.store.spool_file import FILE_NAME, VERSION, SpoolFile
 
 
 def frame(time):

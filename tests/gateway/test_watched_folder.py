@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamproc.formats.reading_options import ReadOptions
-from streamproc.formats.spectra_files import read_spectra
-from streamproc.formats.table_writers import write_spectra
-from streamproc.formats.text_tables import TextTable
+from streamproc.formats.read_options import ReadOptions
+from streamproc.formats.spectra.files import read_spectra
+from streamproc.formats.tables.text_tables import TextTable
+from streamproc.formats.writers.csv_tables import write_spectra
 from streamproc.gateway.config import FolderSection
 from streamproc.gateway.spool import Spool
 from streamproc.gateway.upkeep import spool_status

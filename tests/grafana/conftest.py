@@ -10,17 +10,17 @@ from streamproc.domain import times
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.labs import LabResult
 from streamproc.formats.wire import topic
-from streamproc.service.commands import AddEvent, AddLabs, InstallUv254
+from streamproc.runtime.mqtt.broker import Broker
+from streamproc.runtime.mqtt.publisher import Publisher
+from streamproc.service.admin.commands import AddEvent, AddLabs, InstallUv254
 from streamproc.service.config import Config, load_config
-from streamproc.service.influx.cursors import backlog
-from streamproc.service.overview import fleet_overview
+from streamproc.service.health.overview import fleet_overview
 from streamproc.service.service import Service
-from streamproc.service.store.database import Store
+from streamproc.service.sinks.influxdb.cursors import backlog
 from streamproc.simulation.fleet import play_fleet, simulate_fleet
 from streamproc.simulation.playback import Playback
 from streamproc.simulation.scenario import Scenario, load_scenario
-from streamproc.transport.broker import Broker
-from streamproc.transport.publisher import Publisher
+from streamproc.store.database import Store
 from tests.support.servers import InfluxDB, wait_for
 from tests.support.service import write_config
 

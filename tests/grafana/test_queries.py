@@ -282,7 +282,7 @@ def _(truth, _, rows):
     assert only(rows[-1:]) == approx(shutil.disk_usage(truth.filled.config.state_dir).free, rel=0.5)
 
 
-@checks("service", "timeseries Intake")
+@checks("service", "timeseries MessageHandler")
 def _(truth, _, rows):
     reports = truth.filled.influxdb.query('SELECT "frames", "quarantined" FROM "service"')
     minutes = np.diff([row["time"] // times.SECOND for row in reports]) / 60

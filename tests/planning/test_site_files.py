@@ -3,7 +3,7 @@ import openpyxl
 import pytest
 
 from streamproc.domain.errors import InputError
-from streamproc.formats.reading_options import ReadOptions
+from streamproc.formats.read_options import ReadOptions
 from streamproc.planning.site_files import read_sites
 from streamproc.planning.sites import Roles
 

@@ -9,17 +9,18 @@ import msgspec
 import numpy as np
 import pytest
 
+from streamproc.domain.alarms import Alarm
 from streamproc.domain.events import Event
-from streamproc.domain.records import Alarm, Decision, DriftStatus, LabRecord, ProbeHealth
+from streamproc.domain.records import Decision, DriftStatus, LabRecord, ProbeHealth
 from streamproc.domain.times import EARLIEST, LATEST
 from streamproc.gateway.spool import Spool
 from streamproc.gateway.upkeep import spool_status
 from streamproc.gateway.watched_folder import saved_progress
-from streamproc.service.errands import run_errand
-from streamproc.service.overflow import Overflow
-from streamproc.service.store import points, quarantine
-from streamproc.service.store.ledger import StoreLedger
-from streamproc.service.store.models import model_versions
+from streamproc.service.ingest.overflow import Overflow
+from streamproc.service.jobs.fit_task import run_fit_task
+from streamproc.store import points, quarantine
+from streamproc.store.history import StoredHistory
+from streamproc.store.models import model_versions
 from tests.support.fleet import open_fleet, take
 from tests.support.service import write_config
 
@@ -35,17 +36,17 @@ def unpacked(name, target):
 
 
 def store_contents(store):
-    ledger = StoreLedger(store, "up")
+    history = StoredHistory(store, "up")
     kinds = (LabRecord, Decision, DriftStatus, Alarm, ProbeHealth, Event)
-    models = [ledger.model(version.model) for version in model_versions(store, ledger.id)]
+    models = [history.model(version.model) for version in model_versions(store, history.id)]
     return {
         "absorbance": sum(
-            float(part.absorbance.sum(dtype=float)) for part in ledger.stream_spectra(0, LATEST)
+            float(part.absorbance.sum(dtype=float)) for part in history.stream_spectra(0, LATEST)
         ),
         "published": float(values(store).sum()),
         "revised": float(values(store, revision=1).sum()),
-        "records": {kind.__name__: len(ledger.records(kind)) for kind in kinds},
-        "last lab result": msgspec.to_builtins(ledger.records(LabRecord)[-1].result),
+        "records": {kind.__name__: len(history.records(kind)) for kind in kinds},
+        "last lab result": msgspec.to_builtins(history.records(LabRecord)[-1].result),
         "models": {model.id: len(model.samples) for model in models},
         "quarantine": [entry.reason for entry in quarantine.held(store)],
     }
@@ -61,7 +62,7 @@ def go_on(fleet):
     newest = fleet.store.station("up").newest
     take(fleet, *Overflow(fleet.store).oldest())
     (errand,) = fleet.new_errands()
-    return values(fleet.store, newest + 1).tolist(), len(run_errand(errand).model.samples)
+    return values(fleet.store, newest + 1).tolist(), len(run_fit_task(errand).model.samples)
 
 
 def test_a_store_of_format_1_opens_whole_and_its_station_goes_on(tmp_path):

@@ -9,9 +9,9 @@ from streamproc.domain.records import Decision, DecisionKind
 from streamproc.domain.times import DAY, MINUTE
 from streamproc.reports.backtest import write_backtest_report
 from streamproc.simulation.river import simulate_station
-from streamproc.station.backtest import backtest
+from streamproc.station.backtest.run import backtest
+from streamproc.station.backtest.series import Series
 from streamproc.station.evaluation import evaluate
-from streamproc.station.series import Series
 from streamproc.station.settings import StationSettings
 from tests.support.browser import open_report, traces
 

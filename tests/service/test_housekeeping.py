@@ -4,24 +4,25 @@ import numpy as np
 import pytest
 
 from streamproc.domain import times
-from streamproc.domain.records import Alarm, AlarmKind, LabRecord
+from streamproc.domain.alarms import Alarm, AlarmKind
+from streamproc.domain.records import LabRecord
 from streamproc.domain.times import DAY, EARLIEST, HOUR, LATEST, MINUTE
 from streamproc.service.config import load_config
-from streamproc.service.influx.cursors import cursor_name
+from streamproc.service.health.alarms import Watch
 from streamproc.service.retention import Pruner
-from streamproc.service.store.database import SERVICE
-from streamproc.service.store.ledger import StoreLedger
-from streamproc.service.watch import Watch
+from streamproc.service.sinks.influxdb.cursors import cursor_name
+from streamproc.store.database import SERVICE
+from streamproc.store.history import StoredHistory
 from tests.support.fleet import frame_message, lab_message, river, take
 from tests.support.service import write_config
 
 
 def active(fleet, station):
-    return {alarm.kind for alarm in StoreLedger(fleet.store, station).records(Alarm) if alarm.active}
+    return {alarm.kind for alarm in StoredHistory(fleet.store, station).records(Alarm) if alarm.active}
 
 
 def frame_times(fleet):
-    return np.concatenate([part.times for part in StoreLedger(fleet.store, "up").frames(EARLIEST, LATEST)])
+    return np.concatenate([part.times for part in StoredHistory(fleet.store, "up").frames(EARLIEST, LATEST)])
 
 
 def test_silence_and_a_backlog_raise_alarms_that_clear(fleet, tmp_path):
@@ -68,7 +69,7 @@ def test_retention_spares_unsent_and_paired_frames_and_all_readings(fleet, tmp_p
     needed = (every >= every[-1] - 30 * DAY) | (abs(every - result.time) <= 30 * MINUTE)
     assert frame_times(fleet).tolist() == every[needed].tolist()
     assert fleet.store.value("SELECT count(*) FROM readings") == 1200
-    assert StoreLedger(fleet.store, "up").record(LabRecord, result.key).residual is not None
+    assert StoredHistory(fleet.store, "up").record(LabRecord, result.key).residual is not None
 
 
 def test_retention_comes_round_to_every_station(fleet, tmp_path, monkeypatch):

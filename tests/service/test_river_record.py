@@ -10,11 +10,11 @@ from streamproc import calibrate, load_labs, load_spectra, save_models
 from streamproc.domain.records import Decision, DecisionKind
 from streamproc.domain.times import DAY, from_datetime
 from streamproc.formats import wire
-from streamproc.formats.table_writers import write_labs, write_spectra
+from streamproc.formats.writers.csv_tables import write_labs, write_spectra
+from streamproc.runtime.mqtt.broker import Broker
+from streamproc.runtime.mqtt.publisher import Publisher
 from streamproc.simulation.river import simulate_station
-from streamproc.station.backtest import backtest
-from streamproc.transport.broker import Broker
-from streamproc.transport.publisher import Publisher
+from streamproc.station.backtest.run import backtest
 from tests.support.service import ServiceProcess, write_config
 
 STATION = '[stations.up]\nmodel = "up.model"'

@@ -6,13 +6,13 @@ import pytest
 
 from streamproc.domain.records import Decision
 from streamproc.formats import wire
-from streamproc.service import overflow, workload
-from streamproc.service.store import quarantine
-from streamproc.service.store.database import Store
+from streamproc.runtime.mqtt.broker import Broker
+from streamproc.runtime.mqtt.connection import Connection
+from streamproc.runtime.mqtt.publisher import Publisher
+from streamproc.service.ingest import overflow, workload
 from streamproc.station.station import Station
-from streamproc.transport.broker import Broker
-from streamproc.transport.connection import Connection
-from streamproc.transport.publisher import Publisher
+from streamproc.store import quarantine
+from streamproc.store.database import Store
 from tests.support.fleet import frame_message, frames, lab_message, river
 from tests.support.influx_proxy import InfluxProxy
 from tests.support.servers import wait_for

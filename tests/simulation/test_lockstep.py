@@ -1,9 +1,9 @@
 from streamproc.domain.records import Decision, DecisionKind, ProbeHealth
+from streamproc.runtime.mqtt.broker import Broker
 from streamproc.simulation.fleet import play_fleet
 from streamproc.simulation.playback import Playback
 from streamproc.simulation.river import simulate_station
-from streamproc.station.backtest import backtest
-from streamproc.transport.broker import Broker
+from streamproc.station.backtest.run import backtest
 from tests.support.probe_checks import COARSE
 from tests.support.service import ServiceProcess, write_config
 
@@ -17,5 +17,5 @@ def test_the_service_in_lockstep_decides_as_the_backtest_does(mosquitto, tmp_pat
     with ServiceProcess(write_config(tmp_path, mosquitto)) as service:
         play_fleet({"a": station}, Broker(mosquitto.url), Playback(lockstep=True))
         assert service.records("a", Decision) == expected.decisions
-        assert service.records("a", ProbeHealth) == expected.ledger.records(ProbeHealth)
-    assert any(one.cleaning_step for one in expected.ledger.records(ProbeHealth))
+        assert service.records("a", ProbeHealth) == expected.history.records(ProbeHealth)
+    assert any(one.cleaning_step for one in expected.history.records(ProbeHealth))

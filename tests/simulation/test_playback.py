@@ -13,13 +13,13 @@ from streamproc.domain.spectra import concatenate
 from streamproc.domain.timeline import in_arrival_order
 from streamproc.domain.times import DAY, HOUR, SECOND, now
 from streamproc.formats import wire
-from streamproc.formats.table_writers import write_labs, write_spectra
+from streamproc.formats.writers.csv_tables import write_labs, write_spectra
+from streamproc.runtime.mqtt.broker import Broker
+from streamproc.runtime.mqtt.connection import Connection
 from streamproc.simulation import sender
 from streamproc.simulation.fleet import play_fleet
 from streamproc.simulation.playback import Playback, play
 from streamproc.simulation.river import simulate_station
-from streamproc.transport.broker import Broker
-from streamproc.transport.connection import Connection
 from tests.support.servers import wait_for
 from tests.support.service import running, write_config
 

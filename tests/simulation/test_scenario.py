@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from streamproc.domain.times import now
-from streamproc.formats.lab_files import read_labs
-from streamproc.formats.spectra_files import read_spectra
+from streamproc.formats.labs.files import read_labs
+from streamproc.formats.spectra.files import read_spectra
 from streamproc.simulation.fleet import simulate_fleet
 from streamproc.simulation.scenario import built_in_scenarios, load_scenario
 

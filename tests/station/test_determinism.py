@@ -11,13 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamproc.calibration.model import linear_model
+from streamproc.domain.alarms import Alarm
 from streamproc.domain.errors import InputError
-from streamproc.domain.records import Alarm, Decision, DriftStatus, LabRecord, ProbeHealth
+from streamproc.domain.records import Decision, DriftStatus, LabRecord, ProbeHealth
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import in_arrival_order
 from streamproc.domain.times import DAY, EARLIEST, HOUR, LATEST
-from streamproc.station.backtest import backtest, run_wanted_fits
-from streamproc.station.fits import run_fit
+from streamproc.station.backtest.run import backtest, run_wanted_fits
+from streamproc.station.lifecycle.fits import run_fit
 from streamproc.station.recorded import score_spectra
 from streamproc.station.settings import Limit, StationSettings
 from streamproc.station.station import Station
@@ -52,10 +53,10 @@ def columns(parts):
     ]
 
 
-def history(rig):
+def outcome(rig):
     kinds = (LabRecord, DriftStatus, Decision, Alarm, ProbeHealth)
-    readings = columns(part.readings for part in rig.ledger.frames(EARLIEST, LATEST))
-    return readings, *(rig.ledger.records(kind) for kind in kinds)
+    readings = columns(part.readings for part in rig.history.frames(EARLIEST, LATEST))
+    return readings, *(rig.history.records(kind) for kind in kinds)
 
 
 @cache
@@ -95,7 +96,7 @@ def play(seed=None, restarts=False):
             rig.station.fits_wanted()
             rig.restart()
         run_wanted_fits(rig.station)
-    return history(rig)
+    return outcome(rig)
 
 
 @cache
@@ -172,7 +173,9 @@ def test_the_usual_batch_reads_nothing_from_the_ledger():
     rig = Rig()
     rig.days(2)
     rig.flow(2)
-    rig.ledger.frames = rig.ledger.records = rig.ledger.record = rig.ledger.recall = rig.ledger.model = None
+    rig.history.frames = rig.history.records = rig.history.record = rig.history.load_state = (
+        rig.history.model
+    ) = None
     assert len(rig.flow(3 * PER_DAY)) == 3 * PER_DAY
     rig.station.checkpoint()
 
@@ -183,7 +186,7 @@ def test_a_refit_loads_only_the_model_that_changed():
     rig.flow()
     rig.station.take_lab(rig.result())
     (request,) = rig.station.fits_wanted()
-    rig.ledger.model = lambda name: loaded.append(name) or rig.ledger.models[name]
+    rig.history.model = lambda name: loaded.append(name) or rig.history.models[name]
     rig.station.take_fit(run_fit(request))
     refitted, _ = rig.flow().models
     assert loaded == [refitted]
@@ -191,9 +194,9 @@ def test_a_refit_loads_only_the_model_that_changed():
 
 def test_state_from_a_newer_release_is_refused():
     rig = Rig()
-    rig.ledger.remember("station", b"\x02anything")
+    rig.history.save_state("station", b"\x02anything")
     with pytest.raises(InputError, match="newer release"):
-        Station(rig.ledger)
+        Station(rig.history)
 
 
 def test_importing_the_station_loads_neither_river_nor_scikit_learn():

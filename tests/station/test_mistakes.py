@@ -79,7 +79,7 @@ def test_an_analyte_goes_with_its_last_result():
         rig.report(replace(typo, withdrawn=True))
         rig.flow()
         rig.restart()
-        assert [one.analyte for one in summarise(rig.ledger).analytes] == left
+        assert [one.analyte for one in summarise(rig.history).analytes] == left
 
 
 def test_an_overdue_alarm_names_the_last_sample():

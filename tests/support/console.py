@@ -13,8 +13,8 @@ from streamproc import save_models
 from streamproc.console.guard import OWN_PAGE
 from streamproc.console.server import service_with_console
 from streamproc.service.config import load_config
-from streamproc.service.store.database import Store
-from streamproc.service.store.ledger import StoreLedger
+from streamproc.store.database import Store
+from streamproc.store.history import StoredHistory
 from tests.support.fleet import frame_message, open_fleet, river_models, take
 from tests.support.servers import wait_for
 from tests.support.service import write_config
@@ -47,7 +47,7 @@ def serving(config_path):
 
     def records(kind, station="up"):
         with Store(config.state_dir) as store:
-            return StoreLedger(store, station).records(kind)
+            return StoredHistory(store, station).records(kind)
 
     with ThreadPoolExecutor() as threads:
         served = threads.submit(serve)

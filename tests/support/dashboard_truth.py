@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from streamproc.domain.alarms import Alarm
 from streamproc.domain.flags import explain
-from streamproc.domain.records import Alarm, Decision, DriftStatus, LabRecord, LabState
-from streamproc.service.overview import fleet_overview
-from streamproc.service.store import journal
-from streamproc.service.store.ledger import StoreLedger
-from streamproc.service.store.points import readings_between
+from streamproc.domain.records import Decision, DriftStatus, LabRecord, LabState
+from streamproc.service.health.overview import fleet_overview
+from streamproc.store import journal
+from streamproc.store.history import StoredHistory
+from streamproc.store.points import readings_between
 
 
 class Truth:
@@ -15,7 +16,7 @@ class Truth:
 
     def __init__(self, filled):
         self.filled, self.river, store = filled, filled.rivers["weir"], filled.store
-        self.records = StoreLedger(store, "weir").records
+        self.records = StoredHistory(store, "weir").records
         self.stations = {one.name: one for one in fleet_overview(store, filled.config)}
         self.weir = self.stations["weir"]
         self.journal = journal.entries_after(store, 0, 1 << 30)

@@ -7,12 +7,12 @@ from functools import cache
 from streamproc import calibrate
 from streamproc.domain import times
 from streamproc.formats import wire
+from streamproc.runtime.mqtt.connection import Message
 from streamproc.service.config import load_config
 from streamproc.service.fleet import Fleet
-from streamproc.service.intake import Intake
-from streamproc.service.store.database import Store
+from streamproc.service.ingest.handler import MessageHandler
 from streamproc.simulation.river import simulate_station
-from streamproc.transport.connection import Message
+from streamproc.store.database import Store
 
 
 @cache
@@ -46,7 +46,7 @@ def open_fleet(config_path):
 
 
 def take(fleet, *messages):
-    intake = Intake(fleet, times.now())
+    intake = MessageHandler(fleet, times.now())
     with fleet.transaction():
         intake.take(messages)
     return intake

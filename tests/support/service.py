@@ -9,8 +9,8 @@ from pathlib import Path
 
 from streamproc.service.config import load_config
 from streamproc.service.service import Service
-from streamproc.service.store.database import Store
-from streamproc.service.store.ledger import StoreLedger
+from streamproc.store.database import Store
+from streamproc.store.history import StoredHistory
 from tests.support.servers import free_port, wait_for
 
 
@@ -85,7 +85,7 @@ class ServiceProcess:
 
     def records(self, station, kind):
         with Store(self.state_dir) as store:
-            return StoreLedger(store, station).records(kind) if store.has_station(station) else []
+            return StoredHistory(store, station).records(kind) if store.has_station(station) else []
 
     def stop(self):
         self.process.terminate()

@@ -8,11 +8,12 @@ import numpy as np
 
 from streamproc.calibration.fitting import tune
 from streamproc.calibration.samples import Samples
+from streamproc.domain.alarms import Alarm
 from streamproc.domain.labs import LabResult
-from streamproc.domain.records import Alarm, Decision, LabRecord
+from streamproc.domain.records import Decision, LabRecord
 from streamproc.simulation.river import simulate_station
-from streamproc.station.backtest import feed
-from streamproc.station.memory_ledger import MemoryLedger
+from streamproc.station.backtest.run import feed
+from streamproc.station.memory_history import MemoryHistory
 from streamproc.station.settings import StationSettings
 from streamproc.station.station import Station
 from streamproc.station.summary import summarise
@@ -51,9 +52,9 @@ def first_model():
 
 class Rig:
     def __init__(self, water=None, model=True, **settings):
-        self.water, self.ledger = water or steady_river(), MemoryLedger()
+        self.water, self.history = water or steady_river(), MemoryHistory()
         self.settings = StationSettings(recipe="pls", **settings)
-        self.station = Station(self.ledger, self.settings)
+        self.station = Station(self.history, self.settings)
         self.frame = CAMPAIGN * PER_DAY
         if model:
             self.station.install([first_model() if model is True else model])
@@ -83,24 +84,24 @@ class Rig:
 
     def restart(self):
         self.station.checkpoint()
-        self.station = Station(self.ledger, self.settings)
+        self.station = Station(self.history, self.settings)
 
     def record(self, result):
-        return self.ledger.record(LabRecord, result.key)
+        return self.history.record(LabRecord, result.key)
 
     def decisions(self, *kinds):
-        return [one for one in self.ledger.records(Decision) if not kinds or one.kind in kinds]
+        return [one for one in self.history.records(Decision) if not kinds or one.kind in kinds]
 
     def alarm(self, kind, analyte=""):
         """The alarm if it is on."""
-        alarm = self.ledger.record(Alarm, f"{kind}/{analyte}")
+        alarm = self.history.record(Alarm, f"{kind}/{analyte}")
         return alarm if alarm and alarm.active else None
 
     @property
     def summary(self):
         self.station.checkpoint()
-        return summarise(self.ledger, self.settings).analytes[0]
+        return summarise(self.history, self.settings).analytes[0]
 
     @property
     def model(self):
-        return self.ledger.model(self.summary.model)
+        return self.history.model(self.summary.model)

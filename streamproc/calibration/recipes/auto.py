@@ -45,14 +45,17 @@ def search(data: Training, settings: AutoSettings, how: Search) -> Choice:
     evidence = Evidence(data.take(_parts(data, _MOST_SEARCHED)[0]))
     standing = standing_candidates(data.wavelengths)
     evidence.reweigh(standing[:_PILOTS])
-    evidence.reweigh(sorted(standing, key=evidence.surprise)[:_PILOTS])
+    evidence.reweigh(sorted(standing, key=evidence.neg_log_evidence)[:_PILOTS])
     iterations = math.ceil(settings.iterations / 2) if how.in_fold else settings.iterations
     swarm = Swarm(settings.particles, iterations, 1.5, 1.5, 0.7, 0.4, velocity_cap=0.3)
 
     def fly(derivative: int) -> Optimum:
         def cost(positions: Floats) -> Floats:
             return np.array(
-                [evidence.surprise(candidate_at(at, derivative, data.wavelengths)) for at in positions]
+                [
+                    evidence.neg_log_evidence(candidate_at(at, derivative, data.wavelengths))
+                    for at in positions
+                ]
             )
 
         def report(share: float) -> None:
@@ -67,7 +70,7 @@ def search(data: Training, settings: AutoSettings, how: Search) -> Choice:
         for derivative, optimum in enumerate(optima)
         for position in optimum.positions[:_KEPT]
     ]
-    chosen = {"candidates": [asdict(each) for each in sorted(found, key=evidence.surprise)]}
+    chosen = {"candidates": [asdict(each) for each in sorted(found, key=evidence.neg_log_evidence)]}
     return Choice(chosen, evidence.typical_error(np.min([each.convergence for each in optima], axis=0)))
 
 
@@ -106,7 +109,7 @@ def _parts(data: Training, most: int) -> list[Indices]:
 
 def _shares(evidence: Evidence, handicaps: dict[Candidate, float]) -> dict[Candidate, float]:
     """The likeliest candidates, best first, each with its share of the average."""
-    surprises = {each: evidence.surprise(each) + handicap for each, handicap in handicaps.items()}
+    surprises = {each: evidence.neg_log_evidence(each) + handicap for each, handicap in handicaps.items()}
     ranked = sorted(surprises, key=surprises.__getitem__)
     odds = {each: math.exp((surprises[ranked[0]] - surprises[each]) / _TEMPERATURE) for each in ranked}
     surplus = [each for each in ranked if each.curved][_MOST_CURVED:]

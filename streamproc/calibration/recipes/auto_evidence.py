@@ -128,7 +128,7 @@ class Evidence:
             kernel += candidate.curved * _fading(squared_distances(features, features).T, candidate.width)
         return kernel
 
-    def surprise(self, candidate: Candidate) -> float:
+    def neg_log_evidence(self, candidate: Candidate) -> float:
         """The negative log evidence.
 
         The Cholesky factor predicts each sample from those before it. Those errors are scored by a Laplace
@@ -142,8 +142,8 @@ class Evidence:
         errors = np.abs(lapack.dtrtrs(factor, self._targets, lower=1)[0][1:])
         spreads, say = factor.diagonal()[1:], self._say[1:]
         total = say.sum()
-        surprise = total * math.log(errors @ say / total + 1e-300) + np.log(spreads) @ say
-        return float(surprise) + _CURVATURE_COST * bool(candidate.curved)
+        neg_log_evidence = total * math.log(errors @ say / total + 1e-300) + np.log(spreads) @ say
+        return float(neg_log_evidence) + _CURVATURE_COST * bool(candidate.curved)
 
     def typical_error(self, surprises: Floats) -> Floats:
         """Surprises as sizes of error, in the analyte's unit."""

@@ -15,7 +15,7 @@ from streamproc.domain.grid import Grid
 from streamproc.domain.labs import LabResult
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.units import AbsorbanceUnit
-from streamproc.formats.short_decimals import short_decimals
+from streamproc.formats.writers.short_decimals import short_decimals
 
 Spelled = dict[str, Any]
 

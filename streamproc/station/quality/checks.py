@@ -12,10 +12,10 @@ from streamproc.domain.records import ProbeHealth
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.times import DAY, EARLIEST
 from streamproc.domain.units import AbsorbanceUnit
-from streamproc.station.logbook import Logbook
+from streamproc.station.context import StationContext
 from streamproc.station.quality import kernel
 from streamproc.station.quality.bands import band_channels, band_level
-from streamproc.station.quality.film import IN_UV, IN_VISIBLE, Evidence, Floors
+from streamproc.station.quality.film import IN_UV, IN_VISIBLE, FilmCriteria, Floors
 from streamproc.station.quality.status import reports_fault
 from streamproc.station.quality.visits import (
     MAINTENANCE_MARKS,
@@ -24,7 +24,7 @@ from streamproc.station.quality.visits import (
     maintenance_periods,
     measure_step,
 )
-from streamproc.station.state import FrameState, recall, remember
+from streamproc.station.state import FrameState, load_state, save_state
 
 _WINDOW_NAME = "probe_window"
 _CEILING_AU = 2.0
@@ -47,14 +47,14 @@ class _Window(msgspec.Struct):
 class ProbeChecks:
     """Without a logbook nothing is recorded or remembered."""
 
-    __slots__ = ("_ledger", "_periods", "_state", "_window", "_window_changed")
+    __slots__ = ("_history", "_periods", "_state", "_window", "_window_changed")
 
-    def __init__(self, book: Logbook | None = None) -> None:
-        self._ledger = book.ledger if book else None
+    def __init__(self, book: StationContext | None = None) -> None:
+        self._history = book.history if book else None
         frames = book.frames if book else FrameState()
         frames.scan = frames.scan or bytearray(kernel.new_state())
         self._state = np.frombuffer(frames.scan, "<f8")  # a view, so the logbook's checkpoint keeps it
-        self._window = (book and recall(book.ledger, _WINDOW_NAME, _Window)) or _Window()
+        self._window = (book and load_state(book.history, _WINDOW_NAME, _Window)) or _Window()
         self._periods = maintenance_periods(self._window.marks)
         self._window_changed = False
 
@@ -69,7 +69,7 @@ class ProbeChecks:
         return (self._window.due and not self._window.renewals) or self.fouled
 
     def check(self, spectra: Spectra) -> Reasons:
-        """What is wrong with each spectrum. Call it before the frames are added to the ledger."""
+        """What is wrong with each spectrum. Call it before the frames are added to the history."""
         absorbance = np.ascontiguousarray(spectra.absorbance, np.float32)
         channels = band_channels(spectra.grid)
         reasons = np.zeros(len(absorbance), np.uint32)
@@ -104,12 +104,12 @@ class ProbeChecks:
         self._window_changed = True
 
     def checkpoint(self) -> None:
-        if self._window_changed and self._ledger is not None:
-            remember(self._ledger, _WINDOW_NAME, self._window)
+        if self._window_changed and self._history is not None:
+            save_state(self._history, _WINDOW_NAME, self._window)
             self._window_changed = False
 
     def _catch_up(self, now: int, batch: tuple[Spectra, Reasons, int] | None = None) -> None:
-        """Do what has fallen due by `now`. The rows of `batch` checked so far are not in the ledger yet."""
+        """Do what has fallen due by `now`. The rows of `batch` checked so far are not in the history yet."""
         window, state = self._window, self._state
         while window.renewals and window.renewals[0][0] <= now:
             self._renew(*window.renewals.pop(0))
@@ -125,15 +125,15 @@ class ProbeChecks:
         state[kernel.FOULED_LEVEL] = visible.level_at_limit
         share = max(visible.thickness / visible.limit, uv.thickness / uv.limit)
         window.due = share >= (_DUE_UNTIL if window.due else _DUE_FROM)
-        if new_day and self._ledger is not None:
-            self._ledger.add(ProbeHealth(now, visible.thickness, uv_fouling=uv.thickness))
+        if new_day and self._history is not None:
+            self._history.add(ProbeHealth(now, visible.thickness, uv_fouling=uv.thickness))
         while window.unmeasured and window.unmeasured[0] + STEP_WINDOW < now:
             self._record_step(window.unmeasured.pop(0), batch)
         waits = [time for time, _ in window.renewals] + [time + STEP_WINDOW + 1 for time in window.unmeasured]
         state[kernel.PAUSE_AT] = min([window.day_ends, *waits])
         self._window_changed = True
 
-    def _bands(self) -> tuple[tuple[Floors, Evidence, int, int], ...]:
+    def _bands(self) -> tuple[tuple[Floors, FilmCriteria, int, int], ...]:
         """Each band's past floors, and the slots that hold today's floor and its time."""
         return (
             (self._window.visible, IN_VISIBLE, kernel.VISIBLE_FLOOR, kernel.VISIBLE_FLOOR_TIME),
@@ -154,9 +154,9 @@ class ProbeChecks:
             state[[kernel.USUAL_220, kernel.USUAL_EDGE]] = 0
 
     def _record_step(self, cleaned: int, batch: tuple[Spectra, Reasons, int] | None) -> None:
-        if self._ledger is None:
+        if self._history is None:
             return
-        stored = self._ledger.frames(cleaned - STEP_WINDOW, cleaned + STEP_WINDOW)
+        stored = self._history.frames(cleaned - STEP_WINDOW, cleaned + STEP_WINDOW)
         frames = [(published.spectra, published.checks) for published in stored]
         if batch is not None:
             spectra, reasons, checked = batch
@@ -164,7 +164,7 @@ class ProbeChecks:
         steps: list[float | None] = [None, None]
         if step := measure_step(cleaned, frames):
             steps = [band_level(step.grid, step.removed, band) for band in (kernel.VISIBLE, kernel.AT_254)]
-        self._ledger.add(ProbeHealth(cleaned, 0.0, cleaning_step=steps[0], uv_cleaning_step=steps[1]))
+        self._history.add(ProbeHealth(cleaned, 0.0, cleaning_step=steps[0], uv_cleaning_step=steps[1]))
 
 
 def warm_up() -> None:

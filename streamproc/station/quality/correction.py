@@ -11,7 +11,7 @@ from streamproc.domain.records import ProbeHealth
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import frame_times
 from streamproc.domain.times import DAY
-from streamproc.station.ledger import Ledger
+from streamproc.station.history import History
 from streamproc.station.quality.bands import band_level
 from streamproc.station.quality.kernel import AT_254, VISIBLE
 from streamproc.station.quality.visits import RENEWALS, STEP_WINDOW, CleaningStep, measure_step
@@ -31,13 +31,13 @@ class _Growth:
 class FoulingCorrection:
     """For the frames from `start` to `end`. Those with no measurable cleaning after them stay as they are."""
 
-    def __init__(self, ledger: Ledger, start: int, end: int) -> None:
-        events = ledger.records(Event, start - _LONGEST_GROWTH, end + _LONGEST_GROWTH)
+    def __init__(self, history: History, start: int, end: int) -> None:
+        events = history.records(Event, start - _LONGEST_GROWTH, end + _LONGEST_GROWTH)
         self._growths: list[_Growth] = []
         renewed = start - _LONGEST_GROWTH
         for event in events:
             if event.kind is EventKind.CLEANING and event.time > start and renewed < end:
-                growth = _growth(ledger, max(renewed, event.time - _LONGEST_GROWTH), event.time)
+                growth = _growth(history, max(renewed, event.time - _LONGEST_GROWTH), event.time)
                 self._growths += [growth] if growth else []
             if event.kind in RENEWALS:
                 renewed = event.time
@@ -56,10 +56,10 @@ class FoulingCorrection:
         return replace(spectra, absorbance=absorbance), checks
 
 
-def _growth(ledger: Ledger, renewed: int, cleaned: int) -> _Growth | None:
-    around = ledger.frames(cleaned - STEP_WINDOW, cleaned + STEP_WINDOW)
+def _growth(history: History, renewed: int, cleaned: int) -> _Growth | None:
+    around = history.frames(cleaned - STEP_WINDOW, cleaned + STEP_WINDOW)
     step = measure_step(cleaned, [(published.spectra, published.checks) for published in around])
-    health = ledger.records(ProbeHealth, renewed, cleaned - 1)
+    health = history.records(ProbeHealth, renewed, cleaned - 1)
     if step is None or not health:
         return None
     days = np.array([record.time for record in health])

@@ -22,7 +22,7 @@ _LONGEST_FORECAST = 3 * DAY
 _TIMES_LEVEL, _TIMES_ROUGHNESS = 1.5, 15
 
 
-class Evidence(msgspec.Struct, frozen=True):
+class FilmCriteria(msgspec.Struct, frozen=True):
     """What it takes to call a rise a film."""
 
     steps: int
@@ -32,9 +32,9 @@ class Evidence(msgspec.Struct, frozen=True):
 
 
 # The water is nearly clear in the visible, so a film stands out.
-IN_VISIBLE = Evidence(steps=5, within=math.inf, fastest=4.0, limit=5.0)
+IN_VISIBLE = FilmCriteria(steps=5, within=math.inf, fastest=4.0, limit=5.0)
 # Oxide coatings show only in the UV, where a change in organic matter looks the same until it levels off.
-IN_UV = Evidence(steps=12, within=25 * DAY, fastest=8.0, limit=30.0)
+IN_UV = FilmCriteria(steps=12, within=25 * DAY, fastest=8.0, limit=30.0)
 
 
 class Film(msgspec.Struct, frozen=True):
@@ -61,14 +61,14 @@ class Floors(msgspec.Struct, array_like=True):
         if len(kept) > _MOST_STAIRS:
             del kept[min(range(1, _MOST_STAIRS // 2), key=lambda at: kept[at + 1][0] - kept[at - 1][0])]
 
-    def renew(self, time: int, evidence: Evidence) -> None:
+    def renew(self, time: int, evidence: FilmCriteria) -> None:
         """Forget the window as it was until a cleaning."""
         film = self.film(evidence)
         if film.thickness > film.limit / 2 and self.stairs[-1][0] <= time:
             self.claimed = film.thickness
         self.stairs = [stair for stair in self.stairs if stair[0] > time]
 
-    def film(self, evidence: Evidence) -> Film:
+    def film(self, evidence: FilmCriteria) -> Film:
         stairs, needed = self.stairs, evidence.steps + self.doubt
         if len(stairs) <= needed:
             return Film()

@@ -48,13 +48,13 @@ def new_state() -> State:
 def compiled_scan() -> Any:
     inputs = (reads(numba.float32, 2), reads(numba.int64, 1), reads(numba.uint32, 2), reads(numba.int64, 2))
     signature = (*inputs, numba.float64[::1], numba.uint32[::1], numba.int64)
-    return compile_kernel(scan_frames, signature, allocates=False)
+    return compile_kernel(scan_frames, signature)
 
 
 @cache
 def compiled_bench_scan() -> Any:
     inputs = (reads(numba.float32, 2), reads(numba.uint32, 2), numba.float64)
-    return compile_kernel(scan_bench, (*inputs, numba.uint32[::1]), allocates=False)
+    return compile_kernel(scan_bench, (*inputs, numba.uint32[::1]))
 
 
 def scan_frames(

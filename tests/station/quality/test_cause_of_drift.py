@@ -2,10 +2,11 @@
 
 import pytest
 
-from streamproc.domain.records import AlarmKind, DecisionKind
+from streamproc.domain.alarms import AlarmKind
+from streamproc.domain.records import DecisionKind
 from streamproc.domain.times import DAY
 from streamproc.simulation.river import simulate_station
-from streamproc.station.backtest import backtest
+from streamproc.station.backtest.run import backtest
 from tests.support.probe_checks import COARSE
 
 ONSET = 35

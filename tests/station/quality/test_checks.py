@@ -12,13 +12,13 @@ from streamproc.domain.flags import PROBE_FAULTS, Flag, Reason, explain
 from streamproc.domain.records import ProbeHealth
 from streamproc.domain.times import DAY, HOUR
 from streamproc.domain.units import AbsorbanceUnit
-from streamproc.formats.reading_options import ReadOptions
-from streamproc.formats.spectra_files import read_spectra
+from streamproc.formats.read_options import ReadOptions
+from streamproc.formats.spectra.files import read_spectra
 from streamproc.simulation.fleet import simulate_fleet
 from streamproc.simulation.river import simulate_station
 from streamproc.simulation.scenario import load_scenario
-from streamproc.station.logbook import Logbook
-from streamproc.station.memory_ledger import MemoryLedger
+from streamproc.station.context import StationContext
+from streamproc.station.memory_history import MemoryHistory
 from streamproc.station.quality.checks import ProbeChecks
 from tests.support.probe_checks import COARSE, FAULTY, feed, flag
 
@@ -130,7 +130,7 @@ def test_neither_cuts_nor_restarts_change_a_flag_or_a_record(seed, cuts):
     station = simulate_station(
         days=35, seed=seed, fouling_per_day=1, cleaning_every="15d", **FAULTY, **COARSE
     )
-    whole, cut = MemoryLedger(), MemoryLedger()
+    whole, cut = MemoryHistory(), MemoryHistory()
     pieces = [station.spectra.take(slice(*ends)) for ends in pairwise([0, *sorted(cuts), None])]
     expected = feed(whole, [station.spectra], station.events)
     assert np.array_equal(feed(cut, pieces, station.events, restart=True), expected)
@@ -150,13 +150,13 @@ def test_a_late_frame_is_checked_and_rewinds_nothing():
 
 
 def test_the_state_stays_small_and_a_newer_one_is_refused():
-    ledger = MemoryLedger()
+    history = MemoryHistory()
     station = simulate_station(days=400, interval="6h", fouling_per_day=0.3, **COARSE)
-    feed(ledger, [station.spectra])
-    assert len(ledger.recall("frames")) < 200 and len(ledger.recall("probe_window")) < 2500
-    ledger.remember("probe_window", b"\x02")
+    feed(history, [station.spectra])
+    assert len(history.load_state("frames")) < 200 and len(history.load_state("probe_window")) < 2500
+    history.save_state("probe_window", b"\x02")
     with pytest.raises(InputError, match="newer"):
-        ProbeChecks(Logbook(ledger))
+        ProbeChecks(StationContext(history))
 
 
 @settings(max_examples=30)
@@ -165,7 +165,7 @@ def test_the_state_stays_small_and_a_newer_one_is_refused():
     gap=st.sampled_from([1, HOUR, DAY, 400 * DAY]),
 )
 def test_no_numbers_break_the_checks_for_good(values, gap):
-    checks = ProbeChecks(Logbook(MemoryLedger()))
+    checks = ProbeChecks(StationContext(MemoryHistory()))
     absorbance = np.resize(np.array(values, np.float32), (30, 221))
     checks.check(replace(CALM, absorbance=absorbance, times=CALM.times[0] - gap * np.arange(30, 0, -1)))
     later = simulate_station(days=2, interval="1min").spectra

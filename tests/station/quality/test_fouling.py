@@ -7,10 +7,10 @@ from streamproc.domain.events import Event, EventKind
 from streamproc.domain.flags import Reason
 from streamproc.domain.records import ProbeHealth
 from streamproc.domain.times import DAY, HOUR, format_time
-from streamproc.formats.spectra_files import read_spectra
+from streamproc.formats.spectra.files import read_spectra
 from streamproc.simulation.river import simulate_station
-from streamproc.station.logbook import Logbook
-from streamproc.station.memory_ledger import MemoryLedger
+from streamproc.station.context import StationContext
+from streamproc.station.memory_history import MemoryHistory
 from streamproc.station.quality.checks import ProbeChecks
 from streamproc.station.quality.correction import FoulingCorrection
 from tests.support.probe_checks import COARSE, feed, flag
@@ -31,9 +31,9 @@ def days_due(spectra):
 
 
 def test_the_estimate_follows_the_film_and_each_cleaning_is_measured():
-    station, ledger = fouling(days=365), MemoryLedger()
-    flag(station, ledger)
-    health = ledger.records(ProbeHealth)
+    station, history = fouling(days=365), MemoryHistory()
+    flag(station, history)
+    health = history.records(ProbeHealth)
 
     def error(times, values):
         return np.abs(np.interp(times, station.times, station.faults.fouling) - values)
@@ -60,11 +60,11 @@ def test_a_cleaning_that_nobody_logged_ends_the_flag_at_once():
 
 
 def test_a_cleaning_logged_days_later_is_measured_all_the_same():
-    station, prompt, late = fouling(days=35), MemoryLedger(), MemoryLedger()
+    station, prompt, late = fouling(days=35), MemoryHistory(), MemoryHistory()
     flag(station, prompt)
     feed(late, [station.spectra])
     [cleaning] = [event for event in station.events if event.kind is EventKind.CLEANING]
-    ProbeChecks(Logbook(late)).take_event(cleaning)
+    ProbeChecks(StationContext(late)).take_event(cleaning)
     record = late.record(ProbeHealth, str(cleaning.time))
     assert record.cleaning_step > 5 and record == prompt.record(ProbeHealth, record.key)
 
@@ -72,7 +72,7 @@ def test_a_cleaning_logged_days_later_is_measured_all_the_same():
 def test_a_cleaning_that_takes_nothing_off_shows_that_it_was_the_water():
     station = fouling(days=27, cleaning_every=0, storms_per_month=0)
     reasons = feed(
-        MemoryLedger(), [station.spectra], [Event(int(station.times[21 * 24]), EventKind.CLEANING)]
+        MemoryHistory(), [station.spectra], [Event(int(station.times[21 * 24]), EventKind.CLEANING)]
     )
     assert reasons[20 * 24] == Reason.FOULED and not reasons[21 * 24 :].any()
 
@@ -98,9 +98,9 @@ def test_the_real_streams_coating_of_spring_2011_asks_for_cleaning(field_data):
 
 
 def corrected(station):
-    ledger = MemoryLedger()
-    reasons = flag(station, ledger)
-    return FoulingCorrection(ledger, int(station.times[0]), int(station.times[-1])).apply(
+    history = MemoryHistory()
+    reasons = flag(station, history)
+    return FoulingCorrection(history, int(station.times[0]), int(station.times[-1])).apply(
         station.spectra, reasons
     )
 

@@ -1,0 +1,150 @@
+"""Lab results from sheets, folders of sheets and uploads."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice, pairwise
+
+from streamproc.domain.errors import InputError
+from streamproc.domain.labs import LabResult
+from streamproc.domain.times import MINUTE
+from streamproc.formats.input_files import InputFile, Paths, list_sources, nothing_found
+from streamproc.formats.labs.sheets import Entry, read_sheet
+from streamproc.formats.notes import Notes, listed, quote, reported
+from streamproc.formats.read_options import ALL_SITES, DEFAULTS, ReadOptions
+from streamproc.formats.tables.files import each_table
+from streamproc.formats.tables.row_filter import several_sites, site_key
+
+_ROUNDING = 0.05  # how far one result in two units may differ, each being rounded to two digits
+
+BySite = dict[str, list[LabResult]]
+
+
+def read_labs(paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None) -> list[LabResult]:
+    """One station's results, in order of time. What is left out is logged, or put in `notes`."""
+    with reported(notes) as notes:
+        return one_station(_entries(list_sources(paths), options, notes), options, notes)
+
+
+def read_labs_by_site(paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None) -> BySite:
+    """Results under the sheets' own names for their stations; under "" where they name none."""
+    with reported(notes) as notes:
+        return by_site(_entries(list_sources(paths), options, notes), notes)
+
+
+def read_lab_upload(name: str, data: bytes, options: ReadOptions = DEFAULTS) -> tuple[BySite, Notes]:
+    """As `read_labs_by_site`, from a file's bytes, with what was understood and left out."""
+    notes = Notes()
+    return by_site(_entries([InputFile(name, data)], options, notes), notes), notes
+
+
+def one_station(entries: Sequence[Entry], options: ReadOptions, notes: Notes) -> list[LabResult]:
+    # Bench samples pair by name, so where they were taken does not matter.
+    sites = {site_key(entry.site): entry for entry in entries if entry.site and entry.result.time is not None}
+    if len(sites) > 1 and options.site != ALL_SITES:
+        names = dict.fromkeys(entry.table.source.name for entry in sites.values())
+        raise several_sites(" with ".join(list(names)[:3]), [entry.site for entry in sites.values()])
+    return _settle(entries, notes)
+
+
+def by_site(entries: Sequence[Entry], notes: Notes) -> BySite:
+    groups: dict[str, list[Entry]] = {}
+    for entry in entries:
+        groups.setdefault(site_key(entry.site), []).append(entry)
+    return {group[0].site: _settle(group, notes) for group in groups.values()}
+
+
+def _entries(sources: Sequence[InputFile], options: ReadOptions, notes: Notes) -> list[Entry]:
+    entries = []
+    for source in sources:
+        found = list(each_table(source, options, notes, lambda table: read_sheet(table, options, notes)))
+        entries += sheets_as_sites(found)
+    if not entries:
+        raise nothing_found("lab results", sources, notes)
+    return choose_site(entries, options, notes)
+
+
+def choose_site(entries: list[Entry], options: ReadOptions, notes: Notes) -> list[Entry]:
+    if options.site is None or not entries:
+        return entries
+    if options.site == ALL_SITES:
+        return [entry._replace(site="") for entry in entries]
+    named = {entry.table.source.name for entry in entries if entry.site}
+    chosen: list[Entry] = []
+    others: list[Entry] = []
+    for entry in entries:
+        wanted = site_key(entry.site) == site_key(options.site) or entry.table.source.name not in named
+        (chosen if wanted else others).append(entry)
+    sites = listed(entry.site for entry in others)
+    if not chosen:
+        raise InputError(f"{others[0].table.name} has no station {quote(options.site)}; it has {sites}")
+    if others:
+        notes.leave_out("result", "of other stations", sites, len(others))
+    return chosen
+
+
+def sheets_as_sites(entries: list[Entry]) -> list[Entry]:
+    """Sheets that follow one analyte through the same period are stations, not years or analytes."""
+    spans: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for entry in entries:
+        if entry.table.sheet and not entry.site and entry.result.time is not None:
+            spans[entry.result.analyte][entry.table.sheet].append(entry.result.time)
+    for sheets in spans.values():
+        periods = sorted((min(times), max(times)) for times in sheets.values())
+        if any(start <= end for (_, end), (start, _) in pairwise(periods)):
+            return [entry._replace(site=entry.site or entry.table.sheet) for entry in entries]
+    return entries
+
+
+def without_seconds(result: LabResult) -> set[LabResult]:
+    """What a spreadsheet may make of a result whose time has seconds: it drops them, or rounds them."""
+    if result.time is None or not result.time % MINUTE:
+        return set()
+    return {replace(result, time=(result.time + half) // MINUTE * MINUTE) for half in (0, MINUTE // 2)}
+
+
+def _settle(entries: Sequence[Entry], notes: Notes) -> list[LabResult]:
+    """Each result once, under a key of its own that is the same at every reading of these files."""
+    units = Counter((entry.result.analyte, entry.result.unit) for entry in entries)
+    usual = {analyte: unit for (analyte, unit), _ in reversed(units.most_common())}
+    resaved = {copy for entry in entries for copy in without_seconds(entry.result)}
+    groups: dict[object, list[Entry]] = {}
+    for entry in entries:
+        result = entry.result
+        if resaved and result in resaved:
+            notes.leave_out("result", "a repeat whose time has lost its seconds", entry.place)
+        elif result.unit in (usual[result.analyte], "") or not usual[result.analyte]:
+            groups.setdefault((result.analyte, result.time, result.sample), []).append(entry)
+        else:
+            why = f"{result.analyte} is mostly in {usual[result.analyte]}, and this cannot be converted"
+            notes.leave_out("value", why, f"{entry.place}: {quote(result.unit)}")
+    results: list[LabResult] = []
+    for group in groups.values():
+        results += [group[0].result] if len(group) == 1 else _replicates(group, notes)
+    return sorted(results, key=lambda result: result.time or 0)
+
+
+def _replicates(group: list[Entry], notes: Notes) -> Iterator[LabResult]:
+    """Results that share a key are repeats, corrections from a later file, or replicates."""
+    newest = group[-1].table.source.name
+    kept: dict[tuple[float, str], Entry] = {}
+    for entry in sorted(group, key=lambda entry: (entry.table.source.name != newest, entry.factor != 1)):
+        value, censored = entry.result.value, entry.result.censored
+        converted = (other for other in islice(kept.values(), 10) if other.factor != entry.factor)
+        if any(math.isclose(value, other.result.value, rel_tol=_ROUNDING) for other in converted):
+            notes.leave_out("result", "the same result in another unit", entry.place)
+        elif (value, censored) in kept:
+            notes.leave_out("result", "a repeat", entry.place)
+        elif entry.table.source.name != newest:
+            notes.leave_out("result", "a later file gives another value", entry.place)
+        else:
+            kept[value, censored] = entry
+    for number, entry in enumerate(kept.values(), 1):
+        if number == 1 or entry.result.time is None:  # a bench sample must keep its name, to pair by it
+            yield entry.result
+        else:
+            notes.caution(
+                "results that share a time and an analyte are kept as replicates, numbered #2 and on"
+            )
+            yield replace(entry.result, sample=f"{entry.result.sample}#{number}")

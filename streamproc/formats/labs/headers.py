@@ -1,0 +1,185 @@
+"""Which row of a lab sheet is its header, and which analyte and unit a header names."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import zip_longest
+from typing import NamedTuple
+
+from streamproc.domain.analytes import is_known, standardise
+from streamproc.domain.concentration import find_concentration, fold
+from streamproc.domain.errors import InputError
+from streamproc.formats.read_options import DEFAULTS, ReadOptions
+from streamproc.formats.tables.headers import Header, bare, find_channels
+from streamproc.formats.tables.numerals import is_number
+from streamproc.formats.tables.table import Row
+from streamproc.formats.times.row_times import names_time
+from streamproc.formats.times.spelling import split_time
+
+_OTHER_UNIT = re.compile(
+    r"(?<![a-z])(ntu|fnu|ftu|[um]s[/_]cm|%|°c|deg ?c|(?:mpn|cfu)/100 ?ml|mg/kg|g/kg)(?![a-z])"
+)
+_LETTERS = re.compile(r"[^\W\d]{2}")
+_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]\s*$")
+_DECORATION = re.compile(
+    r"(?<![a-z0-9])(?:lab|laboratory|conc|concentration|value|result|in)(?![a-z0-9])|浓度|含量"
+)
+_NO_ANALYTE = re.compile(
+    r"|x|n|no|nr|num|number|index|idx|row|unnamed\d*|序号|id|\w*(?:sample|site|station|lab|bottle|run)id|\w*code"
+    r"|\w*number|bottle|batch|run|year|month|week|day|doy|hour|minute|lat|lon|long|latitude|longitude|easting"
+    r"|northing|经度|纬度|(?:sample)?depth\w*|dilution\w*|volume|vol|notes?|comments?|remarks?|备注|method|valve"
+    r"|(?:sample|line)no|observations?|observaciones|bemerkung(?:en)?|remarques?|commentaires?"
+)
+_KEY, _ANALYTE = 8, 4  # what a cell that names one adds to a row's score as the header
+_GROUPS = ("", "results", "parameters", "analytes", "监测项目", "检测项目", "监测结果", "检测结果")
+_COMPANION = re.compile(
+    r"(.*?)[ _.-]*(?:(?P<censored>flag|qual|qualifier|remark|rmk|sign|censored)"
+    r"|(?P<limit>lod|loq|mdl|rl|dl|limit)|(?P<unit>units?)|sd|stdev|std|se|error|uncertainty|qc|cv)"
+)
+
+
+class Companion(NamedTuple):
+    """A column that speaks of another, as "COD flag" does."""
+
+    owner: str  # "" for the column before it
+    meaning: str  # "" if nothing is made of it
+
+
+def split_header(text: str) -> tuple[str, str]:
+    """The analyte and the unit in a header such as "uMol/L N-NO3", "TSS (mg/L)" or "lab_doc_mg_l"."""
+    text, unit = fold(text[:200]), ""
+    concentration, rest = find_concentration(text)
+    if concentration:
+        unit, text = concentration.spelled, rest
+    elif other := _OTHER_UNIT.search(text):
+        unit = other[1].upper() if other[1].endswith(("tu", "nu")) else other[1]
+        text = text.replace(other[0], " ")
+    elif (bracket := _BRACKETS.search(text)) and not is_known(text):
+        unit, text = bracket[1], text[: bracket.start()]
+    text = re.sub(r"\(\W*\)|\[\W*\]", " ", text)
+    plain = _DECORATION.sub(" ", text)
+    return (plain if is_known(plain) or text.startswith(("lab_", "lab ")) else text).strip(" _,;:/-"), unit
+
+
+def is_bookkeeping(header: str) -> bool:
+    return bool(_NO_ANALYTE.fullmatch(bare(header))) or names_time(header)
+
+
+def companion(header: str) -> Companion | None:
+    if not (match := _COMPANION.fullmatch(re.sub(r"\s*[(\[].*|\.\d+$", "", fold(header[:200])))):
+        return None
+    return Companion(bare(split_header(match[1])[0]), match.lastgroup or "")
+
+
+def find_header_row(head: Sequence[Row], options: ReadOptions) -> tuple[list[str], int] | None:
+    """The header's cells, with those of a second header row or a row of units, and the line where it ends."""
+    scores = [_score(row.cells, options) for row in head]
+    if not any(scores):
+        return None
+    best = [at for at, score in enumerate(scores) if score == max(scores)]
+    paired = len(list(filter(None, head[best[0]].cells))) == 2  # as "Analyte, COD" is, in a title
+    at = next((at for at in best if paired and _heads_results(head, at)), best[0])
+    at = next((earlier for earlier in range(at) if scores[earlier] and _heads_results(head, earlier)), at)
+    above = head[at - 1]
+    if at and scores[at - 1] and above.line == head[at].line - 1 and _continues(head[at], above.cells):
+        at -= 1
+    cells, line = head[at].cells, head[at].line
+    for row in head[at + 1 : at + 3]:
+        if not _continues(row, cells):
+            break
+        merged, group = [], ""
+        for upper, lower in zip_longest(cells, row.cells, fillvalue=""):
+            group = upper or group  # a merged cell has its text in its first column only
+            merged.append(_merge(upper or (group if lower else ""), lower))
+        cells, line = merged, row.line
+    return cells, line
+
+
+def _heads_results(head: Sequence[Row], at: int) -> bool:
+    """Whether a row heads a table beyond doubt, though one further down may name more."""
+    pairs = [
+        pair for below in head[at + 1 : at + 2] for pair in zip(head[at].cells, below.cells, strict=False)
+    ]
+    dated = any(names_time(name) and split_time(cell) for name, cell in pairs)
+    return dated and any(is_known(split_header(name)[0]) and is_number(cell) for name, cell in pairs)
+
+
+def is_another_header(cells: list[str], header: list[str]) -> bool:
+    """Whether a row below the header names analytes or units, and others than the header has in those columns."""
+    keyed = any(map(names_time, cells)) or Header(cells).find("sample") is not None
+    whole = keyed and _score(cells, DEFAULTS) >= _KEY + _ANALYTE
+    for cell, own in zip_longest(cells, header, fillvalue=""):
+        (name, unit), (own_name, own_unit) = split_header(cell), split_header(own)
+        if name and not (whole and (own or is_known(name))):
+            continue
+        if not name and not (unit and (own_unit or is_known(own_name))):
+            continue
+        if _sense(name or own_name, unit or own_unit) != _sense(own_name, own_unit):
+            return True
+    return False
+
+
+def _sense(name: str, unit: str) -> tuple[object, ...]:
+    """The same for all spellings of one column's header."""
+    if is_known(name):
+        with suppress(InputError):
+            return standardise(name, unit)
+    word = bare(name).removesuffix("s")
+    return "note" if word in ("remark", "comment") else word, unit
+
+
+def _continues(row: Row, above: list[str]) -> bool:
+    """Whether a row is more of the header above it: analytes under a merged cell, or units."""
+    if any(is_number(cell) or split_time(cell) for cell in row.cells):
+        return False
+    if any(names_time(cell) and cell != upper for cell, upper in zip_longest(row.cells, above, fillvalue="")):
+        return False
+    parts = [split_header(cell) for cell in row.cells if cell]
+    if any(is_known(name) for name, _ in parts):
+        return Header(above).find("value") is None or Header(above).find("analyte") is None
+    return any(unit for _, unit in parts)
+
+
+def _merge(upper: str, lower: str) -> str:
+    if not lower or lower in (upper, "-", "/"):
+        return upper
+    name, unit = split_header(lower)
+    if upper and not (is_known(name) or bare(split_header(upper)[0]) in _GROUPS):
+        return f"{upper} ({lower.strip('()[]')})"
+    shared = split_header(upper)[1]
+    return f"{lower} ({shared})" if shared and not unit else lower
+
+
+def _score(cells: list[str], options: ReadOptions) -> int:
+    """How much a row reads as a lab sheet's header. A title such as "Date, 2024-05-01" scores nothing."""
+    unnamed_times = len(cells) == 2 and not cells[0]  # as pandas writes its index
+    filled = list(filter(None, cells))
+    if len(filled) + unnamed_times < 2 or any(
+        split_time(cell) for cell in cells[:30] if not cell.isdecimal()
+    ):
+        return 0
+    header = Header(cells, options)
+    keys = any(map(names_time, cells)) + len(header.told)
+    keys += sum(
+        header.find(meaning) is not None for meaning in ("sample", "site", "analyte", "value", "unit")
+    )
+    words = [cell for cell in filled if not is_number(cell)]
+    numbers_are_headers = keys and (len(words) > 2 or find_channels(tuple(cells))[0])
+    if len(words) < len(filled) and not numbers_are_headers:
+        return 0
+    analytes = sum(bool(unit) or is_known(name) for name, unit in map(split_header, words[:500]))
+    return _KEY * keys + _ANALYTE * analytes + min(len(words), 3) if keys or analytes else 0
+
+
+def is_on_its_side(head: Sequence[Row]) -> bool:
+    """Whether samples run across, with their names or times in a row above a row for each analyte."""
+    labels = (row.cells[0] if _LETTERS.search(row.cells[0]) else "" for row in head)
+    first = next((at for at, label in enumerate(labels) if label and is_known(split_header(label)[0])), 0)
+    above = [row for row in head[:first] if any(row.cells[1:])]
+    for row in above:
+        if any(names_time(cell) or is_known(split_header(cell)[0]) for cell in row.cells[1:30]):
+            return False
+        if Header(row.cells).find("value") is not None:
+            return False
+    corners = [Header(row.cells[:1]) for row in above]
+    return any(names_time(one.cells[0]) or 0 in (one.find("sample"), one.find("analyte")) for one in corners)

@@ -1,0 +1,151 @@
+"""Which rows of a lab sheet are samples of the water, and when and where each was taken."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from streamproc.domain.concentration import fold
+from streamproc.domain.errors import InputError
+from streamproc.formats.labs.headers import is_another_header
+from streamproc.formats.labs.values import read_value
+from streamproc.formats.notes import Notes, quote
+from streamproc.formats.read_options import ReadOptions
+from streamproc.formats.tables.headers import Header
+from streamproc.formats.tables.row_filter import RowFilter, is_summary
+from streamproc.formats.tables.spreadsheet_text import unprotect
+from streamproc.formats.tables.table import Row, Table, column_of
+from streamproc.formats.times.row_times import RowTimes
+
+YES = ("true", "yes", "y", "1")
+
+# "Blank-corrected" and "non-spiked" describe a sample of the water.
+_CONTROL = r"(?<!non.)(?<!not )(?<!un)(?<!un-)(?:blank(?!.?(?:corr|subtr))|spiked?)"
+_CONTROL_TYPE = re.compile(rf"{_CONTROL}|standard(?! grab)|reference material|空白|加标|质控", re.IGNORECASE)
+_CONTROL_NAME = re.compile(rf"(?<![a-z]){_CONTROL}(?![a-z])|空白|加标|质控", re.IGNORECASE)
+_PAGE_OR_DATE = re.compile(r"\bpage \d.*|\d{4}-\d\d-\d\d|\d+[./]\d+[./]\d{4}")
+_NO_TIME = "no date with a time of day (--time-of-day gives one to bare dates)"
+
+
+class Sample(NamedTuple):
+    row: Row
+    time: int | None
+    name: str
+    site: str
+    withdrawn: bool
+
+
+class _Station(NamedTuple):
+    name: str
+    labelled: bool  # "Station: Up" rather than "Station Up"
+
+
+class LabRows:
+    def __init__(self, table: Table, header: Header, line: int, options: ReadOptions, notes: Notes) -> None:
+        """The header ends at `line`."""
+        self._table, self._header, self._notes = table, header, notes
+        about = ("site", "replicate", "status", "withdrawn", "sample_type", "medium")
+        self._at = {meaning: header.claim(meaning) for meaning in about}
+        choice = RowFilter(header, options)
+        for name in choice.absent:
+            notes.caution(f"{table.name} has no column {quote(name)}, so --where does not apply to it")
+        self._top = [row for row in table.head if row.line <= line]
+        again = {_spelling(row.cells) for row in self._top}  # each page may repeat the titles and the header
+        firsts = {cells[0] for cells in again}
+        rows = [
+            row
+            for row in table.all_rows(line)
+            if row.cells[0].lower() not in firsts or _spelling(row.cells) not in again
+        ]
+        if not rows:
+            notes.leave_out("file", "only a header, with no rows under it", table.name)
+        self.rows = choice.rows(rows, notes)
+        self.times = RowTimes.of_rows(table, header, self.rows, options, among=rows, names_within=1)
+
+    def samples(self) -> Iterator[Sample]:
+        rows, column = self.rows, column_of(self.rows)
+        self.times.check_one_column(column)
+        times = self.times.read(column, [row.line for row in rows])
+        names = [name and unprotect(name) for name in self._cells(self.times.sample)]
+        if self.times.timed:
+            replicates = self._cells(self._at["replicate"])
+            names = [
+                name or (number and f"#{number}") for name, number in zip(names, replicates, strict=True)
+            ]
+        withdrawn = [text.lower() in YES for text in self._cells(self._at["withdrawn"])]
+        samples = map(Sample, rows, times, names, self._cells(self._at["site"]), withdrawn)
+        kinds = zip(*(self._cells(self._at[key]) for key in ("sample_type", "medium", "status")), strict=True)
+        summaries = set(filter(is_summary, set(names)))
+        sampled = {time for time, name in zip(times, names, strict=True) if name not in summaries}
+        titles = {row.cells[0] for row in self._top if row.cells[0] and any(row.cells[1:])}
+        stations = set(filter(None, map(_station_in, self._top[:-1])))
+        begun, boundary = False, ""
+        for sample, (kind, medium, status) in zip(samples, kinds, strict=True):
+            row, why = sample.row, self._objection(sample, kind, medium, status)
+            if sample.name in summaries and (sample.time is None or sample.time in sampled):
+                why = "a statistic or a limit, by its name"
+            if sample.time is None:
+                if row.cells[0] in titles and (self.times.timed or self.times.sample == 0):
+                    why = "a title or a header again"
+                if not begun:
+                    stations.update(filter(None, [_station_in(row)]))
+                elif start := self._start_of_table(row, stations):
+                    boundary, why = start, "the start of another table"
+            if why:
+                shown = quote(" ".join(filter(None, row.cells[:4])))
+                self._notes.leave_out("row", why, f"{self._table.place(row.line)}: {shown}")
+            elif boundary:
+                raise InputError(
+                    f"{boundary}: give each table a sheet or a file of its own, or make them one table"
+                )
+            else:
+                begun = True
+                yield sample
+
+    def _cells(self, column: int | None) -> list[str]:
+        return [""] * len(self.rows) if column is None else column_of(self.rows)(column)
+
+    def _objection(self, sample: Sample, kind: str, medium: str, status: str) -> str:
+        if not self.times.timed:
+            # On the bench, blanks and standards are the calibration. With a time, they would pair with the river.
+            if not sample.name:
+                return "no sample's name"
+        elif sample.time is None:
+            return _NO_TIME
+        elif kind and _CONTROL_TYPE.search(kind):
+            return self._control(self._at["sample_type"])
+        elif sample.name and _CONTROL_NAME.search(sample.name):
+            return self._control(self.times.sample)
+        if medium and "water" not in medium.lower():
+            return "not a sample of water"
+        return "rejected by the laboratory" if status.lower() == "rejected" else ""
+
+    def _control(self, column: int | None) -> str:
+        return f"a quality-control sample (if not, give --column ignore={(column or 0) + 1})"
+
+    def _start_of_table(self, row: Row, stations: set[_Station]) -> str:
+        """How a row shows that those under it are not to be read by the header, if it does."""
+        if any(read_value(cell, ".") for cell in row.cells[1:]):
+            return ""
+        place = f"{self._table.place(row.line)}: {quote(' '.join(filter(None, row.cells)))}"
+        if is_another_header(row.cells, self._header.cells):
+            return f"{place} is a second header, unlike the first"
+        if self.times.timed and self._at["site"] is None and (station := _station_in(row)):
+            # "Station flooded" is a remark, unless the first station was named in that way too.
+            titled = station.labelled or any(not other.labelled for other in stations)
+            if titled and station.name not in (other.name for other in stations):
+                return f"{place} names a station for the rows under it"
+        return ""
+
+
+def _spelling(cells: list[str]) -> tuple[str, ...]:
+    """A row, whatever its case and its trailing separators."""
+    return tuple("\n".join(cells).lower().rstrip("\n").split("\n"))
+
+
+def _station_in(row: Row) -> _Station | None:
+    text = fold(": ".join(filter(None, row.cells))[:200])
+    for mark in ": ":
+        label, _, name = text.partition(mark)
+        if name and Header([label]).find("site") is not None:
+            return _Station(re.sub(r"\W", "", _PAGE_OR_DATE.sub("", name)), labelled=mark == ":")
+    return None

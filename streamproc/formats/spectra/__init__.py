@@ -1,0 +1,1 @@
+"""Readers of spectra files, one for each layout."""

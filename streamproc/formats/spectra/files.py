@@ -1,0 +1,131 @@
+"""Spectra from files and folders, in whatever layout they were saved."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from streamproc.domain.spectra import Spectra, concatenate
+from streamproc.domain.times import EARLIEST
+from streamproc.formats.input_files import InputFile, Paths, list_sources, nothing_found
+from streamproc.formats.notes import Notes, OtherKind, listed, quote, reported
+from streamproc.formats.own_estimates import refuse_estimates
+from streamproc.formats.read_options import DEFAULTS, ReadOptions
+from streamproc.formats.spectra.columns import read_columns
+from streamproc.formats.spectra.jcamp_dx import read_jcamp
+from streamproc.formats.spectra.long import read_long
+from streamproc.formats.spectra.row_layout import find_wavelength_row
+from streamproc.formats.spectra.rows import SpectraRows
+from streamproc.formats.spectra.time_order import Feed, merge
+from streamproc.formats.spectra.traces import Trace, as_spectra
+from streamproc.formats.tables.files import each_table
+from streamproc.formats.tables.table import Table
+from streamproc.formats.tables.text_tables import TextTable
+
+
+class NoWavelengths(OtherKind):
+    """A table that holds no spectra, and may be a lab sheet."""
+
+
+def read_spectra(paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None) -> list[Spectra]:
+    """A batch for each grid and unit, in order of time. What is left out is logged, or put in `notes`."""
+    groups: dict[object, list[Spectra]] = {}
+    for batch in stream_spectra(paths, options, notes):
+        groups.setdefault((batch.grid, batch.unit, batch.times is None), []).append(batch)
+    batches = [_in_order(concatenate(parts)) for parts in groups.values()]
+    return sorted(batches, key=lambda batch: EARLIEST if batch.times is None else int(batch.times[0]))
+
+
+def stream_spectra(
+    paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None
+) -> Iterator[Spectra]:
+    """The same spectra in batches of bounded size.
+
+    Files are merged by time. Where the clock steps far back inside a large file, those rows come as late
+    frames would.
+    """
+    with reported(notes) as notes:
+        sources = list_sources(paths)
+        serials = set()
+        for batch in merged_spectra(sources, options, notes):
+            serials.add(batch.serial)
+            yield batch
+        if len(probes := sorted(serials - {""})) > 1:
+            notes.caution(
+                f"the spectra come from several probes ({listed(probes)}), and are taken as one station's"
+            )
+        if not serials:
+            raise nothing_found("spectra", sources, notes)
+
+
+def merged_spectra(sources: Sequence[InputFile], options: ReadOptions, notes: Notes) -> Iterator[Spectra]:
+    if len(sources) == 1:
+        return merge([Feed(sources[0].name, EARLIEST, _batches(sources[0], options, notes))], notes)
+    return merge([_feed(source, options, notes) for source in sources], notes)
+
+
+def open_spectra(table: Table, options: ReadOptions, notes: Notes) -> SpectraRows | list[Trace]:
+    refuse_estimates(table, "spectra")
+    if isinstance(table, TextTable) and any(row.cells[0].upper().startswith("##TITLE") for row in table.head):
+        return read_jcamp(table, options, notes)
+    if (top := find_wavelength_row(table.head)) is not None:
+        return SpectraRows(table, top, options)
+    if traces := read_long(table, options, notes) or read_columns(table, options, notes):
+        return traces
+    raise NoWavelengths(
+        f"{table.name} holds no spectra: no row or column has wavelengths in nm ({table.beginning})"
+    )
+
+
+def _feed(source: InputFile, options: ReadOptions, notes: Notes) -> Feed:
+    """Look at where a file starts in time, and hold on to none of it."""
+    unheard = Notes()
+
+    def first_times(table: Table) -> Iterator[int]:
+        found = open_spectra(table, options, unheard)
+        if isinstance(found, SpectraRows):
+            if found.conversion.usable:
+                yield found.start() or EARLIEST
+        elif usable := [trace for trace in found if trace.conversion.usable]:
+            spectra = as_spectra(usable, table.name, options, unheard)
+            yield from (int(batch.times[0]) for batch in spectra if batch.times is not None)
+
+    starts = each_table(source, options, unheard, first_times)
+    return Feed(source.name, min(starts, default=EARLIEST), _batches(source, options, notes))
+
+
+def _batches(source: InputFile, options: ReadOptions, notes: Notes) -> Iterator[Spectra]:
+    def read(table: Table) -> Iterator[Spectra]:
+        found = open_spectra(table, options, notes)
+        if isinstance(found, SpectraRows):
+            return _row_batches(found, notes)
+        if not (usable := [trace for trace in found if trace.conversion.usable]):
+            raise OtherKind(f"{table.name} holds {found[0].conversion.refusal}")
+        for trace in found:
+            if not trace.conversion.usable:
+                notes.leave_out("spectrum", trace.conversion.refusal, f"{table.name}: {quote(trace.name)}")
+        return as_spectra(usable, table.name, options, notes)
+
+    return each_table(source, options, notes, read)
+
+
+def _row_batches(rows: SpectraRows, notes: Notes) -> Iterator[Spectra]:
+    if not rows.conversion.usable:
+        raise OtherKind(f"{rows.table.name} holds {rows.conversion.refusal}")
+    rows.explain(notes)
+    batches = rows.batches(notes)
+    if (first := next(batches, None)) is None:
+        return
+    if first.times is not None and np.sum(np.diff(first.times) < 0) > len(first) // 4:
+        # Newest first, or shuffled: only the whole file can be put in order.
+        feeds = [Feed(rows.table.name, EARLIEST, iter([batch])) for batch in (first, *batches)]
+        yield from merge(feeds, notes)
+    else:
+        yield first
+        del first
+        yield from batches
+
+
+def _in_order(batch: Spectra) -> Spectra:
+    if batch.times is None or np.all(np.diff(batch.times) > 0):
+        return batch
+    return batch.take(np.argsort(batch.times, kind="stable"))

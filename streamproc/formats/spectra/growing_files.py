@@ -1,0 +1,76 @@
+"""The new whole rows of a file that a probe is still writing."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamproc.domain.spectra import Spectra
+from streamproc.formats.input_files import InputFile
+from streamproc.formats.notes import Notes, OtherKind, reported
+from streamproc.formats.own_estimates import refuse_estimates
+from streamproc.formats.read_options import DEFAULTS, ReadOptions
+from streamproc.formats.spectra.row_layout import find_wavelength_row
+from streamproc.formats.spectra.rows import SpectraRows
+from streamproc.formats.tables.cell_blocks import split_block
+from streamproc.formats.tables.table import HEAD_ROWS
+from streamproc.formats.tables.text_tables import Place, TextTable
+from streamproc.formats.tables.workbooks import is_workbook
+
+_WITNESS_BYTES = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Bookmark:
+    """How far a file has been read. Its fields are plain, so it can be stored as JSON."""
+
+    offset: int = 0
+    line: int = 1
+    witness: str = ""  # a digest of the bytes before the offset, which shows a file replaced or rewritten
+
+
+def read_new_rows(
+    path: Path,
+    bookmark: Bookmark | None,
+    options: ReadOptions = DEFAULTS,
+    notes: Notes | None = None,
+    finished: bool = False,
+) -> tuple[list[Spectra], Bookmark]:
+    """The frames in the next few megabytes past the bookmark, in the file's order, and the new bookmark.
+
+    Call again until the bookmark stays as it is. A row counts once its line has ended, or the file
+    has `finished`. A file that was replaced is read from its start, and repeated times are passed on.
+    """
+    source, start = InputFile(str(path), path), Bookmark()
+    if source.size < 8:
+        return [], start
+    if is_workbook(source):
+        raise OtherKind(
+            f"{path} is a workbook, which cannot be followed as it grows: have the probe write text"
+        )
+    table = TextTable(source, options.encoding, unattended=True)
+    if bookmark is None or bookmark.witness != _witness(table.source, bookmark.offset):
+        bookmark = start
+    table.ended_lines_only = not finished
+    head = table.head
+    refuse_estimates(table, "spectra")
+    if (top := find_wavelength_row(head)) is None:
+        if len(head) < HEAD_ROWS // 2:  # its header may be yet to come
+            return [], bookmark
+        raise OtherKind(f"{path} holds no spectra in rows: no row has wavelengths in nm")
+    block = next(table.blocks(head[top].line, Place(bookmark.offset, bookmark.line)), None)
+    if block is None or not head[top + 1 :]:
+        return [], bookmark
+    reader = SpectraRows(table, top, options)
+    reader.times.clock.growing = True
+    with reported(notes) as kept:
+        reader.explain(kept if bookmark == start else Notes())
+        if not reader.times.timed:
+            raise OtherKind(f"{path} has no column of times, and a frame needs a time")
+        batches = list(reader.read(split_block(table, block), kept))
+    return batches, Bookmark(*block.end, _witness(table.source, block.end.offset))
+
+
+def _witness(source: InputFile, offset: int) -> str:
+    with source.open() as file:
+        file.seek(max(0, offset - _WITNESS_BYTES))
+        return hashlib.sha256(file.read(min(offset, _WITNESS_BYTES))).hexdigest()[:16]

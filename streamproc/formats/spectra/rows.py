@@ -1,0 +1,209 @@
+"""Tables with a spectrum in each row, s::can's .fp among them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import compress, pairwise
+
+import numpy as np
+
+from streamproc.domain.arrays import Floats, Mask
+from streamproc.domain.spectra import Spectra
+from streamproc.formats.notes import Notes, OtherKind, located, quote
+from streamproc.formats.read_options import ReadOptions
+from streamproc.formats.spectra.quantities import (
+    MISSING_CHANNEL,
+    Conversion,
+    Quantity,
+    choose_conversion,
+    named_quantity,
+    quantity_above,
+    quantity_of_unit,
+    read_path_mm,
+)
+from streamproc.formats.spectra.row_layout import RowLayout
+from streamproc.formats.tables.cell_blocks import CellBlock, cell_blocks
+from streamproc.formats.tables.headers import Header
+from streamproc.formats.tables.numerals import to_number
+from streamproc.formats.tables.row_filter import RowFilter, is_summary
+from streamproc.formats.tables.spreadsheet_text import unprotect
+from streamproc.formats.tables.table import Column, Table, column_of
+from streamproc.formats.times.row_times import RowTimes
+
+_SCAN_TITLE = re.compile(r"(\w{1,40}?)_\d+_0x[0-9a-fA-F]+_")  # starts with the probe's serial number
+
+
+class SpectraRows:
+    def __init__(self, table: Table, top: int, options: ReadOptions) -> None:
+        head = table.head
+        self.table, self._options, self._header_line = table, options, head[top].line
+        above, below = head[:top], head[top + 1 :]
+        layout = self._layout = RowLayout(table, head[top], below)
+        self.grid, self._empty = layout.grid, not below
+        under = named_quantity(below[0].cell(int(layout.columns[0]))) if below else None
+        if under:  # a row of units
+            self._header_line = below[0].line
+
+        header = self.header = Header(layout.names, options, table.name, layout.width)
+        header.claimed.update(layout.columns.tolist())
+        self._status = header.claim("status")
+        self._about = [header.claim(meaning) for meaning in ("unit", "path_mm", "serial")]
+        self._choice = RowFilter(header, options, header.claim("site"))
+        self.times = RowTimes(
+            table, header, layout.filled or below, self._whole, options, int(layout.columns.min())
+        )
+        self.times.clock.logged = True
+
+        self._mark = table.decimal_mark(layout.some_cells, options) or table.decimal_mark(
+            layout.names, options
+        )
+        self._some = np.array([to_number(cell, self._mark or ".") for cell in layout.some_cells], dtype=float)
+        title = next(filter(None, (_SCAN_TITLE.match(row.cell(0)) for row in above)), None)
+        self._serial = title[1] if title else ""
+        self._stated = (
+            Quantity.PER_METRE if title else under or _in_headers(layout.words) or quantity_above(above)
+        )
+        unit, path, _ = map(layout.filled[0].cell, self._about) if layout.filled else ("", "", "")
+        self.conversion = self._conversion(unit, path)
+        self._rows_read = 0
+
+    def explain(self, notes: Notes) -> None:
+        """Say what the header shows, or refuse it."""
+        if self._empty:
+            notes.leave_out("file", "only a header, with no rows under it", self.table.name)
+            return
+        self._choice.insist()
+        self.times.explain(notes)
+        for column in self.header.free():
+            if self.header.cells[column] or any(row.cell(column) for row in self._layout.filled):
+                notes.leave_out("column", "not part of a spectrum", self.header.label(column))
+
+    def start(self) -> int | None:
+        """The earliest time in the first rows or, if those are out of order, in all."""
+        rows = self._layout.filled
+        times = [
+            time for time in self.times.read(column_of(rows), [row.line for row in rows]) if time is not None
+        ]
+        if times != sorted(times):
+            parts = (self.times.read(column, lines) for lines, column in self._whole())
+            return min((time for part in parts for time in part if time is not None), default=None)
+        return min(times, default=None)
+
+    def batches(self, notes: Notes) -> Iterator[Spectra]:
+        for block in cell_blocks(self.table, self._header_line):
+            yield from self.read(block, notes)
+
+    def read(self, block: CellBlock, notes: Notes) -> Iterator[Spectra]:
+        for part, values, times in self._parse(block, notes):
+            yield from self._spectra(part, values, times, notes)
+
+    def count(self, notes: Notes) -> int:
+        """How many spectra there are, whatever their values mean."""
+        blocks = cell_blocks(self.table, self._header_line)
+        return sum(len(part) for block in blocks for part, _, _ in self._parse(block, notes))
+
+    def _parse(self, block: CellBlock, notes: Notes) -> Iterator[tuple[CellBlock, Floats, list[int | None]]]:
+        block = self._layout.whole_rows(block, notes)
+        block = block.take(np.array(self._choice.chosen(block.texts, len(block), notes), dtype=bool))
+        if not len(block):
+            return
+        if self.times.timed:  # bench samples pair by name, so where they were taken does not matter
+            self._choice.check_one_site(block.texts)
+        with located(self.table.name):
+            values, wordy = block.numbers(self._layout.columns, self._mark)
+        times = self.times.read(block.texts, block.lines.tolist()) if self.times.timed else []
+        keep = self._sound_rows(block, values, wordy, times, notes)
+        if keep.all():
+            yield block, values, times
+        elif keep.any():
+            yield block.take(keep), values[keep], list(compress(times, keep))
+
+    def _whole(self) -> Iterator[tuple[Sequence[int], Column]]:
+        for block in cell_blocks(self.table, self._header_line):
+            block = self._layout.whole_rows(block, Notes())
+            yield block.lines.tolist(), block.texts
+
+    def _sound_rows(
+        self, block: CellBlock, values: Floats, wordy: Mask, times: list[int | None], notes: Notes
+    ) -> Mask:
+        wavelengths = self.grid.wavelengths
+        if times:
+            unusable = np.array([time is None for time in times])
+        else:
+            names = self._texts(block, self.times.sample) or ("",) * len(block)
+            corner = "" if self.times.sample is None else self.header.cells[self.times.sample]
+            unusable = np.array([is_summary(name) or name == corner != "" for name in names])
+            unusable |= np.isnan(values).all(axis=1)
+        # Only these rows need a closer look: few, in a file that is any good.
+        keep: Mask = ~(unusable | wordy.any(axis=1) | (np.abs(values[:, -1] - wavelengths[-1]) < 1e-6))
+        for index in np.flatnonzero(~keep).tolist():
+            row = block.row(index)
+            place = self.table.place(row.line)
+            if not any(row.cells) or _SCAN_TITLE.match(row.cell(0)):
+                continue
+            if np.allclose(values[index], wavelengths, rtol=0, atol=1e-6) or (
+                unusable[index] and self._layout.is_header(row)
+            ):
+                continue
+            if unusable[index] and times:
+                (text,) = self.times.texts(column_of([row]))
+                notes.leave_out("row", "no date and time", f"{place}: {quote(text)}")
+            elif unusable[index]:
+                name = row.cell(self.times.sample)
+                why = "a statistic, by its name" if is_summary(name) else "not a spectrum"
+                notes.leave_out("row", why, f"{place}: {quote(name)}" if name else place)
+            else:
+                keep[index] = True
+                if words := self._layout.columns[wordy[index]].tolist():
+                    notes.leave_out(
+                        "cell", MISSING_CHANNEL, f"{place}: {quote(row.cell(words[0]))}", len(words)
+                    )
+        return keep
+
+    def _spectra(
+        self, block: CellBlock, values: Floats, times: list[int | None], notes: Notes
+    ) -> Iterator[Spectra]:
+        if any(column is not None for column in self._about):
+            said = ([""] * len(block) if column is None else block.texts(column) for column in self._about)
+            kinds = list(zip(*said, strict=True))
+            cuts = [0, *(row for row in range(1, len(block)) if kinds[row] != kinds[row - 1]), len(block)]
+        else:
+            kinds, cuts = [("", "", "")], [0, len(block)]
+        names, status = self._names(block) if not times else (), self._texts(block, self._status)
+        for start, end in pairwise(cuts):
+            unit, path, serial = kinds[start]
+            conversion = self._conversion(unit, path)
+            if not conversion.usable:
+                raise OtherKind(f"{self.table.name} holds {conversion.refusal}")
+            notes.understand(str(conversion))
+            with located(self.table.place(int(block.lines[start]))):
+                absorbance = conversion.apply(values[start:end])
+            yield Spectra(
+                self.grid,
+                absorbance,
+                times=np.array(times[start:end], dtype=np.int64) if times else None,
+                samples=names[start:end] or None,
+                status=status[start:end] if any(status) else None,
+                serial=serial or self._serial,
+                unit=conversion.unit,
+            )
+
+    def _names(self, block: CellBlock) -> tuple[str, ...]:
+        """Rows without a name go by their number."""
+        names = self._texts(block, self.times.sample) or ("",) * len(block)
+        before, self._rows_read = self._rows_read, self._rows_read + len(block)
+        return tuple(name or str(number) for number, name in enumerate(names, before + 1))
+
+    def _texts(self, block: CellBlock, column: int | None) -> tuple[str, ...]:
+        texts = [] if column is None else block.texts(column)
+        plain = {text: unprotect(text) for text in set(texts)}
+        return tuple(map(plain.__getitem__, texts))
+
+    def _conversion(self, unit: str, path: str) -> Conversion:
+        stated = quantity_of_unit(unit) or self._stated
+        return choose_conversion(stated, self._some, self._options, read_path_mm(path))
+
+
+def _in_headers(words: str) -> Quantity | None:
+    """A prefix, as in abs_254, names no unit."""
+    quantity = named_quantity(words)
+    return None if quantity is Quantity.AU and not re.search(r"\bau\b", words.replace("_", " ")) else quantity

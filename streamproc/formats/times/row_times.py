@@ -1,0 +1,221 @@
+"""Which columns say when each row was measured: one, a date and a time, or the sample's name."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import Literal
+
+from streamproc.domain.analytes import is_known
+from streamproc.domain.concentration import fold
+from streamproc.domain.errors import InputError
+from streamproc.formats.notes import Notes, quote
+from streamproc.formats.read_options import ReadOptions
+from streamproc.formats.tables.headers import Header, bare
+from streamproc.formats.tables.numerals import is_missing
+from streamproc.formats.tables.table import Column, Row, Table, column_of
+from streamproc.formats.times.file_clock import FileClock
+from streamproc.formats.times.spelling import read_clock, spell_clock, split_time, time_in_name
+from streamproc.formats.times.zones import ABBREVIATIONS
+
+_TIMELY = re.compile(
+    r"date|time|datum|zeit|heure|fecha|hora|^day$|^hour$|^dt$|^ts$|^utc$|sampled|collected|时间|日期|时刻"
+)
+_SAMPLING = re.compile(r"sampl(?!e.*(?:id|no)$)|collect|taken|activitystart|采样|取样|监测")
+_OTHER_EVENT = re.compile(
+    r"analy|receiv|process|report|prep|extract|chang|updat|modif|creat|export|print|approv|enter|test|hold|run"
+    r"|integration|zone|end(?:date|time)|(?:date|time)end|basis|分析|检测|报告|接收|收样|送样|结束"
+)
+_PARTS = (("year", "年"), ("month", "月"), ("day", "日"), ("hour", "时"), ("minute", "分"), ("second", "秒"))
+_WORDED_CLOCK = re.compile(r"(?:[上下]午 ?)?\d{1,2}(?:[时点：:].*| ?[AaPp][Mm])")
+_HEADER_ZONE = re.compile(r"(?:utc|gmt) ?[+-]\d{1,2}(?::?\d\d)?|[a-z]+")
+_HEADER_ORDER = {"dmy": r"dd?\Wmm?\Wyy", "mdy": r"mm?\Wdd?\Wyy", "ymd": r"yy\Wmm?\Wdd?"}
+_PORTAL_ZONES = {"CST": "-06:00", "AST": "-04:00"}  # the Water Quality Portal's are American
+_ROWS_JUDGED = 200
+_NO_CLOCK = "has no time of day: add one, or give --time-of-day"
+
+WholeTable = Callable[[], Iterable[tuple[Sequence[int], Column]]]  # every row's line and cells, in parts
+
+
+def names_time(header: str) -> bool:
+    return bool(_TIMELY.search(bare(header))) and not _OTHER_EVENT.search(bare(header))
+
+
+class RowTimes:
+    def __init__(
+        self,
+        table: Table,
+        header: Header,
+        first_rows: Sequence[Row],
+        whole: WholeTable,
+        options: ReadOptions,
+        names_within: int = 0,
+    ) -> None:
+        """Failing a time and a sample column, the first free one of `names_within` columns holds names."""
+        self._table, self._header, self._whole, self._pattern = (
+            table,
+            header,
+            whole,
+            options.sample_time or "",
+        )
+        self._first_rows, column = first_rows, column_of(first_rows)
+        self._zone, self.sample = header.claim("zone"), header.claim("sample")
+        self._columns = _choose_columns(header, column)
+        header.claimed.update(self._columns)
+        if self.sample is None and not self._columns:
+            self.sample = _claim_names(header, names_within)
+        names = column(self.sample) if self.sample is not None and self._pattern else []
+        self._from_name = any(time_in_name(name, self._pattern) for name in names)
+        said = " ".join(fold(header.cells[at]) for at in self._columns)
+        order = next((order for order, shape in _HEADER_ORDER.items() if re.search(shape, said)), None)
+        options = replace(options, date_order=order or options.date_order)
+        self.clock = FileClock(options, table.place, self._whole_column, _zone_in(said))
+        stamps = [split_time(text) for text in self.texts(column)]
+        self._dated = any(stamps)
+        self.timed = any(stamp and (stamp.clock or options.time_of_day) for stamp in stamps)
+
+    @classmethod
+    def of_rows(
+        cls,
+        table: Table,
+        header: Header,
+        rows: Sequence[Row],
+        options: ReadOptions,
+        among: Sequence[Row] = (),
+        names_within: int = 0,
+    ) -> "RowTimes":
+        """For rows that are held whole. Those that they were chosen `among` help to settle what is open."""
+        whole = [([row.line for row in among or rows], column_of(among or rows))]
+        return cls(table, header, rows[:_ROWS_JUDGED], lambda: whole, options, names_within)
+
+    @property
+    def found(self) -> bool:
+        return bool(self._columns or self._from_name)
+
+    def explain(self, notes: Notes) -> None:
+        """Say how rows are told apart, or refuse a table whose rows have neither times nor names."""
+        first_rows = self._first_rows
+        columns = [self.sample] if self._from_name else self._columns
+        labels = " and ".join(self._header.label(column) for column in columns if column is not None)
+        if self.timed:
+            notes.understand(f"times come from {labels}")
+        elif first_rows and self._pattern and not self.found:
+            name = quote(first_rows[0].cell(self.sample))
+            raise InputError(f"{self._table.name}: --sample-time {self._pattern} finds no time in {name}")
+        elif first_rows and self.found:
+            text = quote(self.texts(column_of(first_rows))[0])
+            why = _NO_CLOCK if self._dated else "is not a date and time"
+            if self.sample is None:
+                raise InputError(f"{self._table.place(first_rows[0].line)}: {text} in {labels} {why}")
+            notes.caution(f"{self._table.name}: rows go by their sample names only, since {text} {why}")
+
+    def check_one_column(self, column: Column) -> None:
+        """Refuse tables that stand side by side, each with times of its own."""
+        header = self._header
+        for own in self._columns:
+            for other in header.free():
+                label = re.sub(r"\.\d+$", "", header.cells[other])  # as pandas numbers a repeated header
+                twin = label and label == header.cells[own]
+                if twin and any(b and a != b for a, b in zip(column(own), column(other), strict=True)):
+                    raise InputError(
+                        f"{header.name} has several columns {header.label(own)}, with different times: give each "
+                        f"table a sheet of its own, or leave one column out with --column ignore={other + 1}"
+                    )
+
+    def read(self, column: Column, lines: Sequence[int]) -> list[int | None]:
+        """A time for each row; all None in a table whose rows go by their names."""
+        return self.clock.read(self.texts(column), lines) if self.timed else [None] * len(lines)
+
+    def texts(self, column: Column) -> list[str]:
+        parts = list(map(column, self._columns))
+        if self._from_name and self.sample is not None:
+            named = [time_in_name(name, self._pattern) for name in column(self.sample)]
+            parts = [named, *parts] if len(parts) == 1 and not re.search("%[HI]", self._pattern) else [named]
+        if not parts:
+            return []
+        texts = parts[0] if len(parts) == 1 else list(map(_join if len(parts) == 2 else _join_parts, *parts))
+        if self._zone is None:
+            return texts
+        zones = column(self._zone)
+        if bare(self._header.cells[self._zone]).startswith("activity"):
+            zones = [_PORTAL_ZONES.get(zone, zone) for zone in zones]
+        return list(map(_with_zone, texts, zones))
+
+    def _whole_column(self) -> Iterator[tuple[int, str]]:
+        for lines, column in self._whole():
+            yield from zip(lines, self.texts(column), strict=True)
+
+
+def _choose_columns(header: Header, column: Column) -> list[int]:
+    """One column of whole times, two for a date and a time of day, or more for a year, a month and so on."""
+    told = [at for at in map(header.find, ("date", "time")) if at is not None]
+    free = [at for at in header.free() if at not in header.told]
+    named = [at for at in free if names_time(header.cells[at])]
+    named.sort(key=lambda at: not _SAMPLING.search(bare(header.cells[at])))
+    shapes = {at: _shape(column(at)) for at in told + named}
+    first = {shape: at for at, shape in reversed(shapes.items())}
+    if len(told) == 2 or (shapes and shapes[(told + named)[0]] == "both"):
+        return told or named[:1]
+    if "date" in first and "clock" in first:
+        return [first["date"], first["clock"]]
+    if told or "both" in first:
+        return told or [first["both"]]
+    spelled = {bare(header.cells[at]): at for at in free}
+    present = takewhile(bool, (spelled.keys() & words for words in _PARTS))
+    if len(parts := [spelled[min(words)] for words in present]) >= 3:
+        return parts
+    if named:
+        return [first.get("date", named[0])]
+    for at in free[:2]:  # a first column of times needs no header
+        other_event = _OTHER_EVENT.search(bare(header.cells[at]))
+        if not other_event and _shape([text for text in column(at) if ":" in text]) in ("date", "both"):
+            return [at]
+    return []
+
+
+def _claim_names(header: Header, within: int) -> int | None:
+    for at in header.free():
+        if at < within and at not in header.told and not is_known(header.cells[at]):
+            header.claimed.add(at)
+            return at
+    return None
+
+
+def _shape(cells: list[str]) -> Literal["", "date", "clock", "both"]:
+    cells = [cell for cell in cells if not is_missing(cell)]
+    stamps = list(filter(None, map(split_time, cells)))
+    clocks = (read_clock(spell_clock(cell)) or _WORDED_CLOCK.fullmatch(cell) for cell in cells)
+    if 2 * sum(map(bool, clocks)) > len(cells):
+        return "clock"
+    if not stamps:
+        return ""
+    # A spreadsheet may show a bare date as midnight, and keep a stray time with one that was pasted in.
+    with_clock = sum(bool(stamp.clock) and read_clock(stamp.clock) != (0, "") for stamp in stamps)
+    return "both" if 2 * with_clock >= len(stamps) else "date"
+
+
+def _join(day: str, clock: str) -> str:
+    stamp = split_time(day)
+    return f"{stamp.day if stamp else day} {spell_clock(clock)}".strip()
+
+
+def _join_parts(
+    year: str, month: str, day: str, hour: str = "", minute: str = "00", second: str = "00"
+) -> str:
+    return f"{year}-{month}-{day} {hour}:{minute}:{second}" if hour else f"{year}-{month}-{day}"
+
+
+def _with_zone(text: str, zone: str) -> str:
+    stamp, zone = split_time(text), zone.rstrip(".")
+    clock = read_clock(stamp.clock) if stamp else None
+    if not (stamp and clock) or clock.zone or not zone:
+        return text
+    sign = "+" if zone.isdecimal() else ""
+    return f"{stamp.day} {stamp.clock} {sign}{zone if '/' in zone else zone.upper()}"
+
+
+def _zone_in(header: str) -> str:
+    if "北京时间" in header:
+        return "+08:00"
+    words = [word.upper() for word in _HEADER_ZONE.findall(header)]
+    return next((word for word in words if word in ABBREVIATIONS or word[-1].isdigit()), "")

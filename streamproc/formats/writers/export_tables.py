@@ -1,0 +1,72 @@
+"""Readings and their summaries as CSV or, for a path that ends in .parquet, as Parquet."""
+
+import csv
+import io
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamproc.domain.errors import missing_extra
+from streamproc.domain.flags import explain
+from streamproc.domain.period import PeriodSummary
+from streamproc.domain.readings import Readings
+from streamproc.formats.tables.spreadsheet_text import protect
+from streamproc.formats.writers.csv_tables import READINGS_COLUMNS, write_readings
+from streamproc.formats.writers.output import replacing
+
+
+def write_reading_table(path: Path, batches: Iterable[Readings]) -> int:
+    """Returns the number of rows."""
+    if path.suffix.lower() != ".parquet":
+        return write_readings(path, batches)
+    arrow, parquet = _pyarrow()
+    kinds = [arrow.timestamp("us", "UTC"), "string", *["float64"] * 3, "uint8", "string", "string"]
+    schema, rows = arrow.schema(zip(("time", *READINGS_COLUMNS), kinds, strict=True)), 0
+    repetitive = ["analyte", "flag", "reason", "model"]  # trying a dictionary on the rest only takes time
+    with replacing(path) as file, parquet.ParquetWriter(file, schema, use_dictionary=repetitive) as writer:
+        for batch in batches:
+            assert batch.times is not None
+            analyte = np.tile(np.arange(len(batch.analytes)), len(batch))
+            distinct, reason = np.unique(batch.reasons.T.ravel(), return_inverse=True)
+            columns = [
+                np.repeat(batch.times, len(batch.analytes)),
+                arrow.array(batch.analytes).take(analyte),
+                *(
+                    arrow.array(part.T.ravel(), from_pandas=True)
+                    for part in (batch.value, batch.lower, batch.upper)
+                ),
+                batch.flags.T.ravel(),
+                arrow.array([explain(bits)[1] for bits in distinct.tolist()]).take(reason),
+                arrow.array(batch.models).take(analyte),
+            ]
+            writer.write_table(arrow.table(columns, schema=schema))
+            rows += batch.value.size
+    return rows
+
+
+def write_summary_table(path: Path, summaries: Iterable[PeriodSummary]) -> int:
+    rows = list(summaries)
+    with replacing(path) as file:
+        if path.suffix.lower() == ".parquet":
+            arrow, parquet = _pyarrow()
+            schema = arrow.schema(
+                zip(PeriodSummary._fields, ["string"] * 2 + ["int64"] * 3 + ["float64"] * 5, strict=True)
+            )
+            parquet.write_table(arrow.Table.from_pylist([row._asdict() for row in rows], schema), file)
+        else:
+            text = io.StringIO()
+            safe = (row._replace(analyte=protect(row.analyte)) for row in rows)
+            csv.writer(text, lineterminator="\n").writerows([PeriodSummary._fields, *safe])
+            file.write(text.getvalue().encode())
+    return len(rows)
+
+
+def _pyarrow() -> tuple[Any, Any]:
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError:
+        raise missing_extra("Parquet", "parquet") from None
+    return pyarrow, pyarrow.parquet

@@ -1,0 +1,1 @@
+"""Series derived from the published readings: revisions and summaries."""

@@ -1,0 +1,94 @@
+"""A revised series for a past period, from the stored frames."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from streamproc.calibration.model import Model
+from streamproc.domain.arrays import Reasons
+from streamproc.domain.errors import InputError
+from streamproc.domain.flags import Reason
+from streamproc.domain.readings import Readings
+from streamproc.domain.spectra import Spectra
+from streamproc.domain.times import DAY
+from streamproc.runtime.workers import HERE, Workers
+from streamproc.station.active_models import ActiveModel, ActiveModels, models_in_force
+from streamproc.station.context import StationContext
+from streamproc.station.history import History
+from streamproc.station.labs.pairing import with_late_maintenance
+from streamproc.station.quality.correction import FoulingCorrection
+from streamproc.station.settings import StationSettings
+
+_CHANGED = int(Reason.PROBE_CHANGED)
+_TASK_BYTES = 4 << 20  # of spectra
+
+_Checked = tuple[Spectra, Reasons]
+
+
+def rescore(
+    history: History,
+    settings: StationSettings,
+    start: int,
+    end: int,
+    models: Sequence[Model] = (),
+    correct_fouling: bool = False,
+    workers: Workers = HERE,
+) -> Iterator[Readings]:
+    """Readings by `models`, or by those now in force, a day at a time. It writes nothing to the history."""
+    book = StationContext(history, settings)
+    if start > end:
+        raise InputError("the period ends before it starts")
+    if models:
+        seats, trusted = [ActiveModel.of(model) for model in models], {}
+    else:
+        # Which frames came from another probe than the model's is judged below, frame by frame.
+        seats = [
+            replace(seat, reasons=seat.reasons & ~_CHANGED) for seat in models_in_force(book.state.tracks)
+        ]
+        models = [history.model(seat.model) for seat in seats]
+        trusted = {
+            name: (track.standing.since, track.probe_changed)
+            for name, track in book.state.tracks.items()
+            if track.standing is not None
+        }
+    if not seats:
+        raise InputError("this station has no model yet: install one, or give it more lab results")
+    if book.state.first_frame is None:
+        return
+    start, end = max(start, book.state.first_frame), min(end, book.frames.newest)
+    read = partial(_read, seats, {model.id: model.without_samples() for model in models})
+    tasks = _in_tasks(_checked_frames(history, start, end, correct_fouling))
+    for readings in chain.from_iterable(workers.map(read, tasks)):
+        assert readings.times is not None
+        for analyte, (since, until) in trusted.items():
+            other_probe = (readings.times < since) | (readings.times >= (until or end + 1))
+            readings.reasons[readings.analytes.index(analyte), other_probe] |= np.uint32(_CHANGED)
+        yield readings
+
+
+def _checked_frames(history: History, start: int, end: int, correct_fouling: bool) -> Iterator[_Checked]:
+    correction = FoulingCorrection(history, start, end) if correct_fouling else None
+    for day in range(start, end + 1, DAY):
+        for published in with_late_maintenance(history, history.frames(day, min(end, day + DAY - 1))):
+            spectra, checks = published.spectra, published.checks
+            yield correction.apply(spectra, checks) if correction else (spectra, checks)
+
+
+def _in_tasks(days: Iterable[_Checked]) -> Iterator[list[_Checked]]:
+    task, size = [], 0
+    for day in days:
+        task.append(day)
+        size += day[0].absorbance.nbytes
+        if size >= _TASK_BYTES:
+            yield task
+            task, size = [], 0
+    if task:
+        yield task
+
+
+def _read(seats: list[ActiveModel], models: dict[str, Model], days: list[_Checked]) -> list[Readings]:
+    lineup = ActiveModels(seats, models.__getitem__)
+    return [lineup.read(*day) for day in days]

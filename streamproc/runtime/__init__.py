@@ -1,0 +1,1 @@
+"""What any long-running program needs: MQTT, worker pools, systemd, configuration files and the folder lock."""

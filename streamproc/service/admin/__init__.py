@@ -1,0 +1,1 @@
+"""Operators' commands, and the way by which they reach the store's one writer."""

@@ -1,0 +1,105 @@
+"""What an operator can ask of the store's one writer."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from streamproc.domain.events import Event
+from streamproc.domain.labs import LabResult
+from streamproc.store.points import PackedReadings
+
+
+class Fitted(Struct):
+    """The result of a fit, with its model split as the store keeps it."""
+
+    body: bytes
+    spectra: bytes
+    channels: int
+    evidence: str
+    challenger_won: bool
+
+
+class _Command(Struct, tag=True):
+    pass
+
+
+class AddLabs(_Command):
+    results: dict[str, list[LabResult]]  # by station
+
+
+class AddEvent(_Command):
+    station: str
+    event: Event
+
+
+class InstallModels(_Command):
+    """Gives the number of the station's last decision before this, as do the next three."""
+
+    station: str
+    path: str
+    analytes: list[str]  # empty for all in the file
+    provisional: bool
+
+
+class InstallUv254(_Command):
+    station: str
+    analyte: str
+    unit: str
+    slope: float
+    intercept: float
+    error: float
+
+
+class SteerModel(_Command):
+    station: str
+    analyte: str
+    action: Literal["pin", "unpin", "rollback", "retune"]
+    version: str | None = None  # a number or a model id
+
+
+class TakeRetune(_Command):
+    """A re-tune with its outcome. If the station has changed since `request`, the service runs its own."""
+
+    station: str
+    analyte: str
+    request: bytes  # its digest
+    outcome: Fitted | str  # a string says why it failed
+
+
+class StartRevision(_Command):
+    """Gives the number of a new revised series."""
+
+    station: str
+
+
+class AddRevised(_Command):
+    station: str
+    revision: int
+    readings: list[PackedReadings]
+
+
+class RetryQuarantined(_Command):
+    """Gives how many were refused again."""
+
+    numbers: list[int]
+    replace: bool = False  # a stored frame of the same time
+
+
+class LetGo(_Command):
+    """Stop serving a station that another service expects."""
+
+    station: str
+
+
+Command = (
+    AddLabs
+    | AddEvent
+    | InstallModels
+    | InstallUv254
+    | SteerModel
+    | TakeRetune
+    | StartRevision
+    | AddRevised
+    | RetryQuarantined
+    | LetGo
+)

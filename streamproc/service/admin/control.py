@@ -1,0 +1,121 @@
+"""The private socket by which commands reach a running service."""
+
+import contextlib
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import msgspec
+
+from streamproc.domain.errors import InputError
+from streamproc.service.admin.commands import Command
+
+_NAME = "control.sock"
+_LONGEST_ADDRESS = 100  # bytes; the kernel's limit on a socket's path is 108
+_LONGEST_COMMAND = 256 << 20
+
+
+class Vitals(msgspec.Struct):
+    """What only the running service knows."""
+
+    started: int
+    broker: str
+    broker_problem: str  # "" when connected and subscribed
+    influxdb_problem: str
+    store_problem: str
+    fits_pending: int
+    dead_workers: list[str]
+    round_trips: dict[str, str]
+
+
+class Enquiry(msgspec.Struct, tag=True):
+    """Asks for the vitals."""
+
+    round_trips: bool
+
+
+class ServiceFailure(OSError):
+    """The service could not do what was asked, through no fault of the request."""
+
+
+class _Reply(msgspec.Struct):
+    answer: int | Vitals = 0
+    refusal: str = ""
+    failure: str = ""
+
+
+@contextlib.contextmanager
+def _address(state_dir: Path) -> Iterator[str]:
+    path = str(state_dir / _NAME)
+    folder = os.open(state_dir, os.O_RDONLY)
+    try:
+        yield path if len(os.fsencode(path)) <= _LONGEST_ADDRESS else f"/proc/self/fd/{folder}/{_NAME}"
+    finally:
+        os.close(folder)
+
+
+class ControlServer(threading.Thread):
+    """Start it only while holding the folder's lock."""
+
+    def __init__(
+        self, state_dir: Path, submit: Callable[[Command], int], vitals: Callable[[bool], Vitals]
+    ) -> None:
+        super().__init__(name="control socket", daemon=True)
+        self._path, self._submit, self._vitals = state_dir / _NAME, submit, vitals
+        self._path.unlink(missing_ok=True)
+        self._socket = socket.socket(socket.AF_UNIX)
+        with _address(state_dir) as address:
+            self._socket.bind(address)
+        self._path.chmod(0o600)
+        self._socket.listen()
+
+    def run(self) -> None:
+        with contextlib.suppress(OSError):  # closed by stop()
+            while True:
+                caller = Connection(self._socket.accept()[0].detach())
+                threading.Thread(target=self._answer, args=(caller,), daemon=True).start()
+
+    def _answer(self, caller: Connection) -> None:
+        with caller, contextlib.suppress(EOFError, OSError):
+            request = caller.recv_bytes(_LONGEST_COMMAND)
+            try:
+                command = msgspec.msgpack.decode(request, type=Command | Enquiry)
+                reply = _Reply(
+                    self._vitals(command.round_trips)
+                    if isinstance(command, Enquiry)
+                    else self._submit(command)
+                )
+            except InputError as error:
+                reply = _Reply(refusal=str(error))
+            except Exception as error:
+                reply = _Reply(failure=f"the service could not do it: {error!r}")
+            caller.send_bytes(msgspec.msgpack.encode(reply))
+
+    def stop(self) -> None:
+        self._path.unlink(missing_ok=True)
+        self._socket.shutdown(socket.SHUT_RDWR)
+        self._socket.close()
+
+
+def ask(state_dir: Path, command: Command | Enquiry) -> int | Vitals | None:
+    """The running service's answer, or None if no service is running."""
+    with socket.socket(socket.AF_UNIX) as line:
+        try:
+            with _address(state_dir) as address:
+                line.connect(address)
+        except (FileNotFoundError, ConnectionRefusedError):
+            return None
+        with Connection(line.detach()) as service:
+            try:
+                service.send_bytes(msgspec.msgpack.encode(command))
+                reply = msgspec.msgpack.decode(service.recv_bytes(), type=_Reply)
+            except (EOFError, ConnectionError):
+                raise ServiceFailure("the service stopped before it answered; try again") from None
+    if reply.refusal:
+        raise InputError(reply.refusal)
+    if reply.failure:
+        raise ServiceFailure(reply.failure)
+    return reply.answer

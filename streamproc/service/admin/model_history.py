@@ -1,0 +1,45 @@
+"""A station's model versions, each with the decision that brought it in."""
+
+from dataclasses import dataclass
+
+from streamproc.domain.errors import InputError
+from streamproc.domain.records import Decision
+from streamproc.station.summary import summarise
+from streamproc.store.history import StoredHistory
+from streamproc.store.models import model_versions
+
+
+@dataclass(frozen=True, slots=True)
+class ModelVersion:
+    analyte: str
+    version: int
+    model: str
+    samples: int
+    active: bool
+    pinned: bool
+    decision: Decision | None  # the last one that put it in force
+
+
+def model_history(history: StoredHistory, analyte: str | None = None) -> list[ModelVersion]:
+    in_force = {summary.model: summary for summary in summarise(history).analytes}
+    decisions = {decision.model: decision for decision in history.records(Decision)}
+    return [
+        ModelVersion(
+            *kept,
+            kept.model in in_force,
+            kept.model in in_force and in_force[kept.model].pinned,
+            decisions.get(kept.model),
+        )
+        for kept in model_versions(history.store, history.id)
+        if analyte in (None, kept.analyte)
+    ]
+
+
+def find_version(history: StoredHistory, analyte: str, name: str | None) -> ModelVersion:
+    """By its number or its id; with no name, the one in force."""
+    versions = model_history(history, analyte)
+    for version in versions:
+        if version.active if name is None else name in (version.model, str(version.version)):
+            return version
+    what = f"version {name} of {analyte}" if versions else f"model of {analyte}"
+    raise InputError(f"this station has no {what}: see `streamproc models list`")

@@ -1,0 +1,52 @@
+"""Writing a revised series. The caller's workers do the scoring, so live frames never wait for it."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+from streamproc.calibration.model import Model
+from streamproc.domain.errors import InputError
+from streamproc.record.rescore import rescore
+from streamproc.runtime.workers import Workers
+from streamproc.service.admin.commands import AddRevised, StartRevision
+from streamproc.service.admin.submit import submit
+from streamproc.service.config import Config
+from streamproc.store import points
+from streamproc.store.database import Store
+from streamproc.store.history import StoredHistory
+from streamproc.store.points import PackedReadings
+
+_FRAMES_AT_ONCE = 5_000
+
+
+def write_revision(
+    config: Config,
+    station: str,
+    start: int,
+    end: int,
+    models: Sequence[Model],
+    correct_fouling: bool,
+    workers: Workers,
+) -> tuple[int, int]:
+    """The revision's number, and how many frames it covers."""
+    with Store(config.state_dir) as store:
+        days = rescore(
+            StoredHistory(store, station),
+            config.station(station).settings,
+            start,
+            end,
+            models,
+            correct_fouling,
+            workers,
+        )
+        if (first := next(days, None)) is None:
+            raise InputError(f"{station} has no frames in that period")
+        revision, frames = submit(config, StartRevision(station)), 0
+        waiting: list[PackedReadings] = []
+        for readings in chain([first], days):
+            waiting.append(points.pack(readings))
+            frames += len(readings)
+            if sum(len(packed.times) for packed in waiting) >= _FRAMES_AT_ONCE:
+                submit(config, AddRevised(station, revision, waiting))
+                waiting = []
+        submit(config, AddRevised(station, revision, waiting))
+    return revision, frames

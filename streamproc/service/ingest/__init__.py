@@ -1,0 +1,1 @@
+"""From the broker to the stations: messages are committed first, and acknowledged afterwards."""

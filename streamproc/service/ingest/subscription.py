@@ -1,0 +1,48 @@
+"""The service's lasting session with its broker."""
+
+import json
+import logging
+import secrets
+
+from streamproc.formats.wire import INWARD, MOVE_TOPIC, topic
+from streamproc.runtime.mqtt.broker import Broker
+from streamproc.runtime.mqtt.connection import Connection
+from streamproc.service.config import Config
+from streamproc.store import moves
+from streamproc.store.database import Store
+
+log = logging.getLogger(__name__)
+
+
+def session_id(store: Store, config: Config) -> str:
+    """Belongs to the store, so that two services never evict each other and a restored store finds its queue."""
+    if store.setting("session") is None:
+        store.set_setting("session", f"streamproc-{secrets.token_hex(6)}")
+    return config.mqtt.client_id or str(store.setting("session"))
+
+
+def subscribe(store: Store, config: Config, broker: Broker) -> Connection:
+    if config.mqtt.subscribe == "configured":
+        gone = moves.stations_at(store, "gone") - moves.stations_at(store, "expected")
+        filters = [
+            MOVE_TOPIC,
+            *(topic(name, kind) for name in config.stations if name not in gone for kind in INWARD),
+        ]
+    else:
+        filters = [topic("+", kind) for kind in INWARD]
+    # A session keeps its filters until they are taken out, so every one ever used is remembered.
+    ever = set(json.loads(store.setting("subscriptions") or "[]")) | set(filters)
+    store.set_setting("subscriptions", json.dumps(sorted(ever)))
+    return Connection(
+        broker, filters, session_id(store, config), config.mqtt.window, sorted(ever - set(filters))
+    )
+
+
+def note_session(store: Store, config: Config, connection: Connection) -> None:
+    """Call it at each subscribing, to count the times that the broker has forgotten us."""
+    with store.transaction():
+        session = f"{connection.broker} {session_id(store, config)}"
+        if store.setting("subscribed") == session and not connection.session_present:
+            log.warning("the broker had lost our session: what was not sent by a gateway may be missing")
+            store.count({"sessions_lost": 1})
+        store.set_setting("subscribed", session)

@@ -1,0 +1,1 @@
+"""Fit tasks, and the pool of processes that runs them."""

@@ -1,0 +1,43 @@
+"""A fit as the service queues it. Its samples and models stay in the store until a process takes it up."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from streamproc.domain.errors import InputError
+from streamproc.station.lifecycle.fits import FitJob, FitRequest, FitResult, run_fit
+from streamproc.station.lifecycle.training import requested_fit
+from streamproc.station.settings import StationSettings
+from streamproc.store.database import Store
+from streamproc.store.history import StoredHistory
+
+Outcome = FitResult | str  # a string says why the fit failed
+
+
+class FitTask(NamedTuple):
+    state_dir: Path
+    station: str
+    settings: StationSettings
+    order: FitJob
+
+
+def run_fit_task(errand: FitTask) -> Outcome | None:
+    """None if the station no longer wants the fit."""
+    try:
+        with Store(errand.state_dir) as store, store.transaction():
+            request = requested_fit(StoredHistory(store, errand.station), errand.settings, errand.order)
+    except Exception as error:
+        return _describe(error)
+    return None if request is None else attempt(request)
+
+
+def attempt(request: FitRequest) -> Outcome:
+    try:
+        result = run_fit(request)
+    except Exception as error:
+        return _describe(error)
+    _ = result.model.id  # worked out here, since it travels with the model
+    return result
+
+
+def _describe(error: Exception) -> str:
+    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

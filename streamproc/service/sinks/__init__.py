@@ -1,0 +1,1 @@
+"""The places that the store's contents are delivered to, each from its own cursor."""

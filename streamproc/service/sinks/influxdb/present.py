@@ -1,0 +1,165 @@
+"""How things stand now, as InfluxDB points: what a dashboard cannot work out from readings and records.
+
+These are snapshots at the service's own time. They are not stored, so a period that InfluxDB missed has none.
+"""
+
+import math
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamproc.domain.alarms import AlarmKind
+from streamproc.domain.times import EARLIEST, HOUR, MINUTE, SECOND
+from streamproc.service.admin.control import Vitals
+from streamproc.service.config import Config
+from streamproc.service.health.overview import Cause, StationOverview, Urgency, overviews, service_alarms
+from streamproc.service.sinks.influxdb.lines import Field, line
+from streamproc.store.database import Store
+from streamproc.store.history import StoredHistory
+
+SPECTRUM_POINTS = 111  # 5 nm apart on the usual grid, 200 to 750 nm
+HEARTBEAT = MINUTE
+
+# The first of each pair is the least time; the second is time per station, which takes over in a large fleet.
+_BETWEEN_LOOKS = 5 * SECOND, 60_000
+_BETWEEN_SPECTRA = 10 * MINUTE, 4 * SECOND
+_BETWEEN_LIMITS = HOUR
+_AT_ONCE = 40  # stations, so that readings never wait long behind them
+
+_SERVICE_ALARMS = (AlarmKind.INFLUXDB_BACKLOG, AlarmKind.DISK_LOW)
+_STATION_ALARMS = [kind for kind in AlarmKind if kind not in _SERVICE_ALARMS]
+_COUNTERS = ("frames", "repeats", "quarantined", "sessions_lost")
+
+
+@dataclass(slots=True)
+class _Sent:
+    """When each kind of point last went out for a station."""
+
+    state: int = EARLIEST
+    content: int = 0  # a hash of that state
+    limits: int = EARLIEST
+    spectrum: int = EARLIEST
+    frame: int = EARLIEST  # the time of that spectrum
+
+
+class Present:
+    def __init__(self, config: Config, vitals: Callable[[], Vitals], backlog: Callable[[Store], int]) -> None:
+        self._config, self._vitals, self._backlog = config, vitals, backlog
+        self.start_over()
+
+    def start_over(self) -> None:
+        """Make everything due, because what was last handed out did not arrive."""
+        self._sent: dict[str, _Sent] = {}
+        self._service = _Sent()
+        self.waiting: list[str] = []  # the stations still to look at in this round
+        self._round = EARLIEST
+        self._stations = 0
+
+    def lines(self, store: Store, now: int) -> list[str]:
+        """What is due. Cheap when nothing is."""
+        if now < self._round:  # the clock was set back
+            self.start_over()
+        lines: list[str] = []
+        if not self.waiting and now - self._round >= min(self._spacing(_BETWEEN_LOOKS), HEARTBEAT):
+            self.waiting = [row.name for row in store.stations()]
+            self._round, self._stations = now, len(self.waiting)
+            lines += self._service_lines(store, now)
+        names, self.waiting = self.waiting[:_AT_ONCE], self.waiting[_AT_ONCE:]
+        if names:
+            with store.transaction():
+                for station in overviews(store, self._config, [store.station(name) for name in names]):
+                    lines += self._station_lines(store, station, now)
+        return lines
+
+    def _spacing(self, rule: tuple[int, int]) -> int:
+        return max(rule[0], rule[1] * self._stations)
+
+    def _is_news(self, sent: _Sent, content: object) -> bool:
+        digest = hash(repr(content))
+        if digest == sent.content and self._round - sent.state < HEARTBEAT:
+            return False
+        sent.state, sent.content = self._round, digest
+        return True
+
+    def _service_lines(self, store: Store, now: int) -> Iterator[str]:
+        vitals, counters = self._vitals(), store.counters()
+        active = {alarm.kind for alarm in service_alarms(store)}
+        dead = [f"{name} has stopped" for name in vitals.dead_workers]
+        problems = [problem for problem in (vitals.broker_problem, vitals.store_problem, *dead) if problem]
+        fields: dict[str, Field] = {
+            "healthy": not problems,
+            "problem": "; ".join(problems),
+            "stations": self._stations,
+            "backlog": self._backlog(store),
+            "fits_pending": vitals.fits_pending,
+            **{name: counters.get(name, 0) for name in _COUNTERS},
+            **{kind.value: kind in active for kind in _SERVICE_ALARMS},
+        }
+        if self._is_news(self._service, fields):
+            fields["uptime"] = (now - vitals.started) / SECOND
+            fields["store_bytes"] = store.path.stat().st_size
+            fields["free_bytes"] = shutil.disk_usage(store.path.parent).free
+            yield line("service", {}, fields, now)
+
+    def _station_lines(self, store: Store, station: StationOverview, now: int) -> Iterator[str]:
+        sent = self._sent.setdefault(station.name, _Sent())
+        if self._is_news(sent, station):
+            yield _station_line(station, now)
+            yield from _latest_lines(station, now)
+        if now - sent.limits >= _BETWEEN_LIMITS:
+            sent.limits = now
+            for limit in self._config.station(station.name).settings.limits:
+                tags = {"station": station.name, "analyte": limit.analyte, "class": limit.name or "limit"}
+                yield line("limit", tags, {"above": float(limit.above)}, now)
+        if station.newest is None or station.newest == sent.frame:
+            return
+        # By either clock: a station that catches up on weeks should not show its oldest spectrum meanwhile.
+        if max(now - sent.spectrum, station.newest - sent.frame) >= self._spacing(_BETWEEN_SPECTRA):
+            sent.spectrum, sent.frame = now, station.newest
+            yield from _spectrum_lines(store, station.name, station.newest)
+
+
+def _station_line(station: StationOverview, now: int) -> str:
+    verdict, active = station.verdict, {alarm.kind for alarm in station.alarms}
+    pressing = {finding.cause for finding in (verdict, *station.also) if finding.urgency >= Urgency.WARNING}
+    fields: dict[str, Field] = {
+        "urgency": int(verdict.urgency),
+        "cause": verdict.cause,
+        "headline": verdict.headline,
+        "detail": verdict.detail,
+        "also": "; ".join(dict.fromkeys(finding.headline for finding in station.also)),
+        "data_age": None if station.newest is None else (now - station.newest) / SECOND,
+        "frames": station.frames,
+        "alarms": len(station.alarms),
+        **{kind.value: kind in active for kind in _STATION_ALARMS},
+        **{cause.value: cause in pressing for cause in Cause if cause is not Cause.NONE},
+    }
+    return line("station", {"station": station.name}, fields, now)
+
+
+def _latest_lines(station: StationOverview, now: int) -> Iterator[str]:
+    for analyte in station.analytes:
+        fields: dict[str, Field] = {"unit": analyte.unit, "model": analyte.model, "needed": analyte.needed}
+        fields |= {"pinned": analyte.pinned, "drifting": analyte.drifting}
+        if reading := station.readings.get(analyte.analyte):
+            fields |= {"value": reading.value, "lower": reading.lower, "upper": reading.upper}
+            fields |= {"flag": int(reading.flag), "reason": reading.reason}
+            fields |= {"class": reading.limit_class, "limits_exceeded": reading.limits_exceeded}
+        yield line("latest", {"station": station.name, "analyte": analyte.analyte}, fields, now)
+
+
+def _spectrum_lines(store: Store, station: str, time: int) -> Iterator[str]:
+    """One series per station, whatever its grid: a fixed number of points, a microsecond apart.
+
+    The longest wavelength comes first, so the newest points, read backwards, are a spectrum in rising order.
+    """
+    if (frame := StoredHistory(store, station).spectrum_at(time)) is None:
+        return
+    grid, absorbance = np.frombuffer(frame[0], "<f8"), np.frombuffer(frame[1], "<f4")
+    wavelengths = np.linspace(grid[-1], grid[0], SPECTRUM_POINTS)
+    values = np.interp(wavelengths, grid, absorbance)
+    for step, (wavelength, value) in enumerate(zip(wavelengths.tolist(), values.tolist(), strict=True)):
+        measured = f",absorbance={value:.5g}" if math.isfinite(value) else ""
+        yield f"spectrum,station={station} wavelength={wavelength:.6g}{measured} {time + step}"

@@ -1,0 +1,92 @@
+"""A station's records as InfluxDB points. A revised record overwrites its point, so every field is rewritten."""
+
+import zlib
+from collections.abc import Iterator
+from typing import assert_never
+
+from streamproc.domain.alarms import Alarm
+from streamproc.domain.events import Event, EventKind
+from streamproc.domain.records import Decision, DriftStatus, LabRecord, LabState, ProbeHealth, Record
+from streamproc.service.sinks.influxdb.lines import Field, line
+
+RECORDS_AT_ONCE = 1_000  # to a request
+# Points of one series at one time overwrite each other, so those that must not are set some microseconds apart.
+_SPREAD = 1000
+
+_Point = tuple[str, dict[str, str], dict[str, Field]]  # measurement, tags, fields
+
+
+def record_lines(station: str, record: Record) -> list[str]:
+    if record.time == 0:  # from before the station's first frame; a retention policy would reject 1970
+        return []
+    time = record.time + _nudge(record)
+    return [line(name, {"station": station, **tags}, fields, time) for name, tags, fields in _points(record)]
+
+
+def _nudge(record: Record) -> int:
+    if isinstance(record, Decision):
+        return record.number % _SPREAD
+    if isinstance(record, Event) and record.kind is EventKind.NOTE:
+        return zlib.crc32(record.text.encode()) % _SPREAD
+    return 0
+
+
+def _points(record: Record) -> Iterator[_Point]:
+    match record:
+        case LabRecord():
+            yield from _lab_points(record)
+        case DriftStatus():
+            fields: dict[str, Field] = {
+                "statistic": float(record.statistic),
+                "threshold": float(record.threshold),
+                "drifting": record.drifting,
+                "coverage": record.coverage,
+            }
+            yield "drift", {"analyte": record.analyte}, fields
+        case Decision():
+            tags = {"analyte": record.analyte, "kind": record.kind}
+            yield "decision", tags, {"evidence": record.evidence, "number": record.number}
+            if record.model:
+                yield "model_change", tags, {"model": record.model, "evidence": record.evidence}
+        case Alarm():
+            tags = {"analyte": record.analyte, "kind": record.kind}
+            yield "alarm", tags, {"active": record.active, "text": record.text}
+        case ProbeHealth():
+            fields = {
+                "fouling": record.fouling,
+                "cleaning_step": record.cleaning_step,
+                "uv_fouling": record.uv_fouling,
+                "uv_cleaning_step": record.uv_cleaning_step,
+            }
+            yield "probe", {}, fields
+        case Event():
+            yield "event", {"kind": record.kind}, {"text": record.text}
+        case _:
+            assert_never(record)
+
+
+def _lab_points(record: LabRecord) -> Iterator[_Point]:
+    """Not every server can delete a point or a field, so one that no longer holds is marked as not valid."""
+    result, valid = record.result, record.state is not LabState.WITHDRAWN
+    tags = {"analyte": result.analyte, "sample": result.sample}
+    lab: dict[str, Field] = {
+        "value": float(result.value) if valid else None,
+        "unit": result.unit,
+        "censored": result.censored,
+        "state": record.state,
+        "note": record.note,
+        "valid": valid,
+    }
+    residual: dict[str, Field] = {
+        "value": record.residual,
+        "standardised": record.standardised,
+        "reading": record.reading,
+        "lower": record.lower,
+        "upper": record.upper,
+        "model": record.model,
+        "valid": valid and record.residual is not None,
+    }
+    if record.lower is not None and record.upper is not None:
+        residual["inside"] = record.lower <= result.value <= record.upper
+    yield "lab", tags, lab
+    yield "residual", tags, residual

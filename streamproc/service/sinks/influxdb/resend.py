@@ -1,0 +1,37 @@
+"""Sending a period to InfluxDB again."""
+
+from collections.abc import Iterator
+
+from streamproc.service.sinks.influxdb.lines import FRAMES_AT_ONCE, ReadingLines
+from streamproc.service.sinks.influxdb.records import RECORDS_AT_ONCE, record_lines
+from streamproc.service.sinks.influxdb.writer import InfluxWriter, Rejected
+from streamproc.store import journal, points
+from streamproc.store.database import Store
+
+
+def resend(store: Store, writer: InfluxWriter, station: str, start: int, end: int) -> tuple[int, Rejected]:
+    """How many lines there were, and those that InfluxDB rejected."""
+    sizes = []
+
+    def counted(pages: Iterator[list[str]]) -> Iterator[list[str]]:
+        for page in pages:
+            sizes.append(len(page))
+            yield page
+
+    rejected = writer.write_pages(counted(reading_pages(store, station, start, end)))
+    # One after another, since a record's later revision must overwrite its earlier one.
+    for page in counted(record_pages(store, station, start, end)):
+        rejected += writer.write(page)
+    return sum(sizes), rejected
+
+
+def reading_pages(store: Store, station: str, start: int, end: int) -> Iterator[list[str]]:
+    number, spell = store.station(station).id, ReadingLines()
+    for revision in range(points.last_revision(store, number) + 1):
+        for rows in points.rows_between(store, number, start, end, revision, FRAMES_AT_ONCE):
+            yield spell(store, rows)
+
+
+def record_pages(store: Store, station: str, start: int, end: int) -> Iterator[list[str]]:
+    for records in journal.history(store, store.station(station).id, start, end, RECORDS_AT_ONCE):
+        yield [text for record in records for text in record_lines(station, record)]

@@ -1,0 +1,1 @@
+"""The alarms that a station raises from its frames."""

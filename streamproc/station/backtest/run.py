@@ -1,0 +1,237 @@
+"""Playing a record through the station logic, forward in time, to see what the service would have done."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from streamproc.calibration.model import Model
+from streamproc.domain.alarms import Alarm
+from streamproc.domain.errors import InputError
+from streamproc.domain.events import Event
+from streamproc.domain.flags import Reason
+from streamproc.domain.labs import LabResult
+from streamproc.domain.readings import Readings
+from streamproc.domain.records import Decision, DriftStatus, LabRecord, Record
+from streamproc.domain.spectra import Spectra
+from streamproc.domain.timeline import Input, frame_times, in_arrival_order, interleave
+from streamproc.domain.times import DAY, format_duration
+from streamproc.domain.units import AbsorbanceUnit
+from streamproc.runtime.workers import HERE, Workers
+from streamproc.station.backtest.series import Series
+from streamproc.station.history import Published
+from streamproc.station.lifecycle.fits import FitRequest, FitResult, run_fit
+from streamproc.station.memory_history import MemoryHistory
+from streamproc.station.settings import StationSettings
+from streamproc.station.station import Station
+from streamproc.station.summary import summarise
+
+_MOST_BYTES_TO_SPLIT = 200 << 20  # of spectra, of which each analyte's task holds a copy
+_LONG_RECORD = 100  # lab results; their fits take longer than starting a process does
+
+Fit = Callable[[FitRequest], FitResult]
+
+
+@dataclass(frozen=True, eq=False)
+class Backtest:
+    readings: list[Readings]  # after the warm-up, in time order, each with a row for every analyte
+    warmup_end: int
+    labs: list[LabRecord]
+    drift: list[DriftStatus]
+    decisions: list[Decision]
+    alarms: list[Alarm]
+    history: MemoryHistory
+    settings: StationSettings
+    lab_delay: int
+
+    @property
+    def analytes(self) -> tuple[str, ...]:
+        return self.readings[0].analytes
+
+    def unit(self, analyte: str) -> str:
+        modelled = (
+            one.unit for one in summarise(self.history).analytes if one.analyte == analyte and one.model
+        )
+        reported = (record.result.unit for record in self.labs if record.result.analyte == analyte)
+        return next(modelled, None) or next(reported, "")
+
+    def series(self, analyte: str) -> Series:
+        row = self.analytes.index(analyte)
+        value, lower, upper = (
+            np.concatenate([getattr(part, name)[row] for part in self.readings])
+            for name in ("value", "lower", "upper")
+        )
+        times = np.concatenate([part.times for part in self.readings if part.times is not None])
+        return Series("streamproc", times, value, lower, upper)
+
+
+def backtest(
+    spectra: Spectra | Sequence[Spectra],
+    labs: Iterable[LabResult],
+    *,
+    warmup: int = 60 * DAY,
+    lab_delay: int = 3 * DAY,
+    events: Iterable[Event] = (),
+    models: Sequence[Model] = (),
+    provisional: bool = False,
+    settings: StationSettings | None = None,
+    progress: Callable[[float], None] | None = None,
+    workers: Workers = HERE,
+) -> Backtest:
+    """The station starts with `models`, or with none, and learns each result `lab_delay` after its sampling.
+
+    It runs through the warm-up as at any other time; only the readings of that period are left out.
+    """
+    batches = [batch for batch in ([spectra] if isinstance(spectra, Spectra) else spectra) if len(batch)]
+    labs, settings = list(labs), settings or StationSettings()
+    first, last = _check_record(batches, warmup, lab_delay)
+    analytes = tuple(sorted({result.analyte for result in labs} | {model.analyte for model in models}))
+    if not analytes:
+        raise InputError("there are no lab results and no model, so there is nothing to score with")
+    record = _Record(batches, labs, list(events), lab_delay, models, provisional, settings)
+    # Analytes share alarms and the numbering of decisions, so the record is played whole, here. The time goes
+    # into fits, though, and playing each analyte alone first yields those.
+    fits = _KnownFits()
+    size = sum(batch.absorbance.nbytes for batch in batches)
+    if workers.parallel and len(analytes) > 1 and size <= _MOST_BYTES_TO_SPLIT:
+        if len(labs) >= _LONG_RECORD:
+            workers.expect_long_job()
+        for done, found in enumerate(workers.map(partial(_fits_of, record), analytes), 1):
+            fits.results |= found.results
+            if progress:
+                progress(done / len(analytes))
+        progress = None
+    history = _BacktestHistory()
+    for time in record.play(history, fits):
+        if progress:
+            progress(min(1.0, max(0.0, (time - first) / max(1, last - first))))
+    return Backtest(
+        [_with_every_analyte(part, analytes) for part in history.frames(first + warmup, last)],
+        first + warmup,
+        history.records(LabRecord),
+        history.records(DriftStatus),
+        history.records(Decision),
+        history.alarms,
+        history,
+        settings,
+        lab_delay,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Record:
+    batches: list[Spectra]
+    labs: list[LabResult]
+    events: list[Event]
+    lab_delay: int
+    models: Sequence[Model]
+    provisional: bool
+    settings: StationSettings
+
+    def play(self, history: MemoryHistory, fit: Fit) -> Iterator[int]:
+        """Gives the time reached, after each input."""
+        station = Station(history, self.settings)
+        station.install(self.models, self.provisional)
+        for time, item in in_arrival_order(interleave(self.batches), self.labs, self.events, self.lab_delay):
+            feed(station, item, fit)
+            yield time
+        station.checkpoint()
+
+
+class _KnownFits:
+    """Runs a fit unless it has the result of the very same request."""
+
+    def __init__(self) -> None:
+        self.results: dict[bytes, FitResult] = {}
+
+    def __call__(self, request: FitRequest) -> FitResult:
+        if (digest := request.digest) not in self.results:
+            self.results[digest] = run_fit(request)
+        return replace(self.results[digest], number=request.number)
+
+
+def _fits_of(record: _Record, analyte: str) -> _KnownFits:
+    labs = [result for result in record.labs if result.analyte == analyte]
+    alone = replace(record, labs=labs, models=[model for model in record.models if model.analyte == analyte])
+    fits = _KnownFits()
+    for _ in alone.play(MemoryHistory(), fits):
+        pass
+    return fits
+
+
+def feed(station: Station, item: Input, fit: Fit = run_fit) -> None:
+    """Give a station one input, and every fit that it asks for at once: before the very next frame."""
+    if isinstance(item, Spectra):
+        times, done = frame_times(item), 0
+        while done < len(times):
+            end = max(done, int(np.searchsorted(times, station.next_pairing))) + 1
+            station.take_frames(item if done == 0 and end >= len(times) else item.take(slice(done, end)))
+            run_wanted_fits(station, fit)
+            done = end
+        return
+    if isinstance(item, LabResult):
+        station.take_lab(item)
+    else:
+        station.take_event(item)
+    run_wanted_fits(station, fit)
+
+
+def run_wanted_fits(station: Station, fit: Fit = run_fit) -> None:
+    while requests := station.fits_wanted():
+        for request in requests:
+            try:
+                result = fit(request)
+            except (ValueError, ArithmeticError) as error:
+                station.fit_failed(request, f"{type(error).__name__}: {error}")
+            else:
+                station.take_fit(result)
+
+
+class _BacktestHistory(MemoryHistory):
+    """Also keeps each alarm's whole history."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.alarms: list[Alarm] = []
+
+    def add(self, record: Record) -> None:
+        super().add(record)
+        if isinstance(record, Alarm):
+            self.alarms.append(record)
+
+
+def _check_record(batches: Sequence[Spectra], warmup: int, lab_delay: int) -> tuple[int, int]:
+    if not batches:
+        raise InputError("there are no spectra to play")
+    if warmup < 0 or lab_delay < 0:
+        raise InputError("the warm-up and the lab's delay cannot be negative")
+    if any(batch.unit is not AbsorbanceUnit.PER_METRE for batch in batches):
+        raise InputError(
+            "a station works in Abs/m, and these spectra are in AU: give their path length (--path-mm)"
+        )
+    times = [frame_times(batch) for batch in batches]
+    if any((np.diff(own) <= 0).any() for own in times) or not np.diff(np.sort(np.concatenate(times))).all():
+        raise InputError("spectra must be in time order, with no time repeated")
+    first, last = min(int(own[0]) for own in times), max(int(own[-1]) for own in times)
+    if first + warmup > last:
+        raise InputError(
+            f"the spectra span {format_duration(last - first)}, so none is left after a warm-up of "
+            f"{format_duration(warmup)}: give a shorter --warmup"
+        )
+    return first, last
+
+
+def _with_every_analyte(published: Published, analytes: tuple[str, ...]) -> Readings:
+    """An analyte that has no model yet gets rows that say so."""
+    readings = published.readings
+    if readings.analytes == analytes:
+        return readings
+    rows = [analytes.index(name) for name in readings.analytes]
+    value, lower, upper = np.full((3, len(analytes), len(readings)), np.nan)
+    reasons = np.tile(published.checks | np.uint32(Reason.NO_MODEL), (len(analytes), 1))
+    value[rows], lower[rows], upper[rows] = readings.value, readings.lower, readings.upper
+    reasons[rows] = readings.reasons
+    models = dict(zip(readings.analytes, readings.models, strict=True))
+    names = tuple(models.get(name, "") for name in analytes)
+    return Readings(analytes, names, value, lower, upper, reasons, readings.times)

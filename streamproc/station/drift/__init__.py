@@ -1,0 +1,1 @@
+"""Detecting that a model no longer fits its water."""

@@ -1,0 +1,1 @@
+"""Lab results: pairing them with frames, and their residuals."""

@@ -1,0 +1,95 @@
+"""The contest between two models' settings, on recent samples that neither was fitted on."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from streamproc.calibration.fitting import refit, tune
+from streamproc.calibration.model import Model
+from streamproc.calibration.samples import MEASURED, Samples
+from streamproc.domain.errors import InputError
+from streamproc.station.lifecycle.fits import FitRequest
+from streamproc.station.settings import FEWEST_SAMPLES
+
+_ROUNDS = 5  # each costs a refit of both models
+
+
+@dataclass(frozen=True, slots=True)
+class Contest:
+    count: int
+    error: float  # mean absolute; infinite for a model that cannot read these spectra
+    rival_error: float
+    doubt: float  # the standard error of their difference
+
+    def describe(self, unit: str, challenger_won: bool, review: bool) -> str:
+        ours, theirs = (
+            f"{error:.3g} {unit}".strip() if np.isfinite(error) else "no value"
+            for error in (self.error, self.rival_error)
+        )
+        if review:
+            outcome = "the re-tune is rolled back" if challenger_won else "the re-tuned model stays, refitted"
+            return (
+                f"on the {self.count} results since the re-tune, its mean error was {ours} against {theirs} "
+                f"for the settings it replaced: {outcome}"
+            )
+        outcome = "the challenger takes over" if challenger_won else "the current model stays, refitted"
+        if not challenger_won and self.rival_error < self.error:
+            outcome = f"so small a gain could be chance, and {outcome}"
+        return (
+            f"on the last {self.count} results, each predicted from earlier samples only, the PSO challenger's "
+            f"mean error was {theirs} against the current model's {ours}: {outcome}"
+        )
+
+
+def challenge(model: Model, request: FitRequest) -> tuple[Model, str, bool]:
+    """The winner refitted on all samples, the evidence, and whether it is the rival.
+
+    In a review the request names the rival. In a re-tune a search finds it.
+    """
+    samples, review = request.samples, request.rival is not None
+    starts = hold_out(samples, request.holdout)
+    rival = request.rival or tune(samples.take(slice(starts[0])), model.recipe, request.seed, model.settings)
+    contest = run_contest(model, rival, samples, starts)
+    margin = request.margin * min(model.interval.scale, rival.interval.scale)
+    if not review:  # a change needs proof, and going back does not
+        margin = max(margin, contest.doubt)
+    challenger_won = contest.rival_error + margin < contest.error
+    winner = refit(rival if challenger_won else model, samples)
+    return winner, contest.describe(samples.unit, challenger_won, review), challenger_won
+
+
+def hold_out(samples: Samples, wanted: int) -> list[int]:
+    """The row at which each round's samples start. Replicates stay together, and a third at most is held."""
+    times = samples.spectra.times
+    firsts = np.arange(len(samples)) if times is None else np.unique(times, return_index=True)[1]
+    count = min(wanted, len(firsts) // 3, len(firsts) - FEWEST_SAMPLES)
+    if count < 2:
+        raise InputError(f"{len(firsts)} samples are too few to keep some back for a fair comparison")
+    return [int(rows[0]) for rows in np.array_split(firsts[-count:], min(count, _ROUNDS))]
+
+
+def run_contest(model: Model, rival: Model, samples: Samples, starts: list[int]) -> Contest:
+    """Both are refitted on all that came before each round, as the station would have done."""
+    errors = np.array([_forward_errors(entrant, samples, starts) for entrant in (model, rival)])
+    readable = np.isfinite(errors).any(axis=0)
+    if not readable.any():
+        raise InputError("neither model can read the recent samples")
+    error, rival_error = errors[:, readable].mean(axis=1)
+    gaps = np.diff(errors[:, np.isfinite(errors).all(axis=0)], axis=0)[0]
+    doubt = gaps.std(ddof=1) / np.sqrt(len(gaps)) if len(gaps) > 1 else 0.0
+    return Contest(int(readable.sum()), float(error), float(rival_error), float(doubt))
+
+
+def _forward_errors(model: Model, samples: Samples, starts: list[int]) -> list[float]:
+    errors: list[float] = []
+    for start, end in pairwise([*starts, len(samples)]):
+        held = samples.take(slice(start, end))
+        try:
+            gap = refit(model, samples.take(slice(start))).equation.predict(held.spectra) - held.values
+        except InputError:  # its band is not on the new probe
+            gap = np.full(len(held), np.nan)
+        # A prediction on the right side of a detection limit is no error.
+        gap[(held.censored != MEASURED) & (gap * held.censored > 0)] = 0.0
+        errors += np.where(np.isnan(gap), np.inf, np.abs(gap)).tolist()
+    return errors

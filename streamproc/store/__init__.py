@@ -1,0 +1,1 @@
+"""All SQL: the service's store and the gateway's spool."""

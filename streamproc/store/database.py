@@ -1,0 +1,174 @@
+"""Opening the store, its transactions, and its small tables."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from streamproc.domain.errors import InputError
+from streamproc.store.schema import APPLICATION_ID, MIGRATIONS
+
+FILE_NAME = "streamproc.sqlite"
+SERVICE = "@service"  # holds the service's own alarms; no station can have this id
+_CACHED_IDS = 50_000
+
+
+class StationRow(NamedTuple):
+    id: int
+    name: str
+    frames: int
+    newest: int | None
+    heard: int | None
+
+
+class Store:
+    """A connection for one thread. Only the holder of the folder's lock may open it to `write`."""
+
+    def __init__(self, state_dir: Path, write: bool = False) -> None:
+        self.path = state_dir / FILE_NAME
+        if not write and not self.path.exists():
+            raise InputError(f"{self.path}: there is no store yet; `streamproc run` makes it")
+        self._ids: dict[tuple[str, bytes], int] = {}
+        uri = f"{self.path.resolve().as_uri()}?mode={'rwc' if write else 'ro'}"
+        self.sql = sqlite3.connect(uri, uri=True, isolation_level=None)
+        try:
+            version = self._checked_version(write)
+            if write:
+                self._prepare(version)
+        except BaseException:
+            self.close()
+            raise
+
+    def _checked_version(self, write: bool) -> int:
+        try:
+            version: int = self.value("PRAGMA user_version")
+            ours = self.value("PRAGMA application_id") == APPLICATION_ID
+            blank = not self.value("SELECT count(*) FROM sqlite_schema")
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"{self.path}: cannot open the store ({error}); restore a backup") from error
+        if not (ours or blank):
+            raise InputError(f"{self.path}: this is not a streamproc store")
+        if version > len(MIGRATIONS):
+            raise InputError(
+                f"{self.path}: the store has format {version}, from a newer streamproc; "
+                f"this one reads up to format {len(MIGRATIONS)}. Upgrade streamproc"
+            )
+        if version < len(MIGRATIONS) and not write:
+            raise InputError(f"{self.path}: the store is not up to date; `streamproc run` updates it")
+        return version
+
+    def _prepare(self, version: int) -> None:
+        self.sql.execute("PRAGMA journal_mode = WAL")
+        self.sql.execute("PRAGMA synchronous = FULL")  # a commit releases acknowledgements
+        self.sql.execute("PRAGMA journal_size_limit = 67108864")
+        self.sql.execute("PRAGMA secure_delete = OFF")  # Debian's default overwrites what is deleted
+        self.sql.execute("PRAGMA cache_size = -16384")
+        for done, step in enumerate(MIGRATIONS[version:], version + 1):
+            stamp = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {done}"
+            self.sql.executescript(f"BEGIN IMMEDIATE; {step}; {stamp}; COMMIT")
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. On a reader, one consistent view."""
+        self.sql.execute("BEGIN")
+        try:
+            yield
+            self.sql.execute("COMMIT")
+        except BaseException:
+            self._ids.clear()
+            if self.sql.in_transaction:  # a full disk may have rolled it back already
+                self.sql.execute("ROLLBACK")
+            raise
+
+    def value(self, query: str, *parameters: object) -> Any:
+        """The first column of the first row, or None."""
+        row = self.sql.execute(query, parameters).fetchone()
+        return None if row is None else row[0]
+
+    def intern(self, table: str, content: bytes) -> int:
+        """The id of a grid or lineup, which many rows share."""
+        found = self._ids.get((table, content))
+        if found is None:
+            if len(self._ids) > _CACHED_IDS:
+                self._ids.clear()
+            self.sql.execute(f"INSERT OR IGNORE INTO {table} (content) VALUES (?)", (content,))
+            found = self._ids[table, content] = self.value(
+                f"SELECT id FROM {table} WHERE content = ?", content
+            )
+        return int(found)
+
+    def interned(self, table: str, number: int) -> bytes:
+        return bytes(self.value(f"SELECT content FROM {table} WHERE id = ?", number))
+
+    def stations(self) -> list[StationRow]:
+        """Without those that have moved to another service."""
+        gone = "SELECT 1 FROM settings WHERE settings.name = 'gone:' || stations.name"
+        rows = self.sql.execute(
+            f"SELECT * FROM stations WHERE name != ? AND NOT EXISTS ({gone}) ORDER BY name", (SERVICE,)
+        )
+        return [StationRow(*row) for row in rows]
+
+    def station(self, name: str) -> StationRow:
+        row = self.sql.execute("SELECT * FROM stations WHERE name = ?", (name,)).fetchone()
+        if row is None:
+            known = ", ".join(station.name for station in self.stations()[:20]) or "none"
+            raise InputError(f"there is no station {name!r} in {self.path}; it has: {known}")
+        return StationRow(*row)
+
+    def chosen_stations(self, name: str | None) -> list[StationRow]:
+        """The one named, or all."""
+        return self.stations() if name is None else [self.station(name)]
+
+    def has_station(self, name: str) -> bool:
+        return bool(self.value("SELECT 1 FROM stations WHERE name = ?", name))
+
+    def station_name(self, number: int) -> str:
+        return str(self.value("SELECT name FROM stations WHERE id = ?", number))
+
+    def add_station(self, name: str) -> None:
+        self.sql.execute("INSERT INTO stations (name) VALUES (?)", (name,))
+
+    def count_frames(self, station: int, frames: int, newest: int, heard: int) -> None:
+        update = "UPDATE stations SET frames = frames + ?, newest = ?, heard = ? WHERE id = ?"
+        self.sql.execute(update, (frames, newest, heard, station))
+
+    def setting(self, name: str) -> Any:
+        return self.value("SELECT value FROM settings WHERE name = ?", name)
+
+    def set_setting(self, name: str, value: str | int | bytes) -> None:
+        self.sql.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
+
+    def forget_setting(self, name: str) -> None:
+        self.sql.execute("DELETE FROM settings WHERE name = ?", (name,))
+
+    def cursor_from_now(self, name: str, table: str) -> int:
+        """A saved cursor; a new one starts at the table's end, since old news is not worth announcing."""
+        if self.setting(name) is None:
+            self.set_setting(name, self.last_id(table))
+        return int(self.setting(name))
+
+    def count(self, increments: Mapping[str, int]) -> None:
+        self.sql.executemany(
+            "INSERT INTO counters VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = value + excluded.value",
+            [(name, step) for name, step in increments.items() if step],
+        )
+
+    def counters(self) -> dict[str, int]:
+        return dict(self.sql.execute("SELECT name, value FROM counters"))
+
+    def first_id(self, table: str) -> int:
+        """1, or less where the history of a station that moved in lies below it."""
+        return int(self.value(f"SELECT min(1, coalesce(min(id), 1)) FROM {table}"))
+
+    def last_id(self, table: str) -> int:
+        return int(self.value(f"SELECT coalesce(max(id), 0) FROM {table}"))
+
+    def close(self) -> None:
+        self.sql.close()
+
+    def __enter__(self) -> "Store":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,128 @@
+"""One station's history, in the store."""
+
+from collections.abc import Iterator
+from itertools import groupby, repeat
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+import numpy as np
+
+from streamproc.domain.grid import Grid
+from streamproc.domain.records import Record
+from streamproc.domain.spectra import Spectra
+from streamproc.domain.times import DAY, EARLIEST, LATEST
+from streamproc.station.history import Published
+from streamproc.store import journal, models, points
+from streamproc.store.database import Store
+from streamproc.store.journal import R
+
+if TYPE_CHECKING:
+    from streamproc.calibration.model import Model
+
+
+class StoredHistory:
+    def __init__(self, store: Store, station: str) -> None:
+        self.store = store
+        self.id = store.station(station).id
+
+    def add_frames(self, published: Published) -> None:
+        spectra = published.spectra
+        assert spectra.times is not None
+        grid, times, start = self.store.intern("grids", spectra.grid.key), spectra.times.tolist(), 0
+        for (checks, status), run in groupby(
+            zip(published.checks.tolist(), spectra.status or repeat(""), strict=False)
+        ):
+            end = start + len(list(run))
+            absorbance = spectra.absorbance[start:end].astype("<f4", copy=False).tobytes()
+            rows = absorbance, 4 * len(spectra.grid), msgspec.json.encode(times[start:end]).decode()
+            self.store.sql.execute(
+                f"INSERT INTO frames SELECT NULL, ?4, value, ?5, ?6, ?7, ?8, {points.ROW_OF_EACH_TIME}",
+                (*rows, self.id, grid, checks, status, spectra.serial),
+            )
+            start = end
+        if published.readings.analytes:
+            points.add_readings(self.store, self.id, points.pack(published.readings))
+
+    def frames(self, start: int, end: int) -> list[Published]:
+        rows = self.store.sql.execute(
+            "SELECT grid, serial, lineup, frames.time, checks, status, absorbance, coalesce(points, x'') "
+            "FROM frames LEFT JOIN readings ON readings.station = frames.station AND revision = ? "
+            "AND readings.time = frames.time "
+            "WHERE frames.station = ? AND frames.time BETWEEN ? AND ? ORDER BY frames.time",
+            (points.PUBLISHED, self.id, int(start), int(end)),
+        ).fetchall()
+        batches = []
+        for (grid, serial, lineup), run in groupby(rows, lambda row: row[:3]):
+            *_, times, checks, status, absorbance, packed = zip(*run, strict=True)
+            readings = points.unpack(points.read_lineup(self.store, lineup), times, packed)
+            spectra = Spectra(
+                Grid.shared(self.store.interned("grids", grid)),
+                np.frombuffer(bytearray().join(absorbance), "<f4").reshape(len(times), -1),
+                readings.times,
+                status=status if any(status) else None,
+                serial=serial,
+            )
+            batches.append(Published(spectra, np.array(checks, dtype=np.uint32), readings))
+        return batches
+
+    def stream_spectra(self, start: int, end: int) -> Iterator[Spectra]:
+        """A period's frames, a day at a time."""
+        query = "SELECT min(time) FROM frames WHERE station = ? AND time BETWEEN ? AND ?"
+        while (first := self.store.value(query, self.id, start, end)) is not None:
+            start = first + DAY
+            yield from (published.spectra for published in self.frames(first, min(end, start - 1)))
+
+    def take_out(self, time: int) -> Spectra:
+        """Remove a frame, to make way for another. Its published readings stay."""
+        (published,) = self.frames(time, time)
+        self.store.sql.execute("DELETE FROM frames WHERE station = ? AND time = ?", (self.id, time))
+        self.store.sql.execute("UPDATE stations SET frames = frames - 1 WHERE id = ?", (self.id,))
+        return published.spectra
+
+    def spectrum_at(self, time: int) -> tuple[bytes, bytes] | None:
+        """The grid's key and the absorbance of the frame at a time."""
+        query = "SELECT content, absorbance FROM frames JOIN grids ON grids.id = grid WHERE station = ? AND time = ?"
+        row = self.store.sql.execute(query, (self.id, time)).fetchone()
+        return None if row is None else (row[0], row[1])
+
+    def add(self, record: Record) -> None:
+        journal.add_record(self.store, self.id, record)
+
+    def record(self, kind: type[R], key: str) -> R | None:
+        return journal.find_record(self.store, self.id, kind, key)
+
+    def records(
+        self, kind: type[R], start: int = EARLIEST, end: int = LATEST, limit: int | None = None
+    ) -> list[R]:
+        return journal.find_records(self.store, self.id, kind, start, end, limit)
+
+    def add_model(self, model: "Model") -> None:
+        models.add_model(self.store, self.id, model)
+
+    def model(self, model_id: str) -> "Model":
+        return models.find_model(self.store, self.id, model_id)
+
+    def save_state(self, name: str, content: bytes) -> None:
+        self.store.sql.execute(
+            "INSERT INTO memory VALUES (?, ?, ?) ON CONFLICT (station, name) DO UPDATE SET content = excluded.content",
+            (self.id, name, content),
+        )
+
+    def load_state(self, name: str) -> bytes | None:
+        content: bytes | None = self.store.value(
+            "SELECT content FROM memory WHERE station = ? AND name = ?", self.id, name
+        )
+        return content
+
+
+def fleet_records(
+    state_dir: Path, station: str | None, kind: type[R], start: int = EARLIEST, end: int = LATEST
+) -> list[tuple[str, R]]:
+    """The records of one station, or of all, each with its station's id."""
+    with Store(state_dir) as store:
+        return [
+            (row.name, record)
+            for row in store.chosen_stations(station)
+            for record in journal.find_records(store, row.id, kind, start, end, None)
+        ]

@@ -1,0 +1,100 @@
+"""The stations' records: every revision is kept, in order of arrival."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from streamproc.domain.alarms import Alarm
+from streamproc.domain.events import Event
+from streamproc.domain.records import Decision, DriftStatus, LabRecord, ProbeHealth, Record
+from streamproc.store.database import Store
+
+R = TypeVar("R", bound=Record)
+
+# These names are in users' stores.
+_KINDS: dict[str, type[Record]] = {
+    "lab": LabRecord,
+    "drift": DriftStatus,
+    "decision": Decision,
+    "alarm": Alarm,
+    "probe": ProbeHealth,
+    "event": Event,
+}
+_NAMES: dict[type, str] = {kind: name for name, kind in _KINDS.items()}
+
+
+class Entry(NamedTuple):
+    id: int
+    station: str
+    record: Record
+
+
+def add_record(store: Store, station: int, record: Record) -> None:
+    identity = (station, _NAMES[type(record)], record.key)
+    store.sql.execute(
+        "UPDATE records SET current = 0 WHERE station = ? AND kind = ? AND key = ? AND current", identity
+    )
+    store.sql.execute(
+        "INSERT INTO records (station, kind, key, time, current, body) VALUES (?, ?, ?, ?, 1, ?)",
+        (*identity, int(record.time), msgspec.json.encode(record, enc_hook=_plain_number).decode()),
+    )
+
+
+def _plain_number(number: object) -> object:
+    return number.item()  # type: ignore[attr-defined]  # NumPy's scalars
+
+
+def find_record(store: Store, station: int, kind: type[R], key: str) -> R | None:
+    body = store.value(
+        "SELECT body FROM records WHERE station = ? AND kind = ? AND key = ? AND current",
+        station,
+        _NAMES[kind],
+        key,
+    )
+    return None if body is None else msgspec.json.decode(body, type=kind)
+
+
+def find_across_stations(store: Store, kind: type[R], key: str) -> dict[int, R]:
+    """By the number of each station that has it."""
+    rows = store.sql.execute(
+        "SELECT station, body FROM stations CROSS JOIN records ON station = stations.id "
+        "WHERE kind = ? AND key = ? AND current",
+        (_NAMES[kind], key),
+    )
+    return {station: msgspec.json.decode(body, type=kind) for station, body in rows}
+
+
+def find_records(
+    store: Store, station: int, kind: type[R], start: int, end: int, limit: int | None
+) -> list[R]:
+    rows = store.sql.execute(
+        "SELECT body FROM records WHERE station = ? AND kind = ? AND time BETWEEN ? AND ? AND current "
+        "ORDER BY time DESC, id DESC LIMIT ?",
+        (station, _NAMES[kind], int(start), int(end), -1 if limit is None else limit),
+    ).fetchall()
+    return [msgspec.json.decode(body, type=kind) for (body,) in reversed(rows)]
+
+
+def entries_after(store: Store, cursor: int, limit: int) -> list[Entry]:
+    """All stations' records that arrived after the one numbered `cursor`."""
+    rows = store.sql.execute(
+        "SELECT records.id, name, kind, body FROM records JOIN stations ON stations.id = station "
+        "WHERE records.id > ? ORDER BY records.id LIMIT ?",
+        (cursor, limit),
+    )
+    return [
+        Entry(number, name, msgspec.json.decode(body, type=_KINDS[kind])) for number, name, kind, body in rows
+    ]
+
+
+def history(store: Store, station: int, start: int, end: int, page: int) -> Iterator[list[Record]]:
+    """Every revision of a station's records of a period, in order of arrival, a page at a time."""
+    query = (
+        "SELECT id, kind, body FROM records WHERE id > ? AND station = ? AND time BETWEEN ? AND ? "
+        "ORDER BY id LIMIT ?"
+    )
+    cursor = store.first_id("records") - 1
+    while rows := store.sql.execute(query, (cursor, station, start, end, page)).fetchall():
+        yield [msgspec.json.decode(body, type=_KINDS[kind]) for _, kind, body in rows]
+        cursor = rows[-1][0]

@@ -1,0 +1,63 @@
+"""What could not be taken in or sent on, kept with the reason."""
+
+import hashlib
+from itertools import groupby
+from typing import NamedTuple
+
+from streamproc.domain.errors import InputError
+from streamproc.store.database import Store
+
+REJECTED_TOPIC = "influxdb"  # stands in for the topic of a line that InfluxDB rejected
+REPLACED_AT = "replaced at "  # with its station, for the topic of a frame that made way for another
+CAPACITY_BYTES = 256 << 20
+LONGEST_PAYLOAD = 4 << 20  # twice the largest message that could ever be retried
+_ROW_BYTES = 500  # so that empty messages fill it too
+
+
+class Quarantined(NamedTuple):
+    id: int
+    received: int
+    topic: str
+    reason: str
+    size: int
+
+
+def hold(store: Store, received: int, topic: str, reason: str, payload: bytes) -> None:
+    """Keep a payload once, however often it is delivered, and let the oldest go when there is no more room."""
+    digest = hashlib.blake2b(topic.encode() + b"\0" + payload, digest_size=16).digest()
+    topic, payload = topic[:200], payload[:LONGEST_PAYLOAD]
+    total = (store.value("SELECT max(bytes_so_far) FROM quarantine") or 0) + len(payload) + _ROW_BYTES
+    added = store.sql.execute(
+        "INSERT OR IGNORE INTO quarantine VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+        (received, topic, reason, digest, total, payload),
+    ).rowcount
+    evicted = store.sql.execute(
+        "DELETE FROM quarantine WHERE bytes_so_far < ?", (total - CAPACITY_BYTES,)
+    ).rowcount
+    store.count({"quarantined": added, "quarantine_evicted": evicted})
+
+
+def held(store: Store, limit: int = -1) -> list[Quarantined]:
+    """The last `limit` entries, oldest first."""
+    query = "SELECT id, received, topic, reason, length(payload) FROM quarantine ORDER BY id DESC LIMIT ?"
+    return [Quarantined(*row) for row in store.sql.execute(query, (limit,))][::-1]
+
+
+def held_payload(store: Store, number: int) -> tuple[str, bytes]:
+    row = store.sql.execute(
+        "SELECT topic, payload FROM quarantine WHERE id = ?", (number % 2**63,)
+    ).fetchone()
+    if row is None:
+        raise InputError(f"there is no entry {number} in the quarantine")
+    return row[0], row[1]
+
+
+def retryable(store: Store, group_bytes: int, station: str | None = None) -> list[list[int]]:
+    """The ids of the messages that came by MQTT, in groups of about so many bytes."""
+    query = "SELECT id, bytes_so_far / ? FROM quarantine WHERE topic GLOB ? ORDER BY id"
+    rows = store.sql.execute(query, (group_bytes, f"streamproc/{station or '*'}/*"))
+    return [[number for number, _ in group] for _, group in groupby(rows, lambda row: row[1])]
+
+
+def release(store: Store, number: int) -> None:
+    store.sql.execute("DELETE FROM quarantine WHERE id = ?", (number,))

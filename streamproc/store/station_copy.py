@@ -1,0 +1,89 @@
+"""Copying all that one store holds of a station into another."""
+
+from functools import cache
+
+import numpy as np
+
+from streamproc.store import quarantine
+from streamproc.store.database import Store
+from streamproc.store.models import keep_sample
+from streamproc.store.rollups import mark_station
+
+_TABLES = ("frames", "readings", "outlines", "records", "models", "memory")
+_SETTINGS = ("revisions", "pruned")  # each is named with its station's number
+
+
+def copy_station(source: Store, target: Store, name: str) -> None:
+    """In place of what the target has under that name. Call it inside a transaction of each."""
+    if not target.has_station(name):
+        target.add_station(name)
+    row, number = source.station(name), target.station(name).id
+    for table in _TABLES:
+        target.sql.execute(f"DELETE FROM {table} WHERE station = ?", (number,))
+    target.sql.execute(
+        "UPDATE stations SET frames = ?, newest = ?, heard = ? WHERE id = ?",
+        (row.frames, row.newest, row.heard, number),
+    )
+    for setting in _SETTINGS:
+        target.forget_setting(f"{setting}:{number}")
+        if (value := source.setting(f"{setting}:{row.id}")) is not None:
+            target.set_setting(f"{setting}:{number}", value)
+    _copy_history(source, row.id, target, number)
+    _copy_models(source, row.id, target, number)
+    held = "SELECT received, topic, reason, payload FROM quarantine WHERE topic GLOB ? ORDER BY id"
+    for entry in source.sql.execute(held, (f"streamproc/{name}/*",)):
+        quarantine.hold(target, *entry)
+
+
+def _copy_history(source: Store, old: int, target: Store, new: int) -> None:
+    def past_ids(table: str) -> range:
+        # Below every cursor, so that no old alarm or reading is announced as news.
+        end = target.first_id(table)
+        return range(end - source.value(f"SELECT count(*) FROM {table} WHERE station = ?", old), end)
+
+    frames = source.sql.execute(
+        "SELECT content, time, checks, status, serial, absorbance FROM frames "
+        "CROSS JOIN grids ON grids.id = grid WHERE station = ? ORDER BY time",
+        (old,),
+    )
+    target.sql.executemany(
+        "INSERT INTO frames (station, grid, time, checks, status, serial, absorbance) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        ((new, target.intern("grids", grid), *rest) for grid, *rest in frames),
+    )
+    readings = source.sql.execute(
+        "SELECT content, revision, time, points FROM readings "
+        "CROSS JOIN lineups ON lineups.id = lineup WHERE station = ? ORDER BY revision, time",
+        (old,),
+    )
+    target.sql.executemany(
+        "INSERT INTO readings (id, station, lineup, revision, time, points) VALUES (?, ?, ?, ?, ?, ?)",
+        (
+            (number, new, target.intern("lineups", lineup), *rest)
+            for number, (lineup, *rest) in zip(past_ids("readings"), readings, strict=True)
+        ),
+    )
+    mark_station(target, new)
+    records = source.sql.execute(
+        "SELECT kind, key, time, current, body FROM records WHERE station = ? ORDER BY id", (old,)
+    )
+    target.sql.executemany(
+        "INSERT INTO records (id, station, kind, key, time, current, body) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        ((number, new, *rest) for number, rest in zip(past_ids("records"), records, strict=True)),
+    )
+    memory = source.sql.execute("SELECT ?, name, content FROM memory WHERE station = ?", (new, old))
+    target.sql.executemany("INSERT INTO memory VALUES (?, ?, ?)", memory)
+
+
+def _copy_models(source: Store, old: int, target: Store, new: int) -> None:
+    @cache
+    def sample(number: int) -> int:
+        return keep_sample(target, source.value("SELECT absorbance FROM sample_spectra WHERE id = ?", number))
+
+    query = "SELECT samples, analyte, version, model, channels, body FROM models WHERE station = ?"
+    for samples, *rest in source.sql.execute(query, (old,)):
+        renumbered = np.array([sample(number) for number in np.frombuffer(samples, "<i8").tolist()], "<i8")
+        target.sql.execute(
+            "INSERT INTO models (station, samples, analyte, version, model, channels, body) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (new, renumbered.tobytes(), *rest),
+        )
