@@ -94,7 +94,6 @@ def command(
                 provisional=provisional,
                 settings=settings,
                 progress=partial(progress, "playing the record"),
-                workers=pool,
             )
         refuse_if_empty(run)
         count = write_readings(out, run.readings)

@@ -33,7 +33,7 @@ class LabRecord:
     residual: float | None = None  # lab less reading
     standardised: float | None = None
     own_half_width: float | None = None  # the model's own interval, before recent residuals stretched it
-    spectrum: str = ""  # the name under which the station remembers the paired spectrum
+    spectrum: str = ""  # the name under which the station saves the paired spectrum
 
     @property
     def key(self) -> str:

@@ -38,28 +38,29 @@ def rescore(
     workers: Workers = HERE,
 ) -> Iterator[Readings]:
     """Readings by `models`, or by those now in force, a day at a time. It writes nothing to the history."""
-    book = StationContext(history, settings)
+    context = StationContext(history, settings)
     if start > end:
         raise InputError("the period ends before it starts")
     if models:
-        seats, trusted = [ActiveModel.of(model) for model in models], {}
+        entries, trusted = [ActiveModel.of(model) for model in models], {}
     else:
         # Which frames came from another probe than the model's is judged below, frame by frame.
-        seats = [
-            replace(seat, reasons=seat.reasons & ~_CHANGED) for seat in models_in_force(book.state.tracks)
+        entries = [
+            replace(entry, reasons=entry.reasons & ~_CHANGED)
+            for entry in models_in_force(context.state.analytes)
         ]
-        models = [history.model(seat.model) for seat in seats]
+        models = [history.model(entry.model) for entry in entries]
         trusted = {
-            name: (track.standing.since, track.probe_changed)
-            for name, track in book.state.tracks.items()
-            if track.standing is not None
+            name: (state.champion.since, state.probe_changed)
+            for name, state in context.state.analytes.items()
+            if state.champion is not None
         }
-    if not seats:
+    if not entries:
         raise InputError("this station has no model yet: install one, or give it more lab results")
-    if book.state.first_frame is None:
+    if context.state.first_frame is None:
         return
-    start, end = max(start, book.state.first_frame), min(end, book.frames.newest)
-    read = partial(_read, seats, {model.id: model.without_samples() for model in models})
+    start, end = max(start, context.state.first_frame), min(end, context.frames.newest)
+    read = partial(_read, entries, {model.id: model.without_samples() for model in models})
     tasks = _in_tasks(_checked_frames(history, start, end, correct_fouling))
     for readings in chain.from_iterable(workers.map(read, tasks)):
         assert readings.times is not None
@@ -89,6 +90,6 @@ def _in_tasks(days: Iterable[_Checked]) -> Iterator[list[_Checked]]:
         yield task
 
 
-def _read(seats: list[ActiveModel], models: dict[str, Model], days: list[_Checked]) -> list[Readings]:
-    lineup = ActiveModels(seats, models.__getitem__)
-    return [lineup.read(*day) for day in days]
+def _read(entries: list[ActiveModel], models: dict[str, Model], days: list[_Checked]) -> list[Readings]:
+    active = ActiveModels(entries, models.__getitem__)
+    return [active.read(*day) for day in days]

@@ -17,7 +17,7 @@ from streamproc.domain.flags import Reason
 from streamproc.domain.grid import Grid
 from streamproc.domain.readings import Readings
 from streamproc.domain.spectra import Spectra
-from streamproc.station.state import AnalyteState
+from streamproc.station.lifecycle.analyte_state import AnalyteState
 
 _BELOW_ZERO = int(Reason.BELOW_ZERO)  # compiled in, since a reason's bit never changes
 
@@ -40,41 +40,41 @@ class ActiveModel:
         return cls(model.analyte, model.id, reasons=0 if len(model.samples) else int(Reason.PROVISIONAL))
 
 
-def models_in_force(tracks: dict[str, AnalyteState]) -> list[ActiveModel]:
+def models_in_force(analytes: dict[str, AnalyteState]) -> list[ActiveModel]:
     return [
         ActiveModel(
             analyte,
-            track.standing.model,
-            track.stretch,
-            int(Reason.PROVISIONAL) * track.standing.provisional
-            | int(Reason.PROBE_CHANGED) * (track.probe_changed is not None),
+            state.champion.model,
+            state.stretch_at(),
+            int(Reason.PROVISIONAL) * state.champion.provisional
+            | int(Reason.PROBE_CHANGED) * (state.probe_changed is not None),
         )
-        for analyte, track in tracks.items()
-        if track.standing is not None
+        for analyte, state in analytes.items()
+        if state.champion is not None
     ]
 
 
 class ActiveModels:
     """Holds a compiled scorer and no model: `load` fetches those when a grid is first seen."""
 
-    __slots__ = ("_analytes", "_load", "_models", "_reasons", "_scorers", "_stretch", "seats")
+    __slots__ = ("_analytes", "_load", "_models", "_reasons", "_scorers", "_stretch", "entries")
 
     def __init__(
         self,
-        seats: Sequence[ActiveModel],
+        entries: Sequence[ActiveModel],
         load: Callable[[str], Model],
         earlier: "ActiveModels | None" = None,
     ) -> None:
-        self.seats = tuple(sorted(seats, key=lambda seat: seat.analyte))
-        self._analytes = tuple(seat.analyte for seat in self.seats)
-        self._models = tuple(seat.model for seat in self.seats)
-        self._stretch = np.array([seat.stretch for seat in self.seats], np.float64)
-        self._reasons = np.array([seat.reasons for seat in self.seats], np.uint32)
+        self.entries = tuple(sorted(entries, key=lambda entry: entry.analyte))
+        self._analytes = tuple(entry.analyte for entry in self.entries)
+        self._models = tuple(entry.model for entry in self.entries)
+        self._stretch = np.array([entry.stretch for entry in self.entries], np.float64)
+        self._reasons = np.array([entry.reasons for entry in self.entries], np.uint32)
         self._load = load
         self._scorers: dict[Grid, Scorer] = earlier._scorers if earlier else {}  # perhaps of older models
 
     def read(self, spectra: Spectra, checks: Reasons) -> Readings:
-        if not self.seats:
+        if not self.entries:
             none = np.empty((0, len(spectra)))
             return Readings((), (), none, none, none, none.astype(np.uint32), spectra.times, spectra.samples)
         scorer = self._scorers.get(spectra.grid)
@@ -89,7 +89,7 @@ class ActiveModels:
         )
 
     def prepare(self, grid: Grid | None) -> None:
-        if self.seats:
+        if self.entries:
             self._compile(grid or self._load(self._models[0]).samples.spectra.grid)
 
     def _compile(self, grid: Grid) -> Scorer:
@@ -110,7 +110,7 @@ def _bound_and_flag(
     half_width: Floats,
     stretch: Floats,
     checks: Reasons,
-    seat_reasons: Reasons,
+    model_reasons: Reasons,
     lower: Floats,
     upper: Floats,
     reasons: Reasons,
@@ -120,7 +120,7 @@ def _bound_and_flag(
         for frame in range(len(checks)):
             reach = half_width[row, frame] * stretch[row]
             lower[row, frame], upper[row, frame] = value[row, frame] - reach, value[row, frame] + reach
-            reasons[row, frame] |= checks[frame] | seat_reasons[row]
+            reasons[row, frame] |= checks[frame] | model_reasons[row]
             if upper[row, frame] < 0:
                 reasons[row, frame] |= _BELOW_ZERO
 

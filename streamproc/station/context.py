@@ -1,4 +1,4 @@
-"""What the parts of a station share: its history, settings and state, and one way to write things down."""
+"""What the parts of a station share: its history, settings and state, and one way to record decisions and alarms."""
 
 from streamproc.domain.alarms import Alarm, AlarmKind
 from streamproc.domain.records import Decision, DecisionKind, LabRecord
@@ -14,7 +14,7 @@ _DEEPEST_LOOK = 20_000  # lab records; keeps a rare analyte's look-up from growi
 
 
 class StationContext:
-    __slots__ = ("changed", "frames", "history", "settings", "state")
+    __slots__ = ("_alarms", "changed", "frames", "history", "settings", "state")
 
     def __init__(self, history: History, settings: StationSettings | None = None) -> None:
         self.history = history
@@ -22,37 +22,45 @@ class StationContext:
         self.state = load_state(history, STATE_NAME, StationState) or StationState()
         self.frames = load_state(history, _FRAMES_NAME, FrameState) or FrameState()
         self.changed = False  # whether `state` has, since the last checkpoint
-        self.advance(self.frames.newest)
+        self._alarms: dict[str, str] | None = None
+
+    @property
+    def now(self) -> int:
+        """The station's clock is its newest frame, since a lab sheet may run far ahead of a replay."""
+        return max(self.frames.newest, 0)
 
     def advance(self, time: int) -> None:
-        """The station's clock is its newest frame: a lab sheet may run far ahead of a replay."""
-        if time > self.state.now:
-            self.state.now = time
+        self.frames.newest = max(self.frames.newest, time)
 
     def decide(self, kind: DecisionKind, analyte: str, evidence: str, model: str = "") -> None:
         self.state.decisions += 1
         self.changed = True
-        self.history.add(Decision(self.state.now, self.state.decisions, kind, analyte, evidence, model))
+        self.history.add(Decision(self.now, self.state.decisions, kind, analyte, evidence, model))
 
-    def alarmed(self, kind: AlarmKind, analyte: str = "") -> bool:
-        return f"{kind}/{analyte}" in self.state.alarms
+    def alarm_text(self, kind: AlarmKind, analyte: str = "") -> str | None:
+        """None while the alarm is off."""
+        return self._active_alarms().get(f"{kind}/{analyte}")
 
     def raise_alarm(self, kind: AlarmKind, analyte: str, text: str, again: bool = False) -> None:
         """`again` announces an alarm that is on already, because its text has news."""
-        if again or not self.alarmed(kind, analyte):
-            alarm = Alarm(self.state.now, kind, analyte, True, text)
-            self.state.alarms[alarm.key] = text
-            self.changed = True
+        if again or self.alarm_text(kind, analyte) is None:
+            alarm = Alarm(self.now, kind, analyte, True, text)
+            self._active_alarms()[alarm.key] = text
             self.history.add(alarm)
 
     def clear_alarm(self, kind: AlarmKind, analyte: str, text: str) -> None:
-        if self.state.alarms.pop(f"{kind}/{analyte}", None) is not None:
-            self.changed = True
-            self.history.add(Alarm(self.state.now, kind, analyte, False, text))
+        if self._active_alarms().pop(f"{kind}/{analyte}", None) is not None:
+            self.history.add(Alarm(self.now, kind, analyte, False, text))
+
+    def _active_alarms(self) -> dict[str, str]:
+        """The history's alarm records are read once, so that frames need no look-up."""
+        if self._alarms is None:
+            self._alarms = {alarm.key: alarm.text for alarm in self.history.records(Alarm) if alarm.active}
+        return self._alarms
 
     def lab_records(self, analyte: str, count: int, start: int = EARLIEST) -> list[LabRecord]:
         """An analyte's last `count` records, in the order of sampling whatever their order of arrival."""
-        limit = count * max(1, len(self.state.tracks))
+        limit = count * max(1, len(self.state.analytes))
         while True:
             found = self.history.records(LabRecord, start, limit=min(limit, _DEEPEST_LOOK))
             own = [record for record in found if record.result.analyte == analyte]

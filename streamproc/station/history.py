@@ -1,4 +1,4 @@
-"""A station's memory. The service keeps it in the store; a backtest keeps it in RAM."""
+"""A station's frames, records, models and saved state: in the store for the service, and in RAM for a backtest."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

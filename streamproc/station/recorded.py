@@ -20,8 +20,8 @@ _CHANGED = int(Reason.PROBE_CHANGED)
 def score_spectra(models: Sequence[Model], batches: Iterable[Spectra]) -> Iterator[Readings]:
     """Readings for each batch in turn, in memory that does not grow."""
     load = {model.id: model for model in models}.__getitem__
-    seats = [ActiveModel.of(model) for model in models]
-    lineup, checks, probe = ActiveModels(seats, load), ProbeChecks(), Probe()
+    entries = [ActiveModel.of(model) for model in models]
+    active, checks, probe = ActiveModels(entries, load), ProbeChecks(), Probe()
     known: dict[str, tuple[Probe, ...]] = {}  # for each model in doubt, the probes that it trusts
     for spectra in batches:
         if spectra.times is not None and len(spectra):
@@ -32,10 +32,11 @@ def score_spectra(models: Sequence[Model], batches: Iterable[Spectra]) -> Iterat
                     if probe.is_among(trusted):
                         del known[model.id]
                 marked = [
-                    replace(seat, reasons=seat.reasons | _CHANGED * (seat.model in known)) for seat in seats
+                    replace(entry, reasons=entry.reasons | _CHANGED * (entry.model in known))
+                    for entry in entries
                 ]
-                lineup = ActiveModels(marked, load, lineup)
-        readings = lineup.read(spectra, checks.check(spectra))
+                active = ActiveModels(marked, load, active)
+        readings = active.read(spectra, checks.check(spectra))
         for row, name in enumerate(readings.models):
             if load(name).absorbance_unit is not spectra.unit:
                 readings.value[row] = readings.lower[row] = readings.upper[row] = np.nan

@@ -12,7 +12,7 @@ FEWEST_SAMPLES = 8  # below this, a search has nothing left to validate on
 
 @dataclass(frozen=True, slots=True)
 class Limit:
-    """A concentration, in the model's unit, above which an alarm is raised. Several make a ladder."""
+    """A concentration, in the model's unit, above which an alarm is raised. An analyte may have several."""
 
     analyte: str
     above: float

@@ -19,10 +19,11 @@ from streamproc.domain.times import LATEST
 from streamproc.station.active_models import ActiveModels, models_in_force
 from streamproc.station.alarms.frames import FrameAlarms
 from streamproc.station.context import StationContext
+from streamproc.station.drift.assessment import after_cleaning
 from streamproc.station.history import History, Published
 from streamproc.station.labs.processor import LabProcessor
 from streamproc.station.lifecycle.fits import FitJob, FitRequest, FitResult
-from streamproc.station.lifecycle.policy import Policy
+from streamproc.station.lifecycle.policy import UpdatePolicy
 from streamproc.station.lifecycle.registry import ModelRegistry
 from streamproc.station.lifecycle.training import build_request
 from streamproc.station.quality.checks import ProbeChecks
@@ -34,68 +35,68 @@ class Station:
     """Picks up where its history's last checkpoint left off."""
 
     def __init__(self, history: History, settings: StationSettings | None = None) -> None:
-        self._book = StationContext(history, settings)
-        self._checks = ProbeChecks(self._book)
-        self._watch = FrameAlarms(self._book)
-        self._succession = ModelRegistry(self._book)
-        self._policy = Policy(self._book, self._succession)
-        self._desk = LabProcessor(self._book, self._checks, self._watch, self._policy)
-        self._lineup = ActiveModels(models_in_force(self._book.state.tracks), history.model)
+        self._context = StationContext(history, settings)
+        self._checks = ProbeChecks(self._context)
+        self._alarms = FrameAlarms(self._context)
+        self._registry = ModelRegistry(self._context)
+        self._policy = UpdatePolicy(self._context, self._registry)
+        self._labs = LabProcessor(self._context, self._checks, self._alarms, self._policy)
+        self._models = ActiveModels(models_in_force(self._context.state.analytes), history.model)
         self._may_want_fits = True
 
     def prepare(self, grid: Grid | None = None) -> None:
         """Compile the models ahead of the first frame: for a grid, or for the one they were calibrated on."""
-        self._lineup.prepare(grid)
+        self._models.prepare(grid)
 
     def take_frames(self, spectra: Spectra) -> Readings:
         """Score frames whose times are new to this station, in their order of arrival."""
         times = frame_times(spectra)
         if not len(times):
-            return self._lineup.read(spectra, np.zeros(0, np.uint32))
-        moments, probe = times.tolist(), self._book.state.probe
-        in_order = all(map(lt, [self._book.frames.newest, *moments], moments))
+            return self._models.read(spectra, np.zeros(0, np.uint32))
+        moments, probe = times.tolist(), self._context.state.probe
+        in_order = all(map(lt, [self._context.frames.newest, *moments], moments))
         if in_order and moments[-1] < self._next_stop() and probe.after(spectra) is probe:
             return self._publish(spectra)
         return self._take_in_runs(spectra, times)
 
     def _next_stop(self) -> int:
-        return min(self._book.frames.day_end, self.next_pairing)
+        return min(self._context.frames.day_end, self.next_pairing)
 
     @property
     def next_pairing(self) -> int:
         """No frame in time order and before this time can make the station want a fit."""
-        due = self._book.state.pairings_due
+        due = self._context.state.pairings_due
         return due[0][0] if due else LATEST
 
     def _publish(self, spectra: Spectra, late: Mask | None = None) -> Readings:
         """`late` marks the frames that are not the newest so far, if there are any."""
         checks = self._checks.check(spectra)
-        published = Published(spectra, checks, self._lineup.read(spectra, checks))
+        published = Published(spectra, checks, self._models.read(spectra, checks))
         if late is not None:
             self._trust_known_probe(published, late)
-        self._book.history.add_frames(published)
+        self._context.history.add_frames(published)
         if late is None:
-            self._watch.take(published)
+            self._alarms.take(published)
         elif not late.all():
-            self._watch.take(published.take(~late))
+            self._alarms.take(published.take(~late))
         return published.readings
 
     def _trust_known_probe(self, published: Published, late: Mask) -> None:
         """Late frames tell nothing of which probe is there now, but may be from the model's own."""
-        state, readings = self._book.state, published.readings
+        state, readings = self._context.state, published.readings
         probe = state.probe.after(published.spectra)
         for row, analyte in enumerate(readings.analytes):
-            if probe.is_among(state.tracks[analyte].known_probes):
+            if probe.is_among(state.analytes[analyte].known_probes):
                 readings.reasons[row, late] &= ~np.uint32(Reason.PROBE_CHANGED)
 
     def _take_in_runs(self, spectra: Spectra, times: Times) -> Readings:
         """Cut the batch after each frame that does more than get a reading."""
-        book, oldest = self._book, int(times.min())
-        if book.state.first_frame is None or oldest < book.state.first_frame:
-            book.state.first_frame, book.changed = oldest, True
-        newest_before = np.maximum.accumulate(np.concatenate(([book.frames.newest], times[:-1])))
+        context, oldest = self._context, int(times.min())
+        if context.state.first_frame is None or oldest < context.state.first_frame:
+            context.state.first_frame, context.changed = oldest, True
+        newest_before = np.maximum.accumulate(np.concatenate(([context.frames.newest], times[:-1])))
         late = times <= newest_before
-        touched = self._desk.near_late_frames(times, late)
+        touched = self._labs.near_late_frames(times, late)
         # Only a frame that is not late says which probe is there now, so the first such starts a run.
         first_fresh = len(times) if late.all() else int(late.argmin())
         parts, start = [], 0
@@ -108,63 +109,63 @@ class Station:
                 run, last = slice(start, end), int(times[end - 1])
                 parts.append(self._publish(spectra.take(run), late[run] if late[run].any() else None))
                 for record in touched.get(end - 1, ()):
-                    self._desk.await_frames(record, after=last - 1)
+                    self._labs.await_frames(record, after=last - 1)
                 self._stop_at(last)
                 start = end
         return join_readings(parts)
 
     def _stop_at(self, time: int) -> None:
         if time >= self.next_pairing:
-            self._desk.pair_due(time)
-            self._settle()
-        if time >= self._book.frames.day_end:
-            self._watch.close_day(self._checks.cleaning_due)
+            self._labs.pair_due(time)
+            self._refresh()
+        if time >= self._context.frames.day_end:
+            self._alarms.close_day(self._checks.cleaning_due)
 
     def _note_probe(self, spectra: Spectra, time: int) -> None:
-        state = self._book.state
+        state = self._context.state
         before, state.probe = state.probe, state.probe.after(spectra)
-        self._book.changed |= state.probe is not before
+        self._context.changed |= state.probe is not before
         if change := before.change_to(state.probe):
-            self._book.advance(time)
-            self._succession.probe_changed(time, change, before)
-            self._settle()
+            self._context.advance(time)
+            self._registry.probe_changed(time, change, before)
+            self._refresh()
 
     def take_lab(self, result: LabResult) -> None:
         """A new result, a correction or a withdrawal. The same result again changes nothing."""
-        self._desk.take(result)
-        self._settle()
+        self._labs.take(result)
+        self._refresh()
 
     def take_event(self, event: Event) -> None:
-        book = self._book
-        if book.history.record(Event, event.key) == event:
+        context = self._context
+        if context.history.record(Event, event.key) == event:
             return
-        book.history.add(event)
+        context.history.add(event)
         self._checks.take_event(event)
         if event.kind is EventKind.PROBE_SWAP:
-            self._succession.probe_changed(event.time, "the probe was swapped")
+            self._registry.probe_changed(event.time, "the probe was swapped")
         if event.kind in RENEWALS and not self._checks.cleaning_due:
-            self._watch.note_cleaning(due=False)
-            self._policy.after_cleaning(event.time)
+            self._alarms.note_cleaning(due=False)
+            after_cleaning(context, event.time)
         if event.kind in MAINTENANCE_MARKS:
             # Logged late, it bars or frees frames that results have been held against already.
-            reach = LONGEST_VISIT + book.settings.pairing_window + abs(book.settings.clock_offset)
-            self._desk.pair_again(event.time - reach, event.time + reach)
-        self._settle()
+            reach = LONGEST_VISIT + context.settings.pairing_window + abs(context.settings.clock_offset)
+            self._labs.pair_again(event.time - reach, event.time + reach)
+        self._refresh()
 
     def new_fit_jobs(self) -> list[FitJob]:
-        """Each order is handed out once, and again by a station rebuilt before its result came."""
+        """Each job is handed out once, and again by a station rebuilt before its result came."""
         if not self._may_want_fits:
             return []
         self._may_want_fits = False
-        return self._policy.orders()
+        return self._policy.new_jobs()
 
-    def request(self, order: FitJob) -> FitRequest | None:
-        """None for an order that has been answered or overtaken."""
-        return build_request(self._book, order)
+    def request(self, job: FitJob) -> FitRequest | None:
+        """None for a job that has been answered or overtaken."""
+        return build_request(self._context, job)
 
     def fits_wanted(self) -> list[FitRequest]:
-        """The new orders, as requests."""
-        return [request for order in self.new_fit_jobs() if (request := self.request(order))]
+        """The new jobs, as requests."""
+        return [request for job in self.new_fit_jobs() if (request := self.request(job))]
 
     @property
     def fits_pending(self) -> int:
@@ -172,39 +173,39 @@ class Station:
 
     def take_fit(self, result: FitResult) -> None:
         self._policy.take_fit(result)
-        self._settle()
+        self._refresh()
 
-    def fit_failed(self, order: FitJob, why: str) -> None:
-        self._policy.fit_failed(order, why)
-        self._settle()
+    def fit_failed(self, job: FitJob, why: str) -> None:
+        self._policy.fit_failed(job, why)
+        self._refresh()
 
     def install(self, models: Iterable[Model], provisional: bool = False) -> None:
         """`provisional` is for models from elsewhere: they serve, corrected, until the station has its own."""
-        self._succession.install(models, provisional)
-        self._settle()
+        self._registry.install(models, provisional)
+        self._refresh()
 
     def pin(self, analyte: str, model_id: str | None = None) -> None:
-        self._succession.pin(analyte, model_id)
-        self._settle()
+        self._registry.pin(analyte, model_id)
+        self._refresh()
 
     def unpin(self, analyte: str) -> None:
-        self._succession.unpin(analyte)
-        self._settle()
+        self._registry.unpin(analyte)
+        self._refresh()
 
     def rollback(self, analyte: str, model_id: str | None = None) -> None:
-        self._succession.rollback(analyte, model_id)
-        self._settle()
+        self._registry.rollback(analyte, model_id)
+        self._refresh()
 
     def retune(self, analyte: str) -> None:
         self._policy.retune(analyte, "an operator asked for it")
-        self._settle()
+        self._refresh()
 
-    def _settle(self) -> None:
-        self._book.changed = self._may_want_fits = True
-        self._lineup = ActiveModels(
-            models_in_force(self._book.state.tracks), self._book.history.model, self._lineup
+    def _refresh(self) -> None:
+        self._context.changed = self._may_want_fits = True
+        self._models = ActiveModels(
+            models_in_force(self._context.state.analytes), self._context.history.model, self._models
         )
 
     def checkpoint(self) -> None:
         self._checks.checkpoint()
-        self._book.checkpoint()
+        self._context.checkpoint()

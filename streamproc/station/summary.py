@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from streamproc.station.history import History
+from streamproc.station.lifecycle.analyte_state import AnalyteState, Phase
 from streamproc.station.settings import StationSettings
-from streamproc.station.state import STATE_NAME, AnalyteState, StationState, decode_state
+from streamproc.station.state import STATE_NAME, StationState, decode_state
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +26,6 @@ class AnalyteSummary:
 @dataclass(frozen=True, slots=True)
 class StationSummary:
     analytes: tuple[AnalyteSummary, ...]
-    alarms: dict[str, str]  # the station's own active alarms: key to text
     last_sampled: int | None
     serial: str
 
@@ -38,22 +38,22 @@ def summarise_saved(content: bytes | None, settings: StationSettings | None = No
     """From what a history holds under `STATE_NAME`."""
     state = decode_state(content, StationState) or StationState()
     least = (settings or StationSettings()).min_samples
-    analytes = tuple(_summarise_track(name, track, least) for name, track in sorted(state.tracks.items()))
-    return StationSummary(analytes, state.alarms, state.last_sampled, state.probe.serial)
+    analytes = tuple(_summarise_analyte(name, own, least) for name, own in sorted(state.analytes.items()))
+    return StationSummary(analytes, state.last_sampled, state.probe.serial)
 
 
-def _summarise_track(analyte: str, track: AnalyteState, least: int) -> AnalyteSummary:
-    standing = track.standing
+def _summarise_analyte(analyte: str, state: AnalyteState, least: int) -> AnalyteSummary:
+    champion = state.champion
     return AnalyteSummary(
         analyte=analyte,
-        model=standing.model if standing else "",
-        unit=standing.unit if standing else "",
-        previous=standing.previous if standing else "",
-        pinned=track.pinned,
-        provisional=bool(standing and standing.provisional),
-        needed=0 if standing and not standing.provisional else max(0, least - track.usable),
-        drifting=track.drifting,
-        probe_changed=track.probe_changed is not None,
-        fitting=str(track.job.kind) if track.job else "",
-        interval_stretch=track.stretch,
+        model=champion.model if champion else "",
+        unit=champion.unit if champion else "",
+        previous=champion.previous if champion else "",
+        pinned=state.pinned,
+        provisional=state.phase is Phase.PROVISIONAL,
+        needed=0 if state.has_own_model else max(0, least - state.usable),
+        drifting=state.drifting,
+        probe_changed=state.probe_changed is not None,
+        fitting=str(state.job.kind) if state.job else "",
+        interval_stretch=state.stretch_at(),
     )

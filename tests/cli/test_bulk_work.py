@@ -15,7 +15,6 @@ from streamproc.service.admin import retuning
 from streamproc.service.admin.commands import AddLabs
 from streamproc.service.admin.submit import submit
 from streamproc.service.config import load_config
-from streamproc.station.backtest import run as backtest
 from streamproc.store.database import Store
 from streamproc.store.history import StoredHistory
 from tests.support.cluster import Cluster
@@ -133,7 +132,6 @@ def test_a_backtest_is_the_same_on_a_cluster_that_loses_a_worker_midway(tmp_path
             return results.result(200)
 
     here, plain_map = play("--workers", 1), Workers.map
-    monkeypatch.setattr(backtest, "run_fit", lambda _: pytest.fail("a fit ran here, not on the cluster"))
     monkeypatch.setattr(Workers, "map", lose_a_worker)
     assert play("--scheduler", cluster.address) == here
     assert cluster.workers[0].wait(10) == -9

@@ -169,7 +169,7 @@ def test_score_equals_a_station_that_gets_no_lab_results():
     assert columns(score_spectra([first_model()], batches)) == columns(live)
 
 
-def test_the_usual_batch_reads_nothing_from_the_ledger():
+def test_the_usual_batch_reads_nothing_from_the_history():
     rig = Rig()
     rig.days(2)
     rig.flow(2)

@@ -1,4 +1,4 @@
-"""Hysteresis over frames."""
+"""Debouncing: a condition counts only once it has held for some frames in a row."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,15 +6,15 @@ from typing import NamedTuple
 from msgspec import Struct
 
 
-class Patience(NamedTuple):
-    """Frames in a row that it takes to turn a latch."""
+class Delays(NamedTuple):
+    """Frames in a row that it takes to switch a debouncer on, and off."""
 
     on: int
     off: int
 
 
-class Turn(NamedTuple):
-    """A latch has turned at a frame, and there is something to write down for it."""
+class Transition(NamedTuple):
+    """A debouncer has switched at the frame of this time. `write` records it."""
 
     time: int
     write: Callable[[], None]
@@ -22,14 +22,14 @@ class Turn(NamedTuple):
 
 class Debouncer(Struct, array_like=True, gc=False):
     active: bool = False
-    streak: int = 0  # frames in a row that have pulled it the other way
+    streak: int = 0  # frames in a row that disagreed with `active`
 
-    def follow(self, pulled: bool, frames: int, patience: Patience) -> int | None:
-        """Take a run of frames that all pull it the other way, or all do not. Gives the one that turns it."""
-        if not pulled:
+    def follow(self, opposed: bool, frames: int, delays: Delays) -> int | None:
+        """Take a run of frames that all disagree with `active`, or all agree. Gives the one that switches it."""
+        if not opposed:
             self.streak = 0
             return None
-        needed = (patience.off if self.active else patience.on) - self.streak
+        needed = (delays.off if self.active else delays.on) - self.streak
         if frames < needed:
             self.streak += frames
             return None

@@ -1,4 +1,4 @@
-"""The alarms that frames raise. A late frame is news to none of them."""
+"""The alarms that frames raise. Late frames raise none, since they do not show the present."""
 
 from functools import partial
 from itertools import groupby
@@ -9,7 +9,7 @@ from streamproc.domain.alarms import AlarmKind
 from streamproc.domain.flags import FAILED, Reason, explain
 from streamproc.domain.records import DecisionKind
 from streamproc.domain.times import DAY, format_time
-from streamproc.station.alarms.debouncer import Patience, Turn
+from streamproc.station.alarms.debouncer import Delays, Transition
 from streamproc.station.alarms.limits import LimitAlarms
 from streamproc.station.context import CLEANING_CALL, StationContext
 from streamproc.station.drift.detectors import spectra_have_moved
@@ -19,102 +19,101 @@ _FOULED = int(Reason.FOULED)
 _OUTSIDE = int(Reason.OUTSIDE_CALIBRATION)
 _NEEDS_REPAIR = FAILED & ~int(Reason.MAINTENANCE)  # in maintenance, someone is there already
 
-_PATIENCE = Patience(on=3, off=6)
+_DELAYS = Delays(on=3, off=6)
 _DAYS_KEPT = 60
 _BETWEEN_REQUESTS = 3 * DAY  # one storm is one request
 
 
 class FrameAlarms:
-    __slots__ = ("_book", "_limits", "_state")
+    __slots__ = ("_context", "_limits", "_state")
 
-    def __init__(self, book: StationContext) -> None:
-        self._book, self._state = book, book.frames
-        self._limits = LimitAlarms(book)
+    def __init__(self, context: StationContext) -> None:
+        self._context, self._state = context, context.frames
+        self._limits = LimitAlarms(context)
 
     def take(self, published: Published) -> None:
         """Frames in time order, all newer than any before."""
         readings, times = published.readings, published.times.tolist()
         merged = np.bitwise_or.reduce(readings.reasons) if readings.analytes else published.checks
-        turns, start = [], 0
+        transitions, start = [], 0
         for reasons, run in groupby(merged.tolist()):
             end = start + len(list(run))
-            turns += self._follow_conditions(reasons, times[start:end])
+            transitions += self._follow_conditions(reasons, times[start:end])
             start = end
-        turns += self._limits.follow(readings, times)
-        if turns:
-            for turn in sorted(turns, key=lambda turn: turn.time):
-                self._book.advance(turn.time)
-                turn.write()
-        self._state.newest = times[-1]
-        self._book.advance(times[-1])
+        transitions += self._limits.follow(readings, times)
+        if transitions:
+            for transition in sorted(transitions, key=lambda transition: transition.time):
+                self._context.advance(transition.time)
+                transition.write()
+        self._context.advance(times[-1])
 
-    def _follow_conditions(self, reasons: int, times: list[int]) -> list[Turn]:
+    def _follow_conditions(self, reasons: int, times: list[int]) -> list[Transition]:
         """Take a run of frames that have the same reasons."""
-        state, count, turns = self._state, len(times), []
+        state, count, transitions = self._state, len(times), []
         faulty, fouled, outside = (
             bool(reasons & _NEEDS_REPAIR),
             bool(reasons & _FOULED),
             bool(reasons & _OUTSIDE),
         )
-        at = state.faulty.follow(faulty != state.faulty.active, count, _PATIENCE)
+        at = state.faulty.follow(faulty != state.faulty.active, count, _DELAYS)
         if at is not None:
-            turns.append(Turn(times[at], partial(self._turn_fault, faulty, reasons)))
-        at = state.fouled.follow(fouled != state.fouled.active, count, _PATIENCE)
+            transitions.append(Transition(times[at], partial(self._record_fault, faulty, reasons)))
+        at = state.fouled.follow(fouled != state.fouled.active, count, _DELAYS)
         if at is not None and fouled:
-            turns.append(Turn(times[at], partial(self.note_cleaning, due=True)))
+            transitions.append(Transition(times[at], partial(self.note_cleaning, due=True)))
         if fouled or reasons & FAILED:  # such frames cannot say whether the water is familiar
-            return turns
+            return transitions
         state.sound_today += count
         state.outside_today += count * outside
-        at = state.unusual.follow(outside != state.unusual.active, count, _PATIENCE)
+        at = state.unusual.follow(outside != state.unusual.active, count, _DELAYS)
         if at is not None:
-            turns.append(Turn(times[at], partial(self._turn_unusual, outside)))
-        return turns
+            transitions.append(Transition(times[at], partial(self._record_unusual, outside)))
+        return transitions
 
-    def _turn_fault(self, on: bool, reasons: int) -> None:
+    def _record_fault(self, on: bool, reasons: int) -> None:
         if on:
-            self._book.raise_alarm(AlarmKind.PROBE_FAULT, "", explain(reasons & _NEEDS_REPAIR)[1])
+            self._context.raise_alarm(AlarmKind.PROBE_FAULT, "", explain(reasons & _NEEDS_REPAIR)[1])
         else:
-            self._book.clear_alarm(AlarmKind.PROBE_FAULT, "", "frames are sound again")
+            self._context.clear_alarm(AlarmKind.PROBE_FAULT, "", "frames are sound again")
 
-    def _turn_unusual(self, on: bool) -> None:
+    def _record_unusual(self, on: bool) -> None:
         text = "the water is unlike any that the model was calibrated on"
         if on:
-            self._book.raise_alarm(AlarmKind.UNUSUAL_SPECTRUM, "", text)
+            self._context.raise_alarm(AlarmKind.UNUSUAL_SPECTRUM, "", text)
             self._ask_for_sample(text)
         else:
-            self._book.clear_alarm(AlarmKind.UNUSUAL_SPECTRUM, "", "the water is familiar again")
-            self._book.clear_alarm(AlarmKind.SAMPLE_WANTED, "", "the unfamiliar water has passed")
+            self._context.clear_alarm(AlarmKind.UNUSUAL_SPECTRUM, "", "the water is familiar again")
+            self._context.clear_alarm(AlarmKind.SAMPLE_WANTED, "", "the unfamiliar water has passed")
 
     def _ask_for_sample(self, why: str) -> None:
-        book, now = self._book, self._book.state.now
-        asked = [time for time in book.state.samples_asked if now - time < 30 * DAY]
-        budget = book.settings.samples_per_month
+        context, now = self._context, self._context.now
+        asked = [time for time in context.state.samples_asked if now - time < 30 * DAY]
+        budget = context.settings.samples_per_month
         if len(asked) >= budget or (asked and now - asked[-1] < _BETWEEN_REQUESTS):
             return
-        book.state.samples_asked = [*asked, now]
+        context.state.samples_asked = [*asked, now]
         text = f"a grab sample now would help: {why}"
-        book.decide(
+        context.decide(
             DecisionKind.SAMPLE_WANTED, "", f"{text} (request {len(asked) + 1} of {budget} in 30 days)"
         )
-        book.raise_alarm(AlarmKind.SAMPLE_WANTED, "", text)
+        context.raise_alarm(AlarmKind.SAMPLE_WANTED, "", text)
 
     def note_cleaning(self, due: bool) -> None:
         if due:
-            self._book.raise_alarm(AlarmKind.CLEANING_DUE, "", CLEANING_CALL)
+            self._context.raise_alarm(AlarmKind.CLEANING_DUE, "", CLEANING_CALL)
         else:
-            self._book.clear_alarm(AlarmKind.CLEANING_DUE, "", "the window is clean")
+            self._context.clear_alarm(AlarmKind.CLEANING_DUE, "", "the window is clean")
 
     def note_sample(self, time: int) -> None:
-        book, state = self._book, self._book.state
+        context, state = self._context, self._context.state
         state.last_sampled = max(time, state.last_sampled or time)
         text = f"a sample was taken at {format_time(time)}"
-        if state.now - time <= book.settings.lab_overdue:
-            book.clear_alarm(AlarmKind.LAB_OVERDUE, "", text)
-        elif book.alarmed(AlarmKind.LAB_OVERDUE):
+        if context.now - time <= context.settings.lab_overdue:
+            context.clear_alarm(AlarmKind.LAB_OVERDUE, "", text)
+        elif context.alarm_text(AlarmKind.LAB_OVERDUE):
             self._look_for_overdue()
         if state.samples_asked and time >= state.samples_asked[-1]:
-            book.clear_alarm(AlarmKind.SAMPLE_WANTED, "", text)
+            context.clear_alarm(AlarmKind.SAMPLE_WANTED, "", text)
 
     def close_day(self, cleaning_due: bool) -> None:
         """The checks that need no more than one look a day."""
@@ -130,28 +129,32 @@ class FrameAlarms:
             self._judge_spectra(cleaning_due)
 
     def _look_for_overdue(self) -> None:
-        book = self._book
-        since = max(book.state.first_frame or 0, book.state.last_sampled or 0)
-        if 0 < book.settings.lab_overdue < self._state.newest - since:
+        context = self._context
+        since = max(context.state.first_frame or 0, context.state.last_sampled or 0)
+        if 0 < context.settings.lab_overdue < self._state.newest - since:
             text = f"no lab result since {format_time(since)}"
-            book.raise_alarm(AlarmKind.LAB_OVERDUE, "", text, again=text not in book.state.alarms.values())
+            context.raise_alarm(
+                AlarmKind.LAB_OVERDUE, "", text, again=text != context.alarm_text(AlarmKind.LAB_OVERDUE)
+            )
         else:
-            book.clear_alarm(AlarmKind.LAB_OVERDUE, "", "no lab result is overdue")
+            context.clear_alarm(AlarmKind.LAB_OVERDUE, "", "no lab result is overdue")
 
     def _judge_spectra(self, cleaning_due: bool) -> None:
-        book, days = self._book, self._state.daily_percent
-        if book.alarmed(AlarmKind.DRIFT):
+        context, days = self._context, self._state.daily_percent
+        if context.alarm_text(AlarmKind.DRIFT):
             if max(days[-3:]) < 20:
-                book.clear_alarm(AlarmKind.DRIFT, "", "spectra have been inside the calibration for 3 days")
+                context.clear_alarm(
+                    AlarmKind.DRIFT, "", "spectra have been inside the calibration for 3 days"
+                )
                 self._state.daily_percent = days[-3:]
-        elif not cleaning_due and spectra_have_moved(days):
+        elif not cleaning_due and (test := spectra_have_moved(days)):
             text = (
                 f"{sum(days[-5:]) // len(days[-5:])}% of the spectra in the days up to "
-                f"{format_time(book.state.now)} lay outside the calibration (ADWIN on T² and Q), "
+                f"{format_time(context.now)} lay outside the calibration ({test} on T² and Q), "
                 "with no sign of fouling then"
             )
-            book.decide(DecisionKind.DRIFT, "", text)
-            book.raise_alarm(AlarmKind.DRIFT, "", text)
+            context.decide(DecisionKind.DRIFT, "", text)
+            context.raise_alarm(AlarmKind.DRIFT, "", text)
             self._ask_for_sample("the water has changed")
-            for track in book.state.tracks.values():
-                track.unfamiliar, track.rejections = True, 0
+            for analyte in context.state.analytes.values():
+                analyte.note_unfamiliar_spectra()

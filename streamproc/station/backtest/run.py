@@ -1,8 +1,7 @@
 """Playing a record through the station logic, forward in time, to see what the service would have done."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,19 +17,13 @@ from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import Input, frame_times, in_arrival_order, interleave
 from streamproc.domain.times import DAY, format_duration
 from streamproc.domain.units import AbsorbanceUnit
-from streamproc.runtime.workers import HERE, Workers
 from streamproc.station.backtest.series import Series
 from streamproc.station.history import Published
-from streamproc.station.lifecycle.fits import FitRequest, FitResult, run_fit
+from streamproc.station.lifecycle.fits import run_fit
 from streamproc.station.memory_history import MemoryHistory
 from streamproc.station.settings import StationSettings
 from streamproc.station.station import Station
 from streamproc.station.summary import summarise
-
-_MOST_BYTES_TO_SPLIT = 200 << 20  # of spectra, of which each analyte's task holds a copy
-_LONG_RECORD = 100  # lab results; their fits take longer than starting a process does
-
-Fit = Callable[[FitRequest], FitResult]
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +70,6 @@ def backtest(
     provisional: bool = False,
     settings: StationSettings | None = None,
     progress: Callable[[float], None] | None = None,
-    workers: Workers = HERE,
 ) -> Backtest:
     """The station starts with `models`, or with none, and learns each result `lab_delay` after its sampling.
 
@@ -89,23 +81,14 @@ def backtest(
     analytes = tuple(sorted({result.analyte for result in labs} | {model.analyte for model in models}))
     if not analytes:
         raise InputError("there are no lab results and no model, so there is nothing to score with")
-    record = _Record(batches, labs, list(events), lab_delay, models, provisional, settings)
-    # Analytes share alarms and the numbering of decisions, so the record is played whole, here. The time goes
-    # into fits, though, and playing each analyte alone first yields those.
-    fits = _KnownFits()
-    size = sum(batch.absorbance.nbytes for batch in batches)
-    if workers.parallel and len(analytes) > 1 and size <= _MOST_BYTES_TO_SPLIT:
-        if len(labs) >= _LONG_RECORD:
-            workers.expect_long_job()
-        for done, found in enumerate(workers.map(partial(_fits_of, record), analytes), 1):
-            fits.results |= found.results
-            if progress:
-                progress(done / len(analytes))
-        progress = None
     history = _BacktestHistory()
-    for time in record.play(history, fits):
+    station = Station(history, settings)
+    station.install(models, provisional)
+    for time, item in in_arrival_order(interleave(batches), labs, events, lab_delay):
+        feed(station, item)
         if progress:
             progress(min(1.0, max(0.0, (time - first) / max(1, last - first))))
+    station.checkpoint()
     return Backtest(
         [_with_every_analyte(part, analytes) for part in history.frames(first + warmup, last)],
         first + warmup,
@@ -119,69 +102,28 @@ def backtest(
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _Record:
-    batches: list[Spectra]
-    labs: list[LabResult]
-    events: list[Event]
-    lab_delay: int
-    models: Sequence[Model]
-    provisional: bool
-    settings: StationSettings
-
-    def play(self, history: MemoryHistory, fit: Fit) -> Iterator[int]:
-        """Gives the time reached, after each input."""
-        station = Station(history, self.settings)
-        station.install(self.models, self.provisional)
-        for time, item in in_arrival_order(interleave(self.batches), self.labs, self.events, self.lab_delay):
-            feed(station, item, fit)
-            yield time
-        station.checkpoint()
-
-
-class _KnownFits:
-    """Runs a fit unless it has the result of the very same request."""
-
-    def __init__(self) -> None:
-        self.results: dict[bytes, FitResult] = {}
-
-    def __call__(self, request: FitRequest) -> FitResult:
-        if (digest := request.digest) not in self.results:
-            self.results[digest] = run_fit(request)
-        return replace(self.results[digest], number=request.number)
-
-
-def _fits_of(record: _Record, analyte: str) -> _KnownFits:
-    labs = [result for result in record.labs if result.analyte == analyte]
-    alone = replace(record, labs=labs, models=[model for model in record.models if model.analyte == analyte])
-    fits = _KnownFits()
-    for _ in alone.play(MemoryHistory(), fits):
-        pass
-    return fits
-
-
-def feed(station: Station, item: Input, fit: Fit = run_fit) -> None:
+def feed(station: Station, item: Input) -> None:
     """Give a station one input, and every fit that it asks for at once: before the very next frame."""
     if isinstance(item, Spectra):
         times, done = frame_times(item), 0
         while done < len(times):
             end = max(done, int(np.searchsorted(times, station.next_pairing))) + 1
             station.take_frames(item if done == 0 and end >= len(times) else item.take(slice(done, end)))
-            run_wanted_fits(station, fit)
+            run_wanted_fits(station)
             done = end
         return
     if isinstance(item, LabResult):
         station.take_lab(item)
     else:
         station.take_event(item)
-    run_wanted_fits(station, fit)
+    run_wanted_fits(station)
 
 
-def run_wanted_fits(station: Station, fit: Fit = run_fit) -> None:
+def run_wanted_fits(station: Station) -> None:
     while requests := station.fits_wanted():
         for request in requests:
             try:
-                result = fit(request)
+                result = run_fit(request)
             except (ValueError, ArithmeticError) as error:
                 station.fit_failed(request, f"{type(error).__name__}: {error}")
             else:

@@ -10,43 +10,39 @@ from streamproc.domain.times import format_time
 from streamproc.station.context import CLEANING_CALL, StationContext
 from streamproc.station.drift.detectors import ALARM_LEVEL, DriftLevel, judge_residuals
 from streamproc.station.labs import residuals
-from streamproc.station.state import AnalyteState
+from streamproc.station.lifecycle.analyte_state import AnalyteState
 
 _RECORDS = 64  # over a year of weekly results; no detector remembers as much
-_STRETCHES_KEPT = 48
 _SHOWN = 5  # residuals in a decision's evidence
 _CALM_LEVEL = 0.5  # of the threshold
 _PROOF = 3  # results that it takes to believe that all is well again
 
 
-def assess(book: StationContext, analyte: str, track: AnalyteState, sampled: int, fouling: bool) -> None:
+def assess(context: StationContext, analyte: str, state: AnalyteState, sampled: int, fouling: bool) -> None:
     """`sampled` is the time of the result that came, changed or went."""
-    if track.standing is None:
+    if state.champion is None:
         return
-    recent = book.lab_records(analyte, _RECORDS, track.judged_from)
+    recent = context.lab_records(analyte, _RECORDS, state.judged_from)
     records = [record for record in recent if record.standardised is not None]
-    if not track.standing.provisional:  # a borrowed model is in no position to doubt the lab
-        _query_suspects(book, track, records)
-    stretch = residuals.interval_stretch(records)
-    if stretch != track.stretch:
-        earlier = [entry for entry in track.stretches if entry[0] < book.state.now]
-        track.stretches = [*earlier[1 - _STRETCHES_KEPT :], (book.state.now, stretch)]
-    _check_new_probe(book, analyte, track, records)
-    values = residuals.standardised(records, track.watched_from)
-    verdict = judge_residuals(values)
-    if verdict.drifting:
-        _on_drift(book, analyte, track, _evidence(verdict, records, values), fouling)
-    elif track.drifting and verdict.level < _CALM_LEVEL and len(values) >= _PROOF:
-        track.drifting = track.awaits_cleaning = False
-        book.clear_alarm(AlarmKind.DRIFT, analyte, "readings agree with the lab again")
+    if state.has_own_model:  # a borrowed model is in no position to doubt the lab
+        _query_suspects(context, state, records)
+    state.set_stretch(residuals.interval_stretch(records), context.now)
+    _check_new_probe(context, analyte, state, records)
+    values = residuals.standardised(records, state.watched_from)
+    drift = judge_residuals(values)
+    if drift.drifting:
+        _on_drift(context, analyte, state, _evidence(drift, records, values), fouling)
+    elif state.drifting and drift.level < _CALM_LEVEL and len(values) >= _PROOF:
+        state.end_drift()
+        context.clear_alarm(AlarmKind.DRIFT, analyte, "readings agree with the lab again")
     if records:
         time, coverage = max(sampled, records[-1].time), residuals.coverage(records)
-        book.history.add(DriftStatus(time, analyte, verdict.level, ALARM_LEVEL, track.drifting, coverage))
+        context.history.add(DriftStatus(time, analyte, drift.level, ALARM_LEVEL, state.drifting, coverage))
 
 
-def _query_suspects(book: StationContext, track: AnalyteState, records: list[LabRecord]) -> None:
+def _query_suspects(context: StationContext, state: AnalyteState, records: list[LabRecord]) -> None:
     """Revises `records` in place, and in the history."""
-    # The oldest of a full window has lost its earlier neighbour, so its verdict stands.
+    # The oldest of a full window has lost its earlier neighbour, so it stays as it was judged.
     for index in range(int(len(records) > _RECORDS // 2), len(records)):
         record, suspect = records[index], residuals.is_suspect(records, index)
         if suspect and record.state is LabState.PAIRED:
@@ -57,47 +53,56 @@ def _query_suspects(book: StationContext, track: AnalyteState, records: list[Lab
                 "next result bears it out"
             )
             records[index] = replace(record, state=LabState.QUERIED, note=note)
-            book.history.add(records[index])
-            book.decide(
+            context.history.add(records[index])
+            context.decide(
                 DecisionKind.LAB_QUERIED, result.analyte, f"sample of {format_time(record.time)}: {note}"
             )
         elif not suspect and record.state is LabState.QUERIED:
             records[index] = replace(record, state=LabState.PAIRED, note="borne out by a neighbouring result")
-            book.history.add(records[index])
-            track.stale = True
+            context.history.add(records[index])
+            state.samples_changed()
 
 
 def _check_new_probe(
-    book: StationContext, analyte: str, track: AnalyteState, records: list[LabRecord]
+    context: StationContext, analyte: str, state: AnalyteState, records: list[LabRecord]
 ) -> None:
-    if track.probe_changed is None:
+    if state.probe_changed is None:
         return
-    on_new_probe = [record for record in records if record.time >= track.probe_changed]
+    on_new_probe = [record for record in records if record.time >= state.probe_changed]
     recent = residuals.occasions(on_new_probe)[-_PROOF:]
     inside = [
         median(abs(one.residual or 0) - (one.own_half_width or 0) for one in group) <= 0 for group in recent
     ]
     if len(inside) == _PROOF and all(inside):
-        track.probe_changed = None
+        state.trust_new_probe()
         text = (
             f"{_PROOF} results in a row on the new probe lie inside the model's interval: it is trusted again"
         )
-        book.decide(DecisionKind.PROBE_CHANGED, analyte, text)
+        context.decide(DecisionKind.PROBE_CHANGED, analyte, text)
 
 
-def _on_drift(book: StationContext, analyte: str, track: AnalyteState, evidence: str, fouling: bool) -> None:
-    if not track.drifting:
-        track.drifting, track.rejections = True, 0
-        book.decide(DecisionKind.DRIFT, analyte, evidence)
-        book.raise_alarm(AlarmKind.DRIFT, analyte, f"{evidence}, as of {format_time(book.state.now)}")
-    if fouling and not track.awaits_cleaning:
+def _on_drift(
+    context: StationContext, analyte: str, state: AnalyteState, evidence: str, fouling: bool
+) -> None:
+    if not state.drifting:
+        context.decide(DecisionKind.DRIFT, analyte, evidence)
+        context.raise_alarm(AlarmKind.DRIFT, analyte, f"{evidence}, as of {format_time(context.now)}")
+    if fouling and not state.awaits_cleaning:
         text = "the window is fouling, which would explain the drift: clean the probe. No re-tune until then"
-        book.decide(DecisionKind.FOULING, analyte, text)
-        book.raise_alarm(AlarmKind.CLEANING_DUE, "", CLEANING_CALL)
-    track.awaits_cleaning = fouling
+        context.decide(DecisionKind.FOULING, analyte, text)
+        context.raise_alarm(AlarmKind.CLEANING_DUE, "", CLEANING_CALL)
+    state.note_drift(fouling)
 
 
-def _evidence(verdict: DriftLevel, records: list[LabRecord], values: list[float]) -> str:
+def after_cleaning(context: StationContext, time: int) -> None:
+    """Drift that was put down to fouling is judged anew from the cleaning on."""
+    for analyte, state in context.state.analytes.items():
+        if state.awaits_cleaning:
+            state.end_drift(watch_from=time)
+            context.clear_alarm(AlarmKind.DRIFT, analyte, "the probe was cleaned")
+
+
+def _evidence(drift: DriftLevel, records: list[LabRecord], values: list[float]) -> str:
     """Shows the latest run of residuals on one side, or the last few if they straddle zero."""
     run = len(list(takewhile(lambda value: value * values[-1] > 0, reversed(values))))
     shown = values[-(min(run, _SHOWN) if run > 1 else _SHOWN) :]
@@ -105,6 +110,6 @@ def _evidence(verdict: DriftLevel, records: list[LabRecord], values: list[float]
     gap = fmean(record.residual or 0.0 for record in last)
     spreads = ", ".join(f"{value:+.1f}" for value in shown)
     return (
-        f"{verdict.finding}: the last {len(last)} lab results differ from their readings by {gap:+.3g} "
+        f"{drift.finding}: the last {len(last)} lab results differ from their readings by {gap:+.3g} "
         f"{last[-1].result.unit} on average ({spreads} standard deviations)"
     )

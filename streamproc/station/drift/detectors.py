@@ -5,6 +5,7 @@ The constants were chosen with `python -m benchmarks.drift`.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 ALARM_LEVEL = 1.0
 
@@ -13,7 +14,8 @@ _BIAS_SLACK, _BIAS_THRESHOLD = 0.75, 4.5
 _SPREAD_SLACK, _SPREAD_THRESHOLD = 2.2, 14.0
 _STEP_SLACK, _STEP_THRESHOLD, _STEP_WARM_UP = 0.75, 6.0, 5
 _HIGHEST_LEVEL = 1.25  # so that an alarm does not outlast its cause by months
-_SHORTEST_SHIFT = 3  # days; ADWIN's smallest window
+_LONGEST_STORM = 5  # days
+_ADWIN_DELTA = 0.1  # lenient, since it only confirms a run of unfamiliar days
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,22 +29,22 @@ class DriftLevel:
 
 
 def judge_residuals(standardised: Sequence[float]) -> DriftLevel:
-    """The verdict after the last of these residuals (lab less reading, in standard deviations)."""
+    """The drift level after the last of these residuals (lab less reading, in standard deviations)."""
     clipped = [max(-_CLIP, min(_CLIP, value)) for value in standardised]
     low = high = spread = 0.0
     for value in clipped:
         low = _accumulate(low, (value - _BIAS_SLACK) / _BIAS_THRESHOLD)
         high = _accumulate(high, (-value - _BIAS_SLACK) / _BIAS_THRESHOLD)
         spread = _accumulate(spread, (value * value - _SPREAD_SLACK) / _SPREAD_THRESHOLD)
-    verdicts = [
+    levels = [
         DriftLevel(low, "readings run below the lab (CUSUM about zero)"),
         DriftLevel(high, "readings run above the lab (CUSUM about zero)"),
         DriftLevel(spread, "residuals are wider than the interval allows (CUSUM of squares)"),
         DriftLevel(float(_has_stepped(clipped)), "residuals have stepped from their own past (Page-Hinkley)"),
     ]
-    furthest = max(verdicts, key=lambda verdict: verdict.level)
+    furthest = max(levels, key=lambda one: one.level)
     # A large bias also widens residuals, and is the more telling finding.
-    return DriftLevel(furthest.level, next((one for one in verdicts if one.drifting), furthest).finding)
+    return DriftLevel(furthest.level, next((one for one in levels if one.drifting), furthest).finding)
 
 
 def _accumulate(level: float, step: float) -> float:
@@ -60,17 +62,17 @@ def _has_stepped(residuals: Sequence[float]) -> bool:
     return bool(detector.drift_detected)
 
 
-def spectra_have_moved(daily_percent: Sequence[int]) -> bool:
-    """Whether the daily share of frames outside the calibration has risen for longer than a storm lasts."""
-    if min(daily_percent[-_SHORTEST_SHIFT:], default=0) < 50:
-        return False
+def spectra_have_moved(daily_percent: Sequence[int]) -> str:
+    """The test, if any, by which most frames have lain outside the calibration for longer than a storm lasts."""
+    run = len(list(takewhile(lambda percent: percent >= 50, reversed(daily_percent))))
+    if run < _LONGEST_STORM:
+        return ""
     from river.drift import ADWIN
 
-    detector = ADWIN(clock=1, min_window_length=_SHORTEST_SHIFT, grace_period=2 * _SHORTEST_SHIFT)
-    # A model is presumed to suit the water at first, or a misfit from the first day would never show.
-    history = [0] * 30 + list(daily_percent)
-    for day, percent in enumerate(history, start=1):
-        detector.update(percent / 10)  # ADWIN's bound has a term in the data's own unit
-        if detector.drift_detected and day > len(history) - _SHORTEST_SHIFT:
-            return True
-    return False
+    detector = ADWIN(delta=_ADWIN_DELTA, clock=1, min_window_length=1, grace_period=_LONGEST_STORM)
+    for day, percent in enumerate(daily_percent):
+        detector.update(percent)
+        if detector.drift_detected and day >= len(daily_percent) - run:
+            return "ADWIN"
+    # ADWIN compares with the past, so it cannot see a misfit that was there from the first day.
+    return f"{run} days in a row" if run >= 2 * _LONGEST_STORM else ""

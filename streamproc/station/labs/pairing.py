@@ -16,32 +16,32 @@ from streamproc.domain.times import format_duration
 from streamproc.station.context import StationContext
 from streamproc.station.history import History, Published
 from streamproc.station.labs.residuals import Z90
-from streamproc.station.lifecycle.training import keep_spectrum, same_unit
+from streamproc.station.lifecycle.analyte_state import AnalyteState
+from streamproc.station.lifecycle.training import same_unit, save_spectrum
 from streamproc.station.quality.visits import LONGEST_VISIT, MAINTENANCE_MARKS, maintenance_periods
-from streamproc.station.state import AnalyteState
 
 # A new probe that misses the model's band is sound, and its samples are what the next model needs.
 _BARRED = (PROBE_FAULTS | NO_VALUE) & ~int(Reason.GRID_MISSES_BAND)
 _MAINTENANCE = np.uint32(Reason.MAINTENANCE)
 
 
-def pair_result(book: StationContext, track: AnalyteState, result: LabResult) -> LabRecord:
+def pair_result(context: StationContext, state: AnalyteState, result: LabResult) -> LabRecord:
     assert result.time is not None
     record = LabRecord(result.time, result, LabState.UNPAIRED)
     if result.withdrawn:
         return replace(record, state=LabState.WITHDRAWN)
-    if track.standing is not None and not same_unit(result.unit, track.standing.unit):
+    if state.champion is not None and not same_unit(result.unit, state.champion.unit):
         return replace(
-            record, note=f"its unit is {result.unit!r}, but the model's is {track.standing.unit!r}"
+            record, note=f"its unit is {result.unit!r}, but the model's is {state.champion.unit!r}"
         )
-    moment, window = result.time + book.settings.clock_offset, book.settings.pairing_window
-    parts = with_late_maintenance(book.history, book.history.frames(moment - window, moment + window))
-    if book.frames.newest < moment and not parts:
+    moment, window = result.time + context.settings.clock_offset, context.settings.pairing_window
+    parts = with_late_maintenance(context.history, context.history.frames(moment - window, moment + window))
+    if context.frames.newest < moment and not parts:
         return replace(record, note="waiting for frames from its sampling time")
     if not parts:
         return replace(record, note=f"no frame within {format_duration(window)}")
-    if track.probe_changed is None:  # a stray frame must not impose its grid on the sample
-        parts = [part for part in parts if book.state.probe.has_grid(part.spectra.grid)] or parts
+    if state.probe_changed is None:  # a stray frame must not impose its grid on the sample
+        parts = [part for part in parts if context.state.probe.has_grid(part.spectra.grid)] or parts
     spectra = concatenate([on_grid(part.spectra, parts[-1].spectra.grid) for part in parts])
     columns = [_columns(part, result.analyte) for part in parts]
     reasons = np.concatenate([one.reasons for one in columns])
@@ -50,13 +50,13 @@ def pair_result(book: StationContext, track: AnalyteState, result: LabResult) ->
     if isinstance(pair, str):
         faults = 0 if usable.any() else int(np.bitwise_or.reduce(reasons)) & _BARRED
         return replace(record, note=f"{pair} ({explain(faults)[1]})" if faults else pair)
-    name = keep_spectrum(book.history, spectra.grid, pair.spectrum(spectra))
+    name = save_spectrum(context.history, spectra.grid, pair.spectrum(spectra))
     models = [one.model for one in columns for _ in one.reasons]
     nearest = pair.rows[pair.shares.argmax()]
     record = replace(record, state=LabState.PAIRED, spectrum=name, model=models[nearest])
     numbers = np.hstack([one.numbers for one in columns])
     reading, lower, upper = (numbers[:, pair.rows] @ pair.shares).tolist()
-    return record if np.isnan(reading) else _compare(record, reading, lower, upper, track.stretch_at(moment))
+    return record if np.isnan(reading) else _compare(record, reading, lower, upper, state.stretch_at(moment))
 
 
 class _Columns(NamedTuple):

@@ -1,4 +1,4 @@
-"""The contest between two models' settings, on recent samples that neither was fitted on."""
+"""Comparing the champion's settings with a challenger's, on recent samples that neither was fitted on."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,7 +9,6 @@ from streamproc.calibration.fitting import refit, tune
 from streamproc.calibration.model import Model
 from streamproc.calibration.samples import MEASURED, Samples
 from streamproc.domain.errors import InputError
-from streamproc.station.lifecycle.fits import FitRequest
 from streamproc.station.settings import FEWEST_SAMPLES
 
 _ROUNDS = 5  # each costs a refit of both models
@@ -19,13 +18,13 @@ _ROUNDS = 5  # each costs a refit of both models
 class Contest:
     count: int
     error: float  # mean absolute; infinite for a model that cannot read these spectra
-    rival_error: float
-    doubt: float  # the standard error of their difference
+    challenger_error: float
+    standard_error: float  # of their difference
 
     def describe(self, unit: str, challenger_won: bool, review: bool) -> str:
         ours, theirs = (
             f"{error:.3g} {unit}".strip() if np.isfinite(error) else "no value"
-            for error in (self.error, self.rival_error)
+            for error in (self.error, self.challenger_error)
         )
         if review:
             outcome = "the re-tune is rolled back" if challenger_won else "the re-tuned model stays, refitted"
@@ -34,7 +33,7 @@ class Contest:
                 f"for the settings it replaced: {outcome}"
             )
         outcome = "the challenger takes over" if challenger_won else "the current model stays, refitted"
-        if not challenger_won and self.rival_error < self.error:
+        if not challenger_won and self.challenger_error < self.error:
             outcome = f"so small a gain could be chance, and {outcome}"
         return (
             f"on the last {self.count} results, each predicted from earlier samples only, the PSO challenger's "
@@ -42,21 +41,21 @@ class Contest:
         )
 
 
-def challenge(model: Model, request: FitRequest) -> tuple[Model, str, bool]:
-    """The winner refitted on all samples, the evidence, and whether it is the rival.
+def challenge(
+    champion: Model, challenger: Model | None, samples: Samples, holdout: int, margin: float, seed: int
+) -> tuple[Model, str, bool]:
+    """The winner refitted on all samples, the evidence, and whether the winner is the challenger.
 
-    In a review the request names the rival. In a re-tune a search finds it.
+    In a review the challenger is given. In a re-tune a search finds it.
     """
-    samples, review = request.samples, request.rival is not None
-    starts = hold_out(samples, request.holdout)
-    rival = request.rival or tune(samples.take(slice(starts[0])), model.recipe, request.seed, model.settings)
-    contest = run_contest(model, rival, samples, starts)
-    margin = request.margin * min(model.interval.scale, rival.interval.scale)
+    review, starts = challenger is not None, hold_out(samples, holdout)
+    challenger = challenger or tune(samples.take(slice(starts[0])), champion.recipe, seed, champion.settings)
+    contest = run_contest(champion, challenger, samples, starts)
+    margin *= min(champion.interval.scale, challenger.interval.scale)
     if not review:  # a change needs proof, and going back does not
-        margin = max(margin, contest.doubt)
-    challenger_won = contest.rival_error + margin < contest.error
-    winner = refit(rival if challenger_won else model, samples)
-    return winner, contest.describe(samples.unit, challenger_won, review), challenger_won
+        margin = max(margin, contest.standard_error)
+    won = contest.challenger_error + margin < contest.error
+    return refit(challenger if won else champion, samples), contest.describe(samples.unit, won, review), won
 
 
 def hold_out(samples: Samples, wanted: int) -> list[int]:
@@ -69,16 +68,16 @@ def hold_out(samples: Samples, wanted: int) -> list[int]:
     return [int(rows[0]) for rows in np.array_split(firsts[-count:], min(count, _ROUNDS))]
 
 
-def run_contest(model: Model, rival: Model, samples: Samples, starts: list[int]) -> Contest:
+def run_contest(champion: Model, challenger: Model, samples: Samples, starts: list[int]) -> Contest:
     """Both are refitted on all that came before each round, as the station would have done."""
-    errors = np.array([_forward_errors(entrant, samples, starts) for entrant in (model, rival)])
+    errors = np.array([_forward_errors(model, samples, starts) for model in (champion, challenger)])
     readable = np.isfinite(errors).any(axis=0)
     if not readable.any():
         raise InputError("neither model can read the recent samples")
-    error, rival_error = errors[:, readable].mean(axis=1)
+    error, challenger_error = errors[:, readable].mean(axis=1)
     gaps = np.diff(errors[:, np.isfinite(errors).all(axis=0)], axis=0)[0]
-    doubt = gaps.std(ddof=1) / np.sqrt(len(gaps)) if len(gaps) > 1 else 0.0
-    return Contest(int(readable.sum()), float(error), float(rival_error), float(doubt))
+    standard_error = gaps.std(ddof=1) / np.sqrt(len(gaps)) if len(gaps) > 1 else 0.0
+    return Contest(int(readable.sum()), float(error), float(challenger_error), float(standard_error))
 
 
 def _forward_errors(model: Model, samples: Samples, starts: list[int]) -> list[float]:

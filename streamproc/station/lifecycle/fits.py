@@ -1,53 +1,31 @@
-"""Fits. Each is a pure function of its request, so it can run in another process, or twice."""
+"""Running a fit. It is a pure function of its request, so it can run in another process, or twice."""
 
 import hashlib
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 from streamproc.calibration.model import Model
 from streamproc.calibration.samples import Samples
-from streamproc.station.state import FitKind
+from streamproc.station.lifecycle.analyte_state import FitJob, FitKind
+from streamproc.station.settings import StationSettings
+
+__all__ = ["FitJob", "FitRequest", "FitResult", "run_fit"]
 
 
-@dataclass(frozen=True, eq=False)
-class FitJob:
-    """Names a fit that a station wants. Unlike the request, it costs nothing to make or to queue."""
+class FitRequest(FitJob, frozen=True, kw_only=True):
+    """A job with its samples and models loaded."""
 
-    analyte: str
-    number: int
-    kind: FitKind
-
-    @property
-    def slow(self) -> bool:
-        return self.kind in (FitKind.RETUNE, FitKind.CALIBRATE)
-
-
-@dataclass(frozen=True, eq=False)
-class FitRequest(FitJob):
     samples: Samples
-    model: Model | None = None  # the one in force; for a correction, the one that was installed
-    rival: Model | None = None  # in a review, the model that the one in force replaced
-    holdout: int = 0  # recent sampling times to compare the two on
-    margin: float = 0.0  # by which the rival's mean error must be smaller, in half-widths of the interval
-    recipe: str = "auto"  # these two serve where there is no model
-    recipe_settings: dict[str, Any] = field(default_factory=dict)
-    seed: int = 0
+    champion: Model | None  # for a correction, the model that was installed
+    challenger: Model | None
+    settings: StationSettings
 
     @property
     def digest(self) -> bytes:
         """The same for two requests that have the same outcome, whatever their numbers."""
-        samples, models = self.samples, [model and model.id for model in (self.model, self.rival)]
-        terms = (
-            self.analyte,
-            samples.unit,
-            self.kind,
-            models,
-            self.holdout,
-            self.margin,
-            self.recipe,
-            self.recipe_settings,
-            self.seed,
-        )
+        samples, settings = self.samples, self.settings
+        models = [model and model.id for model in (self.champion, self.challenger)]
+        recipe = settings.recipe, dict(settings.recipe_settings), settings.seed
+        terms = self.analyte, samples.unit, self.kind, models, self.holdout, self.margin, recipe
         digest = hashlib.blake2b(repr(terms).encode() + samples.spectra.grid.key)
         for array in (samples.spectra.times, samples.spectra.absorbance, samples.values, samples.censored):
             digest.update(b"" if array is None else array.tobytes())
@@ -72,11 +50,11 @@ def run_fit(request: FitRequest) -> FitResult:
     from streamproc.station.lifecycle.challenge import challenge
     from streamproc.station.lifecycle.provisional import correct
 
-    samples, model, challenger_won = request.samples, request.model, False
+    samples, model, settings, won = request.samples, request.champion, request.settings, False
     if model is None or request.kind is FitKind.CALIBRATE:
-        recipe = model.recipe if model else request.recipe
-        settings = model.settings if model else request.recipe_settings
-        fitted = tune(samples, recipe, request.seed, settings or None)
+        recipe = model.recipe if model else settings.recipe
+        chosen = model.settings if model else dict(settings.recipe_settings)
+        fitted = tune(samples, recipe, settings.seed, chosen or None)
         evidence = f"calibrated on {len(samples)} of the station's own lab results"
         evidence += f". {fitted.validation.verdict}" if fitted.validation else ""
     elif request.kind is FitKind.CORRECT:
@@ -85,5 +63,7 @@ def run_fit(request: FitRequest) -> FitResult:
         fitted = refit(model, samples)
         evidence = f"refitted on {len(samples)} samples, with the same settings"
     else:
-        fitted, evidence, challenger_won = challenge(model, request)
-    return FitResult(request.analyte, request.number, fitted, evidence, challenger_won)
+        fitted, evidence, won = challenge(
+            model, request.challenger, samples, request.holdout, request.margin, settings.seed
+        )
+    return FitResult(request.analyte, request.number, fitted, evidence, won)

@@ -1,196 +1,124 @@
 """When to refit, re-tune or calibrate, and what to do with the outcome."""
 
-from typing import NamedTuple
-
 from msgspec.structs import replace
 
-from streamproc.domain.alarms import AlarmKind
 from streamproc.domain.errors import InputError
 from streamproc.domain.records import DecisionKind, LabRecord, LabState
 from streamproc.station.context import StationContext
 from streamproc.station.lifecycle import training
-from streamproc.station.lifecycle.fits import FitJob, FitResult
+from streamproc.station.lifecycle.analyte_state import AnalyteState, Champion, FitJob, FitKind, Phase
+from streamproc.station.lifecycle.fits import FitResult
 from streamproc.station.lifecycle.registry import ModelRegistry
-from streamproc.station.state import AnalyteState, Champion, FitKind, Job
 
-_GATE_SAMPLES = 5  # the fewest that a challenger is judged on
+_FEWEST_HELD_OUT = 5  # samples that a challenger is judged on
 # Results to wait for while drift lasts, by the challengers that have lost. The first ones often lose because
 # all that is known of the new water is held back to judge them.
-_PATIENCE = (1, 3, 3, 6, 12, 20)
-_TRIES_WITHOUT_RESIDUALS = 3  # when only the spectra, not the lab, say that something has changed
-_GATE_MARGIN = 0.01  # a tie is no reason to change
+_WAITS = (1, 3, 3, 6, 12, 20)
+_RETUNE_MARGIN = 0.01  # a tie is no reason to change
 
 
-class _Review(NamedTuple):
-    """After so many results, a re-tuned model goes if it is worse than its predecessor by this margin."""
-
-    results: int
-    margin: float
-
-
-_REVIEWS = (_Review(2, 0.6), _Review(5, 0.15))
-
-
-class Policy:
-    def __init__(self, book: StationContext, succession: ModelRegistry) -> None:
-        self._book, self._succession = book, succession
+class UpdatePolicy:
+    def __init__(self, context: StationContext, registry: ModelRegistry) -> None:
+        self._context, self._registry = context, registry
         self._handed_out: dict[str, int] = {}  # each analyte's last job
 
-    def after_result(self, track: AnalyteState, record: LabRecord, fouling: bool) -> None:
+    def after_result(self, state: AnalyteState, record: LabRecord, fouling: bool) -> None:
         """Decide whether the result just taken calls for more than a refit."""
-        analyte, standing = record.result.analyte, track.standing
-        counting = standing is None or standing.provisional or track.probe_changed is not None
-        too_few = track.usable < self._book.settings.min_samples
-        if counting and (too_few or record.state is not LabState.PAIRED):
-            track.usable = training.count_usable(self._book, analyte, track)
-        if standing is None or standing.provisional or track.pinned or fouling or _searching(track):
-            return
-        if why := _reason_to_retune(track, standing, record):
-            self._want_retune(analyte, track, why)
+        analyte, too_few = record.result.analyte, state.usable < self._context.settings.min_samples
+        if state.phase.awaits_calibration and (too_few or record.state is not LabState.PAIRED):
+            state.set_usable(training.count_usable(self._context, analyte, state))
+        may_search = state.has_own_model and not (state.pinned or fouling or state.searching)
+        if may_search and (why := _reason_to_retune(state, record)):
+            self._want_retune(analyte, state, why)
 
     def retune(self, analyte: str, why: str) -> None:
-        track, standing = self._succession.in_force(analyte)
-        if track.pinned:
+        state, _ = self._registry.in_force(analyte)
+        if state.pinned:
             raise InputError(f"the {analyte} model is pinned: unpin it first")
-        if standing.provisional:
-            needed = max(1, self._book.settings.min_samples - track.usable)
+        if state.phase is Phase.PROVISIONAL:
+            needed = max(1, self._context.settings.min_samples - state.usable)
             raise InputError(f"the {analyte} model is provisional: {needed} more lab results are needed")
-        if not _searching(track):
-            self._want_retune(analyte, track, why)
+        if not state.searching:
+            self._want_retune(analyte, state, why)
 
-    def _want_retune(self, analyte: str, track: AnalyteState, why: str) -> None:
-        track.retune_wanted = True
-        self._book.decide(DecisionKind.RETUNE_REQUESTED, analyte, f"re-tuning by PSO: {why}")
+    def _want_retune(self, analyte: str, state: AnalyteState, why: str) -> None:
+        state.want_retune()
+        self._context.decide(DecisionKind.RETUNE_REQUESTED, analyte, f"re-tuning by PSO: {why}")
 
     @property
     def pending(self) -> int:
-        tracks = self._book.state.tracks.values()
-        return sum(track.job is not None or self._next_kind(track) is not None for track in tracks)
+        fewest, states = self._context.settings.min_samples, self._context.state.analytes.values()
+        return sum(state.job is not None or state.next_fit(fewest) is not None for state in states)
 
-    def orders(self) -> list[FitJob]:
+    def new_jobs(self) -> list[FitJob]:
         """One fit at a time for each analyte: what comes meanwhile goes into the next."""
-        orders = []
-        for analyte, track in self._book.state.tracks.items():
-            if track.job is None and (kind := self._next_kind(track)):
-                track.job = self._plan(analyte, track, kind)
-            if track.job is not None and self._handed_out.get(analyte) != track.job.number:
-                self._handed_out[analyte] = track.job.number
-                orders.append(FitJob(analyte, track.job.number, track.job.kind))
-        return orders
+        jobs = []
+        for analyte, state in self._context.state.analytes.items():
+            if state.job is None and (kind := state.next_fit(self._context.settings.min_samples)):
+                state.start_job(self._plan(analyte, state, kind))
+            if state.job is not None and self._handed_out.get(analyte) != state.job.number:
+                self._handed_out[analyte] = state.job.number
+                jobs.append(replace(state.job, analyte=analyte))
+        return jobs
 
-    def _next_kind(self, track: AnalyteState) -> FitKind | None:
-        if track.pinned or not (track.stale or track.retune_wanted):
-            return None
-        standing, enough = track.standing, track.usable >= self._book.settings.min_samples
-        if enough and (standing is None or standing.provisional or track.probe_changed is not None):
-            return FitKind.CALIBRATE
-        if standing is None:
-            return None
-        if standing.provisional:
-            return FitKind.CORRECT
-        if track.retune_wanted:
-            return FitKind.RETUNE
-        on_trial = track.replaced and track.since_search >= _REVIEWS[track.reviews].results
-        return FitKind.REVIEW if on_trial else FitKind.REFIT
-
-    def _plan(self, analyte: str, track: AnalyteState, kind: FitKind) -> Job:
-        book = self._book
-        book.state.jobs += 1
-        book.changed = True
-        track.stale = track.retune_wanted = False
-        job = training.plan_job(book, analyte, track, kind, book.state.jobs)
+    def _plan(self, analyte: str, state: AnalyteState, kind: FitKind) -> FitJob:
+        context = self._context
+        context.state.jobs += 1
+        context.changed = True
+        job = training.plan_job(context, analyte, state, kind, context.state.jobs)
         if kind is FitKind.RETUNE:
-            return replace(job, holdout=max(_GATE_SAMPLES, track.since_search // 4), margin=_GATE_MARGIN)
+            return replace(job, holdout=max(_FEWEST_HELD_OUT, state.since_search // 4), margin=_RETUNE_MARGIN)
         if kind is FitKind.REVIEW:
-            margin = _REVIEWS[track.reviews].margin
-            return replace(job, rival=track.replaced, holdout=track.since_search, margin=margin)
+            margin = state.next_review.margin
+            return replace(job, challenger_id=state.replaced, holdout=state.since_search, margin=margin)
         return job
 
-    def _claim(self, analyte: str, number: int) -> tuple[AnalyteState, Job] | None:
-        """None for a fit that an operator's command has overtaken."""
-        track = self._book.state.tracks.get(analyte)
-        if track is None or track.job is None or track.job.number != number:
-            return None
-        job, track.job = track.job, None
-        return track, job
-
     def take_fit(self, result: FitResult) -> None:
-        analyte, model = result.analyte, result.model
-        if (claimed := self._claim(analyte, result.number)) is None:
+        context, analyte, model, won = self._context, result.analyte, result.model, result.challenger_won
+        state = training.awaiting(context, analyte, result.number)
+        if state is None or (job := state.job) is None:
             return
-        (track, job), book = claimed, self._book
-        current, count = track.standing, len(model.samples.values)
+        current, count = state.champion, len(model.samples.values)
+        state.finish_job(won, context.now)
         if current is None or job.kind is FitKind.CALIBRATE:
-            self._succession.adopt(
-                track, model, Champion(model.id, model.unit, since=job.since, searched_on=count)
-            )
-            self._succession.start_afresh(analyte, track, book.state.now + 1)
-            book.decide(DecisionKind.CALIBRATED, analyte, result.evidence, model.id)
+            champion = Champion(model.id, model.unit, since=job.since, searched_on=count)
+            self._registry.promote(state, model, champion)
+            self._registry.start_afresh(analyte, state, context.now + 1)
+            context.decide(DecisionKind.CALIBRATED, analyte, result.evidence, model.id)
             return
-        kind, standing = DecisionKind.REFITTED, replace(current, model=model.id)
+        kind, champion = DecisionKind.REFITTED, replace(current, model=model.id)
         if job.kind is FitKind.RETUNE:
-            kind = DecisionKind.RETUNED if result.challenger_won else DecisionKind.CHALLENGER_REJECTED
-            self._after_search(track, current.model if result.challenger_won else "")
-            standing = replace(standing, searched_on=count)
+            kind = DecisionKind.RETUNED if won else DecisionKind.CHALLENGER_REJECTED
+            champion = replace(champion, searched_on=count)
         elif job.kind is FitKind.REVIEW:
-            track.reviews += 1
-            if result.challenger_won:
-                kind = DecisionKind.ROLLED_BACK
-                self._after_search(track, "")
-            if result.challenger_won or track.reviews == len(_REVIEWS):
-                track.replaced = ""
+            kind = DecisionKind.ROLLED_BACK if won else kind
         elif model.id == current.model:
             return
-        self._succession.adopt(track, model, standing)
-        book.decide(kind, analyte, result.evidence, model.id if model.id != current.model else "")
+        self._registry.promote(state, model, champion)
+        context.decide(kind, analyte, result.evidence, model.id if model.id != current.model else "")
 
-    def _after_search(self, track: AnalyteState, replaced: str) -> None:
-        track.since_search = 0
-        track.rejections = 0 if replaced else track.rejections + 1
-        track.unfamiliar &= 0 < track.rejections < _TRIES_WITHOUT_RESIDUALS
-        if replaced:
-            track.replaced, track.reviews = replaced, 0
-            track.watched_from = self._book.state.now + 1
-
-    def fit_failed(self, order: FitJob, why: str) -> None:
-        if (claimed := self._claim(order.analyte, order.number)) is None:
-            return
-        track, job = claimed
-        if job.kind is FitKind.RETUNE:
-            self._after_search(track, "")
-        if job.kind is FitKind.REVIEW:
-            track.replaced = ""
-        if job.kind in (FitKind.RETUNE, FitKind.REVIEW):
-            track.stale = True  # the results that it would have folded in still want a plain refit
-        outcome = f"{track.standing.model} stays in force" if track.standing else "there is still no model"
-        self._book.decide(DecisionKind.FIT_FAILED, order.analyte, f"the {job.kind} failed ({why}): {outcome}")
-
-    def after_cleaning(self, time: int) -> None:
-        """Drift that was put down to fouling is judged anew from here."""
-        for analyte, track in self._book.state.tracks.items():
-            if track.awaits_cleaning:
-                track.awaits_cleaning = track.drifting = False
-                track.watched_from = max(track.watched_from, time)
-                self._book.clear_alarm(AlarmKind.DRIFT, analyte, "the probe was cleaned")
+    def fit_failed(self, job: FitJob, why: str) -> None:
+        if state := training.awaiting(self._context, job.analyte, job.number):
+            state.fail_job()
+            outcome = (
+                f"{state.champion.model} stays in force" if state.champion else "there is still no model"
+            )
+            self._context.decide(
+                DecisionKind.FIT_FAILED, job.analyte, f"the {job.kind} failed ({why}): {outcome}"
+            )
 
 
-def _reason_to_retune(track: AnalyteState, standing: Champion, record: LabRecord) -> str:
-    if track.probe_changed is not None and record.spectrum and record.model and record.reading is None:
+def _reason_to_retune(state: AnalyteState, record: LabRecord) -> str:
+    if state.phase is Phase.NEW_PROBE and record.spectrum and record.model and record.reading is None:
         return "the model cannot read the new probe's spectra"
-    waited = track.since_search
-    if track.replaced:
+    if state.replaced or state.champion is None:
         return ""  # the last re-tune is still on probation
-    rested = waited >= _PATIENCE[min(track.rejections, len(_PATIENCE) - 1)]
-    if track.drifting and rested:
+    waited, searched_on = state.since_search, state.champion.searched_on
+    rested = waited >= _WAITS[min(state.rejections, len(_WAITS) - 1)]
+    if state.drifting and rested:
         return "drift, and no sign of fouling to explain it"
-    if track.unfamiliar and rested:
+    if state.unfamiliar and rested:
         return "the spectra have left the calibration"
-    if waited >= standing.searched_on:
-        return f"{waited} results have come since the last search, which saw {standing.searched_on}"
+    if waited >= searched_on:
+        return f"{waited} results have come since the last search, which saw {searched_on}"
     return ""
-
-
-def _searching(track: AnalyteState) -> bool:
-    return track.retune_wanted or (
-        track.job is not None and track.job.kind in (FitKind.RETUNE, FitKind.CALIBRATE)
-    )

@@ -7,6 +7,7 @@ from itertools import groupby
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from streamproc.calibration.pairing import on_grid
 from streamproc.calibration.samples import CENSORING, Samples
@@ -15,60 +16,57 @@ from streamproc.domain.grid import Grid
 from streamproc.domain.records import LabRecord, LabState
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import frame_times
-from streamproc.domain.times import DAY, EARLIEST
+from streamproc.domain.times import DAY
 from streamproc.station.context import StationContext
 from streamproc.station.history import History
-from streamproc.station.lifecycle.fits import FitJob, FitRequest
+from streamproc.station.lifecycle.analyte_state import AnalyteState, FitJob, FitKind, PairedResult
+from streamproc.station.lifecycle.fits import FitRequest
 from streamproc.station.settings import StationSettings
-from streamproc.station.state import AnalyteState, FitKind, Job, Paired, load_state, save_state
+from streamproc.station.state import load_state, save_state
 
 _LOOK_BACK = 4  # times as many results as a fit may take are considered for it
 _OWN_RESULTS_ONLY = (FitKind.CALIBRATE, FitKind.CORRECT)
 
 
-class _Kept(Struct, array_like=True):
+class _SavedSpectrum(Struct, array_like=True):
     grid: bytes
     absorbance: bytes
 
 
-def keep_spectrum(history: History, grid: Grid, absorbance: Absorbance) -> str:
-    """Remember a paired spectrum, so that no fit has to find and pair its frames again."""
-    kept = _Kept(grid.key, absorbance.astype("<f4").tobytes())
+def save_spectrum(history: History, grid: Grid, absorbance: Absorbance) -> str:
+    """Save a paired spectrum, so that no fit has to find and pair its frames again."""
+    kept = _SavedSpectrum(grid.key, absorbance.astype("<f4").tobytes())
     name = hashlib.blake2b(kept.grid + kept.absorbance, digest_size=10).hexdigest()
     save_state(history, f"spectrum/{name}", kept)
     return name
 
 
-def count_usable(book: StationContext, analyte: str, track: AnalyteState) -> int:
+def count_usable(context: StationContext, analyte: str, state: AnalyteState) -> int:
     """Sampling times that count towards a calibration of the station's own. Replicates count once."""
-    records, unit = _candidates(book, analyte, track, _calibration_start(track))
+    records, unit = _candidates(context, analyte, state, state.calibration_start)
     return len({one.time for one in records if _trains(one, unit) and not one.result.censored})
 
 
-def plan_job(book: StationContext, analyte: str, track: AnalyteState, kind: FitKind, number: int) -> Job:
-    standing = track.standing
-    since = _calibration_start(track) if standing is None or kind in _OWN_RESULTS_ONLY else standing.since
-    records, unit = _candidates(book, analyte, track, since)
-    offset = book.settings.clock_offset  # samples carry the probe's time, as a calibration's do
+def plan_job(
+    context: StationContext, analyte: str, state: AnalyteState, kind: FitKind, number: int
+) -> FitJob:
+    champion = state.champion
+    since = state.calibration_start if champion is None or kind in _OWN_RESULTS_ONLY else champion.since
+    records, unit = _candidates(context, analyte, state, since)
+    offset = context.settings.clock_offset  # samples carry the probe's time, as a calibration's do
     results = [_row(record, offset) for record in records if _trains(record, unit)]
-    rows = _thin(np.array([result.value for result in results]), book.settings.max_samples)
+    rows = _thin(np.array([result.value for result in results]), context.settings.max_samples)
     superseded = {record.time + offset for record in records if record.state is not LabState.UNPAIRED}
-    return Job(number, kind, unit, [results[row] for row in rows], sorted(superseded), since=since)
-
-
-def _calibration_start(track: AnalyteState) -> int:
-    if track.probe_changed is not None:
-        return track.probe_changed
-    return track.standing.since if track.standing else EARLIEST
+    return FitJob(number, kind, unit, [results[row] for row in rows], sorted(superseded), since=since)
 
 
 def _candidates(
-    book: StationContext, analyte: str, track: AnalyteState, since: int
+    context: StationContext, analyte: str, state: AnalyteState, since: int
 ) -> tuple[list[LabRecord], str]:
     """Recent records, and the unit to fit in: the model's, or else the one that most results have."""
-    records = book.lab_records(analyte, _LOOK_BACK * book.settings.max_samples, since)
-    if track.standing is not None:
-        return records, track.standing.unit
+    records = context.lab_records(analyte, _LOOK_BACK * context.settings.max_samples, since)
+    if state.champion is not None:
+        return records, state.champion.unit
     units = Counter(record.result.unit for record in records if record.state is LabState.PAIRED)
     return records, max(units, key=units.__getitem__, default="")
 
@@ -91,41 +89,35 @@ def _thin(values: Floats, most: int) -> Indices:
     return np.concatenate([np.sort(spread), np.arange(len(values) - newest, len(values))])
 
 
-def requested_fit(history: History, settings: StationSettings, order: FitJob) -> FitRequest | None:
-    """An order's request, as of the history's last checkpoint. It only reads, so any process can ask."""
-    return build_request(StationContext(history, settings), order)
+def awaiting(context: StationContext, analyte: str, number: int) -> AnalyteState | None:
+    """The analyte's state, unless its job of this number has been answered or overtaken."""
+    state = context.state.analytes.get(analyte)
+    return state if state is not None and state.job is not None and state.job.number == number else None
 
 
-def build_request(book: StationContext, order: FitJob) -> FitRequest | None:
-    """None for an order that has been answered or overtaken."""
-    history, settings, analyte = book.history, book.settings, order.analyte
-    track = book.state.tracks.get(analyte)
-    if track is None or track.job is None or track.job.number != order.number:
+def requested_fit(history: History, settings: StationSettings, job: FitJob) -> FitRequest | None:
+    """A job's request, as of the history's last checkpoint. It only reads, so any process can ask."""
+    return build_request(StationContext(history, settings), job)
+
+
+def build_request(context: StationContext, job: FitJob) -> FitRequest | None:
+    """None for a job that has been answered or overtaken."""
+    if (state := awaiting(context, job.analyte, job.number)) is None:
         return None
-    standing, job = track.standing, track.job
-    origin = history.model(standing.origin) if standing and standing.origin else None
-    parts = _recall_samples(history, analyte, job.unit, job.results)
+    history, champion = context.history, state.champion
+    origin = history.model(champion.origin) if champion and champion.origin else None
+    parts = _load_samples(history, job.analyte, job.unit, job.results)
     if origin is not None and job.kind not in _OWN_RESULTS_ONLY:
         parts.insert(0, _installed_samples(origin.samples, job))
-    samples = _join(analyte, job.unit, parts)
-    most = max(settings.max_samples, len(origin.samples) if origin else 0)
-    model = None
-    if job.kind is FitKind.CORRECT:
-        model = origin
-    elif standing is not None and not standing.provisional:
-        model = history.model(standing.model)
+    samples = _join(job.analyte, job.unit, parts)
+    most = max(context.settings.max_samples, len(origin.samples) if origin else 0)
+    model = history.model(champion.model) if champion and state.has_own_model else None
     return FitRequest(
-        analyte=analyte,
-        number=job.number,
-        kind=job.kind,
+        **asdict(job),
         samples=samples.take(_thin(samples.values, most)),
-        model=model,
-        rival=history.model(job.rival) if job.rival else None,
-        holdout=job.holdout,
-        margin=job.margin,
-        recipe=settings.recipe,
-        recipe_settings=dict(settings.recipe_settings),
-        seed=settings.seed,
+        champion=origin if job.kind is FitKind.CORRECT else model,
+        challenger=history.model(job.challenger_id) if job.challenger_id else None,
+        settings=context.settings,
     )
 
 
@@ -133,18 +125,20 @@ def paired_samples(
     history: History, analyte: str, unit: str, records: list[LabRecord], clock_offset: int
 ) -> Samples:
     rows = [_row(record, clock_offset) for record in records]
-    return _join(analyte, unit, _recall_samples(history, analyte, unit, rows))
+    return _join(analyte, unit, _load_samples(history, analyte, unit, rows))
 
 
-def _row(record: LabRecord, clock_offset: int) -> Paired:
-    return Paired(record.time + clock_offset, record.result.value, record.result.censored, record.spectrum)
+def _row(record: LabRecord, clock_offset: int) -> PairedResult:
+    return PairedResult(
+        record.time + clock_offset, record.result.value, record.result.censored, record.spectrum
+    )
 
 
-def _recall_samples(history: History, analyte: str, unit: str, results: list[Paired]) -> list[Samples]:
+def _load_samples(history: History, analyte: str, unit: str, results: list[PairedResult]) -> list[Samples]:
     """A part for each run of results on one grid."""
-    recalled = [(_recall_spectrum(history, result.spectrum), result) for result in results]
+    loaded = [(_load_spectrum(history, result.spectrum), result) for result in results]
     parts = []
-    for grid, run in groupby(recalled, lambda pair: pair[0].grid):
+    for grid, run in groupby(loaded, lambda pair: pair[0].grid):
         kept, own = zip(*run, strict=True)
         absorbance = np.frombuffer(b"".join(one.absorbance for one in kept), "<f4").reshape(len(own), -1)
         spectra = Spectra(Grid.shared(grid), absorbance, np.array([result.time for result in own]))
@@ -154,13 +148,13 @@ def _recall_samples(history: History, analyte: str, unit: str, results: list[Pai
     return parts
 
 
-def _recall_spectrum(history: History, name: str) -> _Kept:
-    kept = load_state(history, f"spectrum/{name}", _Kept)
+def _load_spectrum(history: History, name: str) -> _SavedSpectrum:
+    kept = load_state(history, f"spectrum/{name}", _SavedSpectrum)
     assert kept is not None
     return kept
 
 
-def _installed_samples(samples: Samples, job: Job) -> Samples:
+def _installed_samples(samples: Samples, job: FitJob) -> Samples:
     times = samples.spectra.times
     if times is not None:
         return samples.take(~np.isin(times, job.superseded))

@@ -15,8 +15,8 @@ from streamproc.domain.units import AbsorbanceUnit
 from streamproc.station.context import StationContext
 from streamproc.station.quality import kernel
 from streamproc.station.quality.bands import band_channels, band_level
-from streamproc.station.quality.film import IN_UV, IN_VISIBLE, FilmCriteria, Floors
-from streamproc.station.quality.status import reports_fault
+from streamproc.station.quality.film import IN_UV, IN_VISIBLE, DailyMinima, FilmCriteria
+from streamproc.station.quality.probe import reports_fault
 from streamproc.station.quality.visits import (
     MAINTENANCE_MARKS,
     RENEWALS,
@@ -35,8 +35,8 @@ _PAST_MARKS, _MOST_MARKS = 24, 1000  # those ahead of the frames are needed yet
 class _Window(msgspec.Struct):
     """What changes only once a day, or at a visit."""
 
-    visible: Floors = msgspec.field(default_factory=Floors)
-    uv: Floors = msgspec.field(default_factory=Floors)
+    visible: DailyMinima = msgspec.field(default_factory=DailyMinima)
+    uv: DailyMinima = msgspec.field(default_factory=DailyMinima)
     due: bool = False
     day_ends: int = EARLIEST
     marks: list[tuple[int, EventKind]] = []  # the latest starts and ends of maintenance
@@ -45,16 +45,16 @@ class _Window(msgspec.Struct):
 
 
 class ProbeChecks:
-    """Without a logbook nothing is recorded or remembered."""
+    """Without a context nothing is recorded or saved."""
 
     __slots__ = ("_history", "_periods", "_state", "_window", "_window_changed")
 
-    def __init__(self, book: StationContext | None = None) -> None:
-        self._history = book.history if book else None
-        frames = book.frames if book else FrameState()
+    def __init__(self, context: StationContext | None = None) -> None:
+        self._history = context.history if context else None
+        frames = context.frames if context else FrameState()
         frames.scan = frames.scan or bytearray(kernel.new_state())
-        self._state = np.frombuffer(frames.scan, "<f8")  # a view, so the logbook's checkpoint keeps it
-        self._window = (book and load_state(book.history, _WINDOW_NAME, _Window)) or _Window()
+        self._state = np.frombuffer(frames.scan, "<f8")  # a view, so the context's checkpoint keeps it
+        self._window = (context and load_state(context.history, _WINDOW_NAME, _Window)) or _Window()
         self._periods = maintenance_periods(self._window.marks)
         self._window_changed = False
 
@@ -90,7 +90,7 @@ class ProbeChecks:
     def take_event(self, event: Event) -> None:
         """Events may come in any order, before their frames or after them."""
         window, mark = self._window, (event.time, event.kind)
-        newest = int(max(self._state[kernel.NEWEST], EARLIEST - 1))
+        newest = int(max(self._state[kernel.PREVIOUS_TIME], EARLIEST - 1))
         if event.kind in MAINTENANCE_MARKS:
             marks = sorted({*window.marks, mark})
             past = sum(time <= newest for time, _ in marks)
@@ -115,10 +115,10 @@ class ProbeChecks:
             self._renew(*window.renewals.pop(0))
         new_day = now >= window.day_ends
         if new_day:
-            for floors, _, floor, seen in self._bands():
-                if state[floor] < math.inf:
-                    floors.add(int(state[seen]), float(state[floor]))
-                state[floor] = math.inf
+            for minima, _, minimum, seen in self._bands():
+                if state[minimum] < math.inf:
+                    minima.add(int(state[seen]), float(state[minimum]))
+                state[minimum] = math.inf
             window.day_ends = (now // DAY + 1) * DAY
         visible, uv = window.visible.film(IN_VISIBLE), window.uv.film(IN_UV)
         state[kernel.FOULED_FROM] = visible.passes_limit_at
@@ -133,20 +133,20 @@ class ProbeChecks:
         state[kernel.PAUSE_AT] = min([window.day_ends, *waits])
         self._window_changed = True
 
-    def _bands(self) -> tuple[tuple[Floors, FilmCriteria, int, int], ...]:
-        """Each band's past floors, and the slots that hold today's floor and its time."""
+    def _bands(self) -> tuple[tuple[DailyMinima, FilmCriteria, int, int], ...]:
+        """Each band's past minima, and the slots that hold today's minimum and its time."""
         return (
-            (self._window.visible, IN_VISIBLE, kernel.VISIBLE_FLOOR, kernel.VISIBLE_FLOOR_TIME),
-            (self._window.uv, IN_UV, kernel.UV_FLOOR, kernel.UV_FLOOR_TIME),
+            (self._window.visible, IN_VISIBLE, kernel.VISIBLE_MIN, kernel.VISIBLE_MIN_TIME),
+            (self._window.uv, IN_UV, kernel.UV_MIN, kernel.UV_MIN_TIME),
         )
 
     def _renew(self, time: int, kind: EventKind) -> None:
         """Forget what was seen through the old window."""
         state = self._state
-        for floors, evidence, floor, seen in self._bands():
-            floors.renew(time, evidence)
+        for minima, criteria, minimum, seen in self._bands():
+            minima.renew(time, criteria)
             if state[seen] <= time:
-                state[floor] = math.inf
+                state[minimum] = math.inf
         state[kernel.IS_FOULED] = 0
         if state[kernel.LAST_TIME] <= time:
             state[kernel.LAST_TIME] = -math.inf

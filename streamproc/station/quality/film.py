@@ -1,8 +1,8 @@
 """Telling a film on the window from the river, by each day's lowest absorbance in one band.
 
 A river rises fast and falls slowly. A film rises a little every day and does not fall. So only the daily
-floors that no later day has undercut are kept: a staircase, which a film builds and a receding storm
-wipes out.
+minima that no later day has undercut are kept. A film adds to that rising series, and a
+receding storm empties it.
 """
 
 import math
@@ -14,7 +14,7 @@ import msgspec
 
 from streamproc.domain.times import DAY
 
-_MOST_STAIRS = 32
+_MOST_MINIMA = 32
 _RECENT_DAYS = 30
 _LONGEST_STEP = 10 * DAY  # after a longer flood or silence, a rise may be anything
 _LONGEST_FORECAST = 3 * DAY
@@ -38,46 +38,46 @@ IN_UV = FilmCriteria(steps=12, within=25 * DAY, fastest=8.0, limit=30.0)
 
 
 class Film(msgspec.Struct, frozen=True):
-    thickness: float = 0.0  # Abs/m, at the newest floor
+    thickness: float = 0.0  # Abs/m, at the newest minimum
     limit: float = math.inf
     passes_limit_at: float = math.inf  # a time, past or soon to come
     level_at_limit: float = math.inf  # a frame that absorbs less cannot be behind such a film
 
 
-class Floors(msgspec.Struct, array_like=True):
-    """One band's daily floors, in Abs/m."""
+class DailyMinima(msgspec.Struct, array_like=True):
+    """One band's daily minima, in Abs/m."""
 
-    stairs: list[tuple[int, float]] = []  # with their times; both rise
+    rising: list[tuple[int, float]] = []  # with their times; both rise
     recent: list[float] = []
-    claimed: float = 0.0  # the film at a cleaning, until the next floor shows whether it was there
+    claimed: float = 0.0  # the film at a cleaning, until the next minimum shows whether it was there
     doubt: int = 0  # steps to ask for beyond the usual; fewer where the last cleaning bore the estimate out
 
-    def add(self, time: int, floor: float) -> None:
+    def add(self, time: int, minimum: float) -> None:
         if self.claimed:
-            self.doubt = -2 if self.recent[-1] - floor > self.claimed / 2 else 2
+            self.doubt = -2 if self.recent[-1] - minimum > self.claimed / 2 else 2
             self.claimed = 0.0
-        self.recent = [*self.recent[1 - _RECENT_DAYS :], floor]
-        self.stairs = kept = [stair for stair in self.stairs if stair[1] < floor] + [(time, floor)]
-        if len(kept) > _MOST_STAIRS:
-            del kept[min(range(1, _MOST_STAIRS // 2), key=lambda at: kept[at + 1][0] - kept[at - 1][0])]
+        self.recent = [*self.recent[1 - _RECENT_DAYS :], minimum]
+        self.rising = kept = [point for point in self.rising if point[1] < minimum] + [(time, minimum)]
+        if len(kept) > _MOST_MINIMA:
+            del kept[min(range(1, _MOST_MINIMA // 2), key=lambda at: kept[at + 1][0] - kept[at - 1][0])]
 
-    def renew(self, time: int, evidence: FilmCriteria) -> None:
+    def renew(self, time: int, criteria: FilmCriteria) -> None:
         """Forget the window as it was until a cleaning."""
-        film = self.film(evidence)
-        if film.thickness > film.limit / 2 and self.stairs[-1][0] <= time:
+        film = self.film(criteria)
+        if film.thickness > film.limit / 2 and self.rising[-1][0] <= time:
             self.claimed = film.thickness
-        self.stairs = [stair for stair in self.stairs if stair[0] > time]
+        self.rising = [point for point in self.rising if point[0] > time]
 
-    def film(self, evidence: FilmCriteria) -> Film:
-        stairs, needed = self.stairs, evidence.steps + self.doubt
-        if len(stairs) <= needed:
+    def film(self, criteria: FilmCriteria) -> Film:
+        rising, needed = self.rising, criteria.steps + self.doubt
+        if len(rising) <= needed:
             return Film()
-        # Floors of neighbouring days may be minutes apart, so no step counts as shorter than a day.
-        steps = [(high - low, max(end - start, DAY), end) for (start, low), (end, high) in pairwise(stairs)]
+        # DailyMinima of neighbouring days may be minutes apart, so no step counts as shorter than a day.
+        steps = [(high - low, max(end - start, DAY), end) for (start, low), (end, high) in pairwise(rising)]
         rates = [
             rise / span
             for rise, span, end in steps
-            if rise / span * DAY <= evidence.fastest and stairs[-1][0] - end <= evidence.within
+            if rise / span * DAY <= criteria.fastest and rising[-1][0] - end <= criteria.within
         ]
         if len(rates) < needed:
             return Film()
@@ -89,15 +89,15 @@ class Floors(msgspec.Struct, array_like=True):
         if rises[-1] > 2 * pace * last_span:
             rises[-1] = pace * last_span
         pace = max(pace, rises[-1] / last_span)
-        clean, roughness = stairs[0][1], self._roughness()
-        # The lowest floor of all is the water on an unusually clear day, so some of the rise is the water's.
+        clean, roughness = rising[0][1], self._roughness()
+        # The lowest minimum of all is the water on an unusually clear day, so some of the rise is the water's.
         grown = list(accumulate(rises, initial=-roughness))
-        limit = max(evidence.limit, _TIMES_LEVEL * clean, _TIMES_ROUGHNESS * roughness)
+        limit = max(criteria.limit, _TIMES_LEVEL * clean, _TIMES_ROUGHNESS * roughness)
         under = sum(thickness < limit for thickness in grown) - 1
-        passes = stairs[under][0] + (limit - grown[under]) / pace
-        if under + 1 < len(stairs):
-            passes = min(passes, stairs[under + 1][0])
-        elif passes > stairs[-1][0] + _LONGEST_FORECAST:
+        passes = rising[under][0] + (limit - grown[under]) / pace
+        if under + 1 < len(rising):
+            passes = min(passes, rising[under + 1][0])
+        elif passes > rising[-1][0] + _LONGEST_FORECAST:
             passes = math.inf
         return Film(max(grown[-1], 0.0), limit, passes, clean - grown[0] + limit)
 

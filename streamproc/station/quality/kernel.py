@@ -17,9 +17,9 @@ SATURATED, DRY, STUCK, FOULED, MAINTENANCE, SPIKE = 1 << 4, 1 << 5, 1 << 6, 1 <<
 AT_220, AT_237, AT_254, AT_350, VISIBLE, SPREAD = range(6)
 
 # Slots of the state. Times fit a float64 exactly.
-NEWEST, PAUSE_AT, FINGERPRINT, REPEATS, USUAL_220, USUAL_EDGE = range(6)
+PREVIOUS_TIME, PAUSE_AT, FINGERPRINT, REPEATS, USUAL_220, USUAL_EDGE = range(6)
 LAST_TIME, LAST_UV, LAST_VISIBLE, JITTER, SPIKES = range(6, 11)  # of the last frame that showed the water
-UV_FLOOR, UV_FLOOR_TIME, VISIBLE_FLOOR, VISIBLE_FLOOR_TIME = range(11, 15)
+UV_MIN, UV_MIN_TIME, VISIBLE_MIN, VISIBLE_MIN_TIME = range(11, 15)
 FOULED_FROM, FOULED_LEVEL, IS_FOULED = range(15, 18)
 
 _HOUR = 3_600_000_000
@@ -38,8 +38,8 @@ Channels = NDArray[np.uint32]  # a row for each band: how many channels it has, 
 
 def new_state() -> State:
     state = np.zeros(IS_FOULED + 1)
-    state[[NEWEST, PAUSE_AT, LAST_TIME]] = -math.inf
-    state[[UV_FLOOR, VISIBLE_FLOOR, FOULED_FROM]] = math.inf
+    state[[PREVIOUS_TIME, PAUSE_AT, LAST_TIME]] = -math.inf
+    state[[UV_MIN, VISIBLE_MIN, FOULED_FROM]] = math.inf
     state[FINGERPRINT] = math.nan
     return state
 
@@ -83,17 +83,17 @@ def scan_frames(
             if visits[visit, 0] <= time < visits[visit, 1]:
                 found |= MAINTENANCE
         fouled = time >= state[FOULED_FROM] and visible >= state[FOULED_LEVEL]
-        if time > state[NEWEST]:  # a late frame changes no state
+        if time > state[PREVIOUS_TIME]:  # a late frame changes no state
             if _is_stuck(absorbance, row, channels, state):
                 found |= STUCK
             if found & DRY:  # so that a probe moved to purer water is not called dry for ever
-                state[USUAL_EDGE] *= math.exp((state[NEWEST] - time) / _FORGET)
+                state[USUAL_EDGE] *= math.exp((state[PREVIOUS_TIME] - time) / _FORGET)
             if not found and _is_spike(time, uv, visible, state):
                 found |= SPIKE
             if not found:
                 _follow_water(time, far, uv, visible, state)
                 state[IS_FOULED] = fouled
-            state[NEWEST] = time
+            state[PREVIOUS_TIME] = time
         reasons[row] = found | FOULED if fouled else found
     return len(times)
 
@@ -189,13 +189,13 @@ def _follow_water(time: int, far: float, uv: float, visible: float, state: State
         state[USUAL_EDGE] = _towards(state[USUAL_EDGE], far - uv)
     low_uv, low_visible = uv, visible
     if time - state[LAST_TIME] <= _NEIGHBOURS:
-        # A floor takes two low frames running, so that one glitch cannot set it.
+        # A minimum takes two low frames running, so that one glitch cannot set it.
         low_uv, low_visible = np.maximum(uv, state[LAST_UV]), np.maximum(visible, state[LAST_VISIBLE])
         change = abs(visible - state[LAST_VISIBLE])
         if math.isfinite(change):
             state[JITTER] += 0.1 * (min(change, 3 * state[JITTER] + _SMALLEST_SPIKE) - state[JITTER])
-    if math.isfinite(low_uv) and low_uv < state[UV_FLOOR]:
-        state[UV_FLOOR], state[UV_FLOOR_TIME] = low_uv, time
-    if math.isfinite(low_visible) and low_visible < state[VISIBLE_FLOOR]:
-        state[VISIBLE_FLOOR], state[VISIBLE_FLOOR_TIME] = low_visible, time
+    if math.isfinite(low_uv) and low_uv < state[UV_MIN]:
+        state[UV_MIN], state[UV_MIN_TIME] = low_uv, time
+    if math.isfinite(low_visible) and low_visible < state[VISIBLE_MIN]:
+        state[VISIBLE_MIN], state[VISIBLE_MIN_TIME] = low_visible, time
     state[LAST_TIME], state[LAST_UV], state[LAST_VISIBLE] = time, uv, visible

@@ -1,11 +1,18 @@
-"""Which probe a station's frames come from."""
+"""Which probe a station's frames come from, and what its own status means."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
+from unicodedata import normalize
 from zlib import crc32
 
 from streamproc.domain.grid import Grid
 from streamproc.domain.spectra import Spectra
+
+_SOUND = re.compile(
+    r"|(0x)?0+([.,]0+)?|ok|okay|good|normal|valid|true|pass(ed)?|ready|running|measuring|online|none|n/?a|nan|-"
+    r"|no[ _-]?(error|fault)s?|正常"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,3 +48,9 @@ class Probe:
 def _describe(grid: Grid) -> str:
     first, last = grid.wavelengths[[0, -1]]
     return f"{len(grid)} channels of {first:g}-{last:g} nm ({crc32(grid.key):08x})"
+
+
+@lru_cache(maxsize=256)
+def reports_fault(status: str) -> bool:
+    """Makers have many words for a fault and few for its absence, so an unknown one counts as a fault."""
+    return not _SOUND.fullmatch(normalize("NFKC", status).lower().strip().rstrip(".!。"))

@@ -8,25 +8,27 @@ from hypothesis import strategies as st
 from streamproc.calibration.model import linear_model
 from streamproc.domain.alarms import Alarm
 from streamproc.domain.times import DAY
-from streamproc.station.alarms.debouncer import Debouncer, Patience
+from streamproc.station.alarms.debouncer import Debouncer, Delays
 from streamproc.station.settings import Limit
 from tests.support.stations import PER_DAY, Rig, river
 
 
 @given(st.lists(st.integers(-1, 1), max_size=60), st.integers(1, 4), st.integers(1, 4), st.integers(0, 60))
-def test_a_latch_turns_as_a_frame_by_frame_count_would(signs, on_after, off_after, cut):
+def test_a_debouncer_switches_as_a_frame_by_frame_count_would(signs, on_after, off_after, cut):
     expected, active, streak = [], False, 0
     for index, sign in enumerate(signs):
         streak = streak + 1 if sign == (-1 if active else 1) else 0
         if streak == (off_after if active else on_after):
             active, streak = not active, 0
             expected.append((index, active))
-    latch, turns = Debouncer(), []
+    debouncer, turns = Debouncer(), []
     for (sign, _), run in groupby(range(len(signs)), lambda index: (signs[index], index < cut)):
         frames = list(run)
-        at = latch.follow(sign == (-1 if latch.active else 1), len(frames), Patience(on_after, off_after))
+        at = debouncer.follow(
+            sign == (-1 if debouncer.active else 1), len(frames), Delays(on_after, off_after)
+        )
         if at is not None:
-            turns.append((frames[at], latch.active))
+            turns.append((frames[at], debouncer.active))
     assert turns == expected
 
 
@@ -127,3 +129,11 @@ def test_a_lab_result_is_overdue_after_three_weeks():
     assert rig.alarm("lab_overdue")
     rig.days(1)
     assert not rig.alarm("lab_overdue")
+
+
+def test_a_model_that_never_suited_the_water_raises_drift():
+    rig = Rig(river(storms_per_month=0))
+    strange_days(rig, 8)
+    assert not rig.alarm("drift")
+    strange_days(rig, 4)
+    assert "days in a row" in rig.alarm("drift").text

@@ -13,7 +13,7 @@ from streamproc.domain.flags import Reason
 from streamproc.domain.grid import Grid
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.station.backtest.run import feed, run_wanted_fits
-from streamproc.station.lifecycle import challenge as gate
+from streamproc.station.lifecycle import challenge
 from streamproc.station.lifecycle.fits import run_fit
 from streamproc.station.lifecycle.training import requested_fit
 from tests.support.stations import PER_DAY, Rig, first_model, river, true_result
@@ -78,12 +78,14 @@ def test_a_challenger_that_is_no_better_is_rejected():
     assert rig.decisions()[-1].kind == "challenger_rejected"
 
 
-def test_the_gate_judges_only_samples_that_no_fit_has_seen(monkeypatch):
+def test_a_challenge_judges_only_samples_that_no_fit_has_seen(monkeypatch):
     samples, seen = first_model().samples, []
-    refit = gate.refit
-    monkeypatch.setattr(gate, "refit", lambda model, known: seen.append(len(known)) or refit(model, known))
-    starts = gate.hold_out(samples, 5)
-    assert gate.run_contest(first_model(), crippled(), samples, starts).count == 5
+    refit = challenge.refit
+    monkeypatch.setattr(
+        challenge, "refit", lambda model, known: seen.append(len(known)) or refit(model, known)
+    )
+    starts = challenge.hold_out(samples, 5)
+    assert challenge.run_contest(first_model(), crippled(), samples, starts).count == 5
     assert seen == 2 * list(range(len(samples) - 5, len(samples)))
 
 
@@ -128,20 +130,20 @@ def test_a_fit_is_handed_out_once_and_the_same_again_after_a_restart():
     assert len(rig.model.samples) == len(first_model().samples) + 2
 
 
-def test_an_order_gives_the_same_request_from_the_ledger_until_it_is_answered():
+def test_a_job_gives_the_same_request_from_the_history_until_it_is_answered():
     rig = Rig()
     rig.flow()
     rig.station.take_lab(rig.result())
-    (order,) = rig.station.new_fit_jobs()
-    request = rig.station.request(order)
+    (job,) = rig.station.new_fit_jobs()
+    request = rig.station.request(job)
     rig.flow()
     rig.station.take_lab(rig.result())
     rig.station.checkpoint()
-    assert requested_fit(rig.history, rig.settings, order).digest == request.digest
+    assert requested_fit(rig.history, rig.settings, job).digest == request.digest
     rig.station.take_fit(run_fit(request))
     assert rig.station.new_fit_jobs()
     rig.station.checkpoint()
-    assert requested_fit(rig.history, rig.settings, order) is None
+    assert requested_fit(rig.history, rig.settings, job) is None
 
 
 def test_a_fit_that_an_operator_overtook_is_ignored():

@@ -1,0 +1,289 @@
+"""The lifecycle of one analyte's model at one station.
+
+`AnalyteState` is the only writer of its fields: everything else reads them, and calls its methods.
+"""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from streamproc.domain.times import EARLIEST
+from streamproc.station.quality.probe import Probe
+
+_STRETCHES_KEPT = 48
+_TRIES_WITHOUT_RESIDUALS = 3  # re-tunes when only the spectra, not the lab, say that something has changed
+
+
+class Phase(StrEnum):
+    UNCALIBRATED = "uncalibrated"  # there is no model, and results are counted towards the first
+    PROVISIONAL = "provisional"  # a model from elsewhere serves, corrected by the station's results
+    NEW_PROBE = "new_probe"  # the model was calibrated on another probe, and has yet to agree with the lab
+    PROBATION = "probation"  # a re-tuned model is still being compared with the one that it replaced
+    ESTABLISHED = "established"
+
+    @property
+    def awaits_calibration(self) -> bool:
+        return self in (Phase.UNCALIBRATED, Phase.PROVISIONAL, Phase.NEW_PROBE)
+
+
+class FitKind(StrEnum):
+    CORRECT = "correct"  # a provisional model, by the station's own results
+    REFIT = "refit"
+    REVIEW = "review"  # a re-tuned model against the one it replaced
+    RETUNE = "retune"
+    CALIBRATE = "calibrate"
+
+
+class Review(NamedTuple):
+    """After so many results, a re-tuned model goes if it is worse than its predecessor by this margin."""
+
+    results: int
+    margin: float
+
+
+_REVIEWS = (Review(2, 0.6), Review(5, 0.15))
+
+
+class Champion(Struct, frozen=True):
+    """The model in force, as this station uses it."""
+
+    model: str
+    unit: str
+    provisional: bool = False
+    origin: str = ""  # the installed model it descends from, whose samples every refit keeps
+    since: int = EARLIEST  # earlier samples are left out: they came from another probe
+    searched_on: int = 0  # samples behind its settings
+    previous: str = ""
+
+
+class PairedResult(NamedTuple):
+    """A lab result as a fit takes it."""
+
+    time: int  # by the probe's clock
+    value: float
+    censored: str
+    spectrum: str  # the name under which its spectrum is saved
+
+
+class FitJob(Struct, frozen=True, eq=False):
+    """A fit that a station wants. It is saved, so that a restart hands out the very same fit again."""
+
+    number: int
+    kind: FitKind
+    unit: str
+    results: list[PairedResult]
+    superseded: list[int]  # times of installed samples that the station's own records replace
+    challenger_id: str = field(default="", name="rival")  # in a review, the model that was replaced
+    holdout: int = 0  # recent sampling times to compare champion and challenger on
+    margin: float = (
+        0.0  # by which the challenger's mean error must be smaller, in half-widths of the interval
+    )
+    since: int = EARLIEST
+    analyte: str = ""  # set when the job is handed out
+
+    @property
+    def slow(self) -> bool:
+        return self.kind in (FitKind.RETUNE, FitKind.CALIBRATE)
+
+
+class AnalyteState(Struct):
+    champion: Champion | None = field(default=None, name="standing")
+    pinned: bool = False  # an operator holds the model as it is, in whichever phase
+
+    # Fits
+    usable: int = 0  # results towards a calibration of its own
+    stale: bool = False  # results have changed since the last fit was handed out
+    retune_wanted: bool = False
+    job: FitJob | None = None
+    since_search: int = 0  # results taken since the last search
+    rejections: int = 0  # challengers that lost in a row
+    replaced: str = ""  # while a re-tuned model is on probation, the one it replaced
+    reviews: int = 0  # that it has passed
+
+    # Residuals and drift
+    stretches: list[tuple[int, float]] = []  # the interval's factor for frames after each time
+    judged_from: int = EARLIEST  # residuals before this say nothing of the present model
+    watched_from: int = EARLIEST  # the drift detectors start here
+    drifting: bool = False
+    awaits_cleaning: bool = False  # its drift is put down to fouling
+    since_cleaning_due: int = 0  # results taken while cleaning has been due
+    unfamiliar: bool = False  # the spectra have moved since the last search
+
+    # A change of probe
+    probe_changed: int | None = None
+    known_probes: tuple[Probe, ...] = ()  # whose return undoes that change; none after a logged swap
+    known_since: int = EARLIEST  # the champion's `since` before that change
+
+    @property
+    def phase(self) -> Phase:
+        if self.champion is None:
+            return Phase.UNCALIBRATED
+        if self.champion.provisional:
+            return Phase.PROVISIONAL
+        if self.probe_changed is not None:
+            return Phase.NEW_PROBE
+        return Phase.PROBATION if self.replaced else Phase.ESTABLISHED
+
+    @property
+    def has_own_model(self) -> bool:
+        return self.phase not in (Phase.UNCALIBRATED, Phase.PROVISIONAL)
+
+    @property
+    def calibration_start(self) -> int:
+        """Samples from this time on were measured by the present probe."""
+        if self.probe_changed is not None:
+            return self.probe_changed
+        return self.champion.since if self.champion else EARLIEST
+
+    @property
+    def searching(self) -> bool:
+        return self.retune_wanted or (self.job is not None and self.job.slow)
+
+    @property
+    def next_review(self) -> Review:
+        return _REVIEWS[self.reviews]
+
+    def stretch_at(self, time: int | None = None) -> float:
+        for after, stretch in reversed(self.stretches):
+            if time is None or time > after:
+                return stretch
+        return 1.0
+
+    def next_fit(self, min_samples: int) -> FitKind | None:
+        if self.pinned or not (self.stale or self.retune_wanted):
+            return None
+        if self.phase.awaits_calibration and self.usable >= min_samples:
+            return FitKind.CALIBRATE
+        if self.phase is Phase.UNCALIBRATED:
+            return None
+        if self.phase is Phase.PROVISIONAL:
+            return FitKind.CORRECT
+        if self.retune_wanted:
+            return FitKind.RETUNE
+        due = self.replaced and self.since_search >= self.next_review.results
+        return FitKind.REVIEW if due else FitKind.REFIT
+
+    # Another model takes over
+
+    def promote(self, champion: Champion) -> Champion:
+        if current := self.champion:
+            same = current.model == champion.model
+            champion = replace(champion, previous=current.previous if same else current.model)
+        self.champion = champion
+        return champion
+
+    def start_afresh(self, start: int, now: int) -> None:
+        """Residuals from before `start` were another model's, and say nothing of this one."""
+        self.judged_from = self.watched_from = start
+        self.stretches = [*self.stretches, (now, 1.0)] if self.stretches else []
+        self.drifting = self.awaits_cleaning = self.unfamiliar = self.retune_wanted = False
+        self.since_search = self.rejections = 0
+        self.replaced, self.probe_changed = "", None
+
+    def after_install(self) -> None:
+        self.job, self.stale = None, self.phase is Phase.PROVISIONAL and self.usable > 0
+
+    def return_to(self, champion: Champion, now: int) -> None:
+        self.champion, self.job, self.replaced = champion, None, ""
+        self.stale = self.retune_wanted = False
+        self.watched_from = now + 1
+
+    def pin(self) -> None:
+        self.pinned, self.job, self.retune_wanted = True, None, False
+
+    def unpin(self) -> None:
+        self.pinned, self.stale = False, True
+
+    # Lab results
+
+    def count_cleaning_wait(self, cleaning_due: bool) -> None:
+        self.since_cleaning_due = self.since_cleaning_due + 1 if cleaning_due else 0
+
+    def samples_changed(self, added: bool = False) -> None:
+        self.stale = True
+        self.since_search += added
+
+    def set_usable(self, count: int) -> None:
+        self.usable = count
+
+    def set_stretch(self, stretch: float, now: int) -> None:
+        if stretch != self.stretch_at():
+            earlier = [entry for entry in self.stretches if entry[0] < now]
+            self.stretches = [*earlier[1 - _STRETCHES_KEPT :], (now, stretch)]
+
+    # Drift
+
+    def note_drift(self, fouling: bool) -> None:
+        if not self.drifting:
+            self.drifting, self.rejections = True, 0
+        self.awaits_cleaning = fouling
+
+    def end_drift(self, watch_from: int = EARLIEST) -> None:
+        self.drifting = self.awaits_cleaning = False
+        self.watched_from = max(self.watched_from, watch_from)
+
+    def note_unfamiliar_spectra(self) -> None:
+        self.unfamiliar, self.rejections = True, 0
+
+    # A change of probe
+
+    def note_known_probes(self, probes: tuple[Probe, ...]) -> None:
+        self.known_probes, self.known_since = probes, self.calibration_start
+
+    def doubt_probe(self, time: int, may_return: bool) -> None:
+        self._count_from(time, time)
+        if not may_return:
+            self.known_probes = ()
+
+    def known_probe_returned(self) -> None:
+        self._count_from(None, self.known_since)
+
+    def trust_new_probe(self) -> None:
+        self.probe_changed = None
+
+    def _count_from(self, probe_changed: int | None, since: int) -> None:
+        self.probe_changed, self.usable = probe_changed, 0
+        self.stale |= self.job is not None  # its outcome would be for the other probe
+        self.job = None
+        if self.champion and self.champion.provisional:
+            self.champion = replace(self.champion, since=since)
+
+    # Fits
+
+    def want_retune(self) -> None:
+        self.retune_wanted = True
+
+    def start_job(self, job: FitJob) -> None:
+        self.job, self.stale, self.retune_wanted = job, False, False
+
+    def finish_job(self, challenger_won: bool, now: int) -> None:
+        """Call it before the fitted model is promoted."""
+        assert self.job is not None
+        kind, self.job = self.job.kind, None
+        if kind is FitKind.RETUNE and challenger_won and self.champion:
+            self.since_search = self.rejections = self.reviews = 0
+            self.unfamiliar, self.replaced, self.watched_from = False, self.champion.model, now + 1
+        elif kind is FitKind.RETUNE:
+            self._search_failed()
+        elif kind is FitKind.REVIEW:
+            self.reviews += 1
+            if challenger_won:  # here the challenger is the model that the re-tune replaced
+                self._search_failed()
+            if challenger_won or self.reviews == len(_REVIEWS):
+                self.replaced = ""
+
+    def fail_job(self) -> None:
+        assert self.job is not None
+        kind, self.job = self.job.kind, None
+        if kind is FitKind.RETUNE:
+            self._search_failed()
+        if kind is FitKind.REVIEW:
+            self.replaced = ""
+        self.stale |= kind in (FitKind.RETUNE, FitKind.REVIEW)  # their results still want a plain refit
+
+    def _search_failed(self) -> None:
+        self.since_search = 0
+        self.rejections += 1
+        self.unfamiliar &= self.rejections < _TRIES_WITHOUT_RESIDUALS
