@@ -5,7 +5,7 @@ The constants were chosen with `python -m benchmarks.drift`.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import chain, groupby
 
 ALARM_LEVEL = 1.0
 
@@ -64,15 +64,15 @@ def _has_stepped(residuals: Sequence[float]) -> bool:
 
 def spectra_have_moved(daily_percent: Sequence[int]) -> str:
     """The test, if any, by which most frames have lain outside the calibration for longer than a storm lasts."""
-    run = len(list(takewhile(lambda percent: percent >= 50, reversed(daily_percent))))
-    if run < _LONGEST_STORM:
+    runs = [list(days) for _, days in groupby(daily_percent, lambda percent: percent >= 50)]
+    if not runs or runs[-1][0] < 50 or (run := len(runs[-1])) < _LONGEST_STORM:
         return ""
     from river.drift import ADWIN
 
     detector = ADWIN(delta=_ADWIN_DELTA, clock=1, min_window_length=1, grace_period=_LONGEST_STORM)
-    for day, percent in enumerate(daily_percent):
+    for percent in chain(*runs[-2:]):  # an earlier storm would only widen ADWIN's bound
         detector.update(percent)
-        if detector.drift_detected and day >= len(daily_percent) - run:
+        if detector.drift_detected and percent >= 50:
             return "ADWIN"
     # ADWIN compares with the past, so it cannot see a misfit that was there from the first day.
     return f"{run} days in a row" if run >= 2 * _LONGEST_STORM else ""
