@@ -26,6 +26,13 @@ ROWS_A_DAY = 1440
 WAVELENGTHS = 200 + 2.5 * np.arange(221)
 ZONE = "Etc/GMT-1"
 ENGINES = {"pandas": "c", "pandas on pyarrow": "pyarrow"}
+# Rows, channels and decimals. A year of ten-minute frames has 52,560 rows.
+CSV_SHAPES = [
+    *((count, 221, 3) for count in (5, 50, 10_000, 52_560)),
+    *((count, 2048, 3) for count in (5, 1000)),
+    *((count, 221, None) for count in (5, 2000)),
+    (500, 2048, None),
+]
 ANALYTES = {"COD": "cod", "DOC": "doc", "NO3-N": "no3_n", "TSS": "tss"}
 
 
@@ -34,18 +41,19 @@ def simulated_spectra(count: int, wavelengths: Floats) -> Floats:
     return 150 * np.exp((200 - wavelengths) / 70) + 3 + noise
 
 
-def write_fp_files(folder: Path, days: int) -> list[Path]:
-    """A file a day of one-minute frames, laid out as a spectro::lyser writes them."""
-    spectra = simulated_spectra(ROWS_A_DAY, WAVELENGTHS)
+def write_fp_files(folder: Path, days: int, rows_a_day: int = ROWS_A_DAY) -> list[Path]:
+    """A file a day, laid out as a spectro::lyser writes them."""
+    spectra = simulated_spectra(rows_a_day, WAVELENGTHS)
     spectra[:, -8:] = np.nan
     rows = ["\t".join(f"{value:.4f}" for value in spectrum) for spectrum in spectra]
     top = [
         "1234_50_0x0101_spectro::lyser_RIV",
         "\t".join(["Date/Time", "Status_0", *map("{:.2f}".format, WAVELENGTHS)]),
     ]
-    paths = []
+    paths, step = [], pd.Timedelta(days=1) / rows_a_day
+    folder.mkdir(exist_ok=True)
     for day in pd.date_range("2024-01-01", periods=days):
-        stamps = pd.date_range(day, periods=ROWS_A_DAY, freq="min").strftime("%Y.%m.%d  %H:%M:%S")
+        stamps = pd.date_range(day, periods=rows_a_day, freq=step).strftime("%Y.%m.%d  %H:%M:%S")
         lines = [f"{stamp}\tOk\t{row}" for stamp, row in zip(stamps, rows, strict=True)]
         paths.append(folder / f"{day:%Y-%m-%d}.fp")
         paths[-1].write_text("\n".join([*top, *lines, ""]), newline="\r\n")
@@ -153,11 +161,15 @@ def race(name: str, ours: Callable[[], int], peers: dict[str, Callable[[], int]]
 
 def _rows(folder: Path, days: int) -> Iterator[Row]:
     daily = write_fp_files(folder, days)
-    for name, paths in (("a daily `.fp` file", daily[:1]), (f"{days} daily `.fp` files", daily)):
+    for name, paths in (
+        ("a daily `.fp` file", daily[:1]),
+        (f"{days} daily `.fp` files", daily),
+        (f"{days} `.fp` files of 24 rows", write_fp_files(folder / "hourly", days, 24)),
+    ):
         peers = {peer: partial(read_fp_pandas, paths, engine) for peer, engine in ENGINES.items()}
         yield from race(f"reading {name}", partial(read_ours, paths), peers)
 
-    for count, channels, decimals in ((50, 221, 3), (10_000, 221, 3), (1000, 2048, 3), (2000, 221, None)):
+    for count, channels, decimals in CSV_SHAPES:
         path = write_spectra_csv(folder / "spectra.csv", count, channels, decimals)
         peers = {peer: partial(read_csv_pandas, path, engine) for peer, engine in ENGINES.items()}
         name = f"reading a CSV of {count:,} × {channels:,} channels, {decimals or 'all'} decimals"

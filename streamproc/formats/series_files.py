@@ -18,9 +18,9 @@ from streamproc.formats.labs.sheets import read_sheet
 from streamproc.formats.notes import Notes, located, reported
 from streamproc.formats.own_estimates import PARAMETER, find_parameter_row, find_readings_row
 from streamproc.formats.read_options import DEFAULTS, ReadOptions
-from streamproc.formats.tables.cell_blocks import CellBlock, cell_blocks
 from streamproc.formats.tables.files import each_table
 from streamproc.formats.tables.headers import Header
+from streamproc.formats.tables.row_blocks import RowBlock, row_blocks
 from streamproc.formats.tables.row_filter import RowFilter
 from streamproc.formats.tables.table import Column, Row, Table
 from streamproc.formats.times.row_times import RowTimes
@@ -101,16 +101,16 @@ class _Log:
         self._mark = table.decimal_mark((cell for row in below for cell in row.cells), options)
 
     def _whole(self) -> Iterator[tuple[Sequence[int], Column]]:
-        return ((block.lines.tolist(), block.texts) for block in cell_blocks(self.table, self._top.line))
+        return ((block.lines.tolist(), block.texts) for block in row_blocks(self.table, self._top.line))
 
-    def blocks(self, columns: list[int]) -> Iterator[tuple[CellBlock, Times, Floats]]:
-        for block in cell_blocks(self.table, self._top.line):
+    def blocks(self, columns: list[int]) -> Iterator[tuple[RowBlock, Times, Floats]]:
+        for block in row_blocks(self.table, self._top.line):
             block = block.take(
                 np.array(self._choice.chosen(block.texts, len(block), self._notes), dtype=bool)
             )
             times = self._times.read(block.texts, block.lines.tolist())
             keep = np.array([time is not None for time in times], dtype=bool)
-            keep &= (block.lines != block.open_line) | (block.widths >= len(self._top.cells))
+            keep &= (block.lines != block.unended_line) | (block.widths >= len(self._top.cells))
             for row in map(block.row, np.flatnonzero(~keep).tolist()):
                 if any(row.cells):
                     self._notes.leave_out(

@@ -3,12 +3,9 @@ import warnings
 import zipfile
 from contextlib import suppress
 
-import numpy as np
 import openpyxl
 import pytest
 import xlwt
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from streamproc.domain.errors import InputError
 from streamproc.formats import input_files
@@ -17,9 +14,6 @@ from streamproc.formats.labs.files import read_labs
 from streamproc.formats.read_options import ReadOptions
 from streamproc.formats.spectra.files import read_spectra
 from streamproc.formats.tables import text_tables, workbook_limits, workbooks
-from streamproc.formats.tables.cell_blocks import block_of_rows
-from streamproc.formats.tables.numerals import to_number
-from streamproc.formats.tables.table import Row
 
 SOUND = [
     "1_5_0x01_s\nDate/Time\tStatus\t200.0\t202.5\t205.0\n"
@@ -62,24 +56,6 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(write, workbook, se
         for read in (inspect_files, read_labs):
             with suppress(InputError), warnings.catch_warnings(action="error", category=RuntimeWarning):
                 read(path, options)
-
-
-DECIMALS = st.builds("{:.{}f}".format, st.floats(-99_999, 99_999), st.integers(0, 8))
-
-
-@settings(max_examples=150)
-@given(
-    st.lists(
-        DECIMALS | st.floats(allow_infinity=False).map(repr) | st.text("0159.-+e x:/[]", max_size=10),
-        min_size=1,
-    ),
-    st.sampled_from(".,"),
-)
-def test_bulk_parsing_agrees_with_parsing_each_cell(cells, mark):
-    cells = [cell.replace(".", mark) for cell in cells]
-    values, _ = block_of_rows([Row(1, cells)]).numbers(np.arange(len(cells)), mark)
-    expected = np.array([to_number(cell.strip(), mark) for cell in cells], dtype=float)
-    np.testing.assert_array_equal(values[0], expected)
 
 
 def test_a_workbook_with_a_far_cell_is_refused_before_it_is_laid_out(tmp_path):

@@ -20,8 +20,8 @@ from streamproc.formats.spectra.quantities import (
     quantity_above,
 )
 from streamproc.formats.spectra.traces import Trace, in_nanometres, onto_grid
-from streamproc.formats.tables.cell_blocks import block_of_rows
 from streamproc.formats.tables.headers import bare
+from streamproc.formats.tables.row_blocks import block_of_rows
 from streamproc.formats.tables.row_filter import is_summary
 from streamproc.formats.tables.spreadsheet_text import unprotect
 from streamproc.formats.tables.table import Table
@@ -45,8 +45,8 @@ def read_columns(table: Table, options: ReadOptions, notes: Notes) -> list[Trace
     _caution(table, layout, preamble, notes)
     mark = table.decimal_mark((cell for row in layout.body[:200] for cell in row.cells[:20]), options)
     with located(table.name):
-        values, wordy = block_of_rows(layout.body).numbers(np.arange(layout.width), mark)
-    pairs = layout.pair(_numeric_columns(table, layout, values, wordy, notes))
+        values, is_text = block_of_rows(layout.body).numbers(np.arange(layout.width), mark)
+    pairs = layout.pair(_numeric_columns(table, layout, values, is_text, notes))
     stated, traces = quantity_above(layout.above), []
     status = next((row for row in layout.headers if _is_status(row.cell(min(pairs)))), None)
     for axis, columns in pairs.items():
@@ -81,11 +81,11 @@ def _caution(table: Table, layout: ColumnLayout, preamble: str, notes: Notes) ->
 
 
 def _numeric_columns(
-    table: Table, layout: ColumnLayout, values: Floats, wordy: Mask, notes: Notes
+    table: Table, layout: ColumnLayout, values: Floats, is_text: Mask, notes: Notes
 ) -> list[int]:
     """The columns that hold numbers. The others, and text among numbers, are reported."""
     numeric = [not np.isnan(column).all() for column in values.T]
-    for column, words in enumerate(wordy.T):
+    for column, words in enumerate(is_text.T):
         if not numeric[column]:
             if words.any() or any(layout.labels(column)):
                 notes.leave_out("column", "no numbers", f"{table.name} column {column + 1}")

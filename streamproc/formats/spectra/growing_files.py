@@ -11,12 +11,13 @@ from streamproc.formats.own_estimates import refuse_estimates
 from streamproc.formats.read_options import DEFAULTS, ReadOptions
 from streamproc.formats.spectra.row_layout import find_wavelength_row
 from streamproc.formats.spectra.rows import SpectraRows
-from streamproc.formats.tables.cell_blocks import split_block
+from streamproc.formats.tables.row_blocks import block_of_text
 from streamproc.formats.tables.table import HEAD_ROWS
-from streamproc.formats.tables.text_tables import Place, TextTable
+from streamproc.formats.tables.text_tables import LineStart, TextTable
 from streamproc.formats.tables.workbooks import is_workbook
 
 _WITNESS_BYTES = 4096
+_BLOCK_BYTES = 500_000  # small, because a block takes about ten times its size in memory until it is spooled
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +36,7 @@ def read_new_rows(
     notes: Notes | None = None,
     finished: bool = False,
 ) -> tuple[list[Spectra], Bookmark]:
-    """The frames in the next few megabytes past the bookmark, in the file's order, and the new bookmark.
+    """The frames in the next block past the bookmark, in the file's order, and the new bookmark.
 
     Call again until the bookmark stays as it is. A row counts once its line has ended, or the file
     has `finished`. A file that was replaced is read from its start, and repeated times are passed on.
@@ -57,7 +58,9 @@ def read_new_rows(
         if len(head) < HEAD_ROWS // 2:  # its header may be yet to come
             return [], bookmark
         raise OtherKind(f"{path} holds no spectra in rows: no row has wavelengths in nm")
-    block = next(table.blocks(head[top].line, Place(bookmark.offset, bookmark.line)), None)
+    block = next(
+        table.blocks(head[top].line, LineStart(bookmark.offset, bookmark.line), size=_BLOCK_BYTES), None
+    )
     if block is None or not head[top + 1 :]:
         return [], bookmark
     reader = SpectraRows(table, top, options)
@@ -66,7 +69,7 @@ def read_new_rows(
         reader.explain(kept if bookmark == start else Notes())
         if not reader.times.timed:
             raise OtherKind(f"{path} has no column of times, and a frame needs a time")
-        batches = list(reader.read(split_block(table, block), kept))
+        batches = list(reader.read(block_of_text(table, block), kept))
     return batches, Bookmark(*block.end, _witness(table.source, block.end.offset))
 
 

@@ -14,8 +14,8 @@ from streamproc.formats.spectra.quantities import (
     quantity_of_unit,
 )
 from streamproc.formats.spectra.traces import Trace, onto_grid
-from streamproc.formats.tables.cell_blocks import block_of_rows
 from streamproc.formats.tables.headers import Header, names_wavelength
+from streamproc.formats.tables.row_blocks import block_of_rows
 from streamproc.formats.tables.row_filter import RowFilter, is_summary
 from streamproc.formats.tables.spreadsheet_text import unprotect
 from streamproc.formats.tables.table import Row, Table, column_of
@@ -47,14 +47,14 @@ def read_long(table: Table, options: ReadOptions, notes: Notes) -> list[Trace]:
         notes.leave_out("column", "not part of a spectrum", header.label(column))
     mark = table.decimal_mark((cell for row in rows[:200] for cell in row.cells), options)
     with located(table.name):
-        numbers, wordy = block_of_rows(rows).numbers(np.array([axis, value]), mark)
+        numbers, is_text = block_of_rows(rows).numbers(np.array([axis, value]), mark)
     (wavelengths, values), groups = numbers.T, dict[tuple[str, str], list[int]]()
     for index, (row, measured) in enumerate(zip(rows, np.isfinite(wavelengths).tolist(), strict=True)):
         if measured:
             groups.setdefault((" ".join(map(row.cell, times)), fold(row.cell(sample))), []).append(index)
         else:
             notes.leave_out("row", "no wavelength", table.place(row.line))
-    for index in np.flatnonzero(wordy[:, 1] & np.isfinite(wavelengths)).tolist():
+    for index in np.flatnonzero(is_text[:, 1] & np.isfinite(wavelengths)).tolist():
         row = rows[index]
         notes.leave_out("cell", MISSING_CHANNEL, f"{table.place(row.line)}: {quote(row.cell(value))}")
 

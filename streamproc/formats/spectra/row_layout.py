@@ -9,9 +9,9 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 from streamproc.formats.notes import Notes, located
 from streamproc.formats.spectra.column_layout import TORN
-from streamproc.formats.tables.cell_blocks import CellBlock
 from streamproc.formats.tables.headers import Header, find_channels, names_wavelength
 from streamproc.formats.tables.numerals import is_missing, is_number, to_number
+from streamproc.formats.tables.row_blocks import RowBlock
 from streamproc.formats.tables.table import Row, Table
 from streamproc.formats.times.row_times import names_time
 from streamproc.formats.times.spelling import split_time
@@ -119,14 +119,16 @@ class RowLayout:
             )
         return True
 
-    def whole_rows(self, block: CellBlock, notes: Notes) -> CellBlock:
+    def whole_rows(self, block: RowBlock, notes: Notes) -> RowBlock:
         keep = (
-            (block.widths >= self._needed) & (block.widths <= self.width) & (block.lines != block.open_line)
+            (block.widths >= self._needed)
+            & (block.widths <= self.width)
+            & (block.lines != block.unended_line)
         )
         for index in np.flatnonzero(~keep).tolist():
             line, cells = row = block.row(index)
-            if any(cells) and (line == block.open_line or not self.is_header(row)):
-                if why := self._fault(cells, line == block.open_line):
+            if any(cells) and (line == block.unended_line or not self.is_header(row)):
+                if why := self._fault(cells, line == block.unended_line):
                     notes.leave_out("row", why, self._table.place(line))
                 keep[index] = not why
         return block if keep.all() else block.take(keep)

@@ -21,9 +21,9 @@ from streamproc.formats.spectra.quantities import (
     read_path_mm,
 )
 from streamproc.formats.spectra.row_layout import RowLayout
-from streamproc.formats.tables.cell_blocks import CellBlock, cell_blocks
 from streamproc.formats.tables.headers import Header
 from streamproc.formats.tables.numerals import to_number
+from streamproc.formats.tables.row_blocks import RowBlock, row_blocks
 from streamproc.formats.tables.row_filter import RowFilter, is_summary
 from streamproc.formats.tables.spreadsheet_text import unprotect
 from streamproc.formats.tables.table import Column, Table, column_of
@@ -89,19 +89,19 @@ class SpectraRows:
         return min(times, default=None)
 
     def batches(self, notes: Notes) -> Iterator[Spectra]:
-        for block in cell_blocks(self.table, self._header_line):
+        for block in row_blocks(self.table, self._header_line):
             yield from self.read(block, notes)
 
-    def read(self, block: CellBlock, notes: Notes) -> Iterator[Spectra]:
+    def read(self, block: RowBlock, notes: Notes) -> Iterator[Spectra]:
         for part, values, times in self._parse(block, notes):
             yield from self._spectra(part, values, times, notes)
 
     def count(self, notes: Notes) -> int:
         """How many spectra there are, whatever their values mean."""
-        blocks = cell_blocks(self.table, self._header_line)
+        blocks = row_blocks(self.table, self._header_line)
         return sum(len(part) for block in blocks for part, _, _ in self._parse(block, notes))
 
-    def _parse(self, block: CellBlock, notes: Notes) -> Iterator[tuple[CellBlock, Floats, list[int | None]]]:
+    def _parse(self, block: RowBlock, notes: Notes) -> Iterator[tuple[RowBlock, Floats, list[int | None]]]:
         block = self._layout.whole_rows(block, notes)
         block = block.take(np.array(self._choice.chosen(block.texts, len(block), notes), dtype=bool))
         if not len(block):
@@ -109,21 +109,21 @@ class SpectraRows:
         if self.times.timed:  # bench samples pair by name, so where they were taken does not matter
             self._choice.check_one_site(block.texts)
         with located(self.table.name):
-            values, wordy = block.numbers(self._layout.columns, self._mark)
+            values, is_text = block.numbers(self._layout.columns, self._mark)
         times = self.times.read(block.texts, block.lines.tolist()) if self.times.timed else []
-        keep = self._sound_rows(block, values, wordy, times, notes)
+        keep = self._sound_rows(block, values, is_text, times, notes)
         if keep.all():
             yield block, values, times
         elif keep.any():
             yield block.take(keep), values[keep], list(compress(times, keep))
 
     def _whole(self) -> Iterator[tuple[Sequence[int], Column]]:
-        for block in cell_blocks(self.table, self._header_line):
+        for block in row_blocks(self.table, self._header_line):
             block = self._layout.whole_rows(block, Notes())
             yield block.lines.tolist(), block.texts
 
     def _sound_rows(
-        self, block: CellBlock, values: Floats, wordy: Mask, times: list[int | None], notes: Notes
+        self, block: RowBlock, values: Floats, is_text: Mask, times: list[int | None], notes: Notes
     ) -> Mask:
         wavelengths = self.grid.wavelengths
         if times:
@@ -134,7 +134,7 @@ class SpectraRows:
             unusable = np.array([is_summary(name) or name == corner != "" for name in names])
             unusable |= np.isnan(values).all(axis=1)
         # Only these rows need a closer look: few, in a file that is any good.
-        keep: Mask = ~(unusable | wordy.any(axis=1) | (np.abs(values[:, -1] - wavelengths[-1]) < 1e-6))
+        keep: Mask = ~(unusable | is_text.any(axis=1) | (np.abs(values[:, -1] - wavelengths[-1]) < 1e-6))
         for index in np.flatnonzero(~keep).tolist():
             row = block.row(index)
             place = self.table.place(row.line)
@@ -153,14 +153,14 @@ class SpectraRows:
                 notes.leave_out("row", why, f"{place}: {quote(name)}" if name else place)
             else:
                 keep[index] = True
-                if words := self._layout.columns[wordy[index]].tolist():
+                if words := self._layout.columns[is_text[index]].tolist():
                     notes.leave_out(
                         "cell", MISSING_CHANNEL, f"{place}: {quote(row.cell(words[0]))}", len(words)
                     )
         return keep
 
     def _spectra(
-        self, block: CellBlock, values: Floats, times: list[int | None], notes: Notes
+        self, block: RowBlock, values: Floats, times: list[int | None], notes: Notes
     ) -> Iterator[Spectra]:
         if any(column is not None for column in self._about):
             said = ([""] * len(block) if column is None else block.texts(column) for column in self._about)
@@ -187,13 +187,13 @@ class SpectraRows:
                 unit=conversion.unit,
             )
 
-    def _names(self, block: CellBlock) -> tuple[str, ...]:
+    def _names(self, block: RowBlock) -> tuple[str, ...]:
         """Rows without a name go by their number."""
         names = self._texts(block, self.times.sample) or ("",) * len(block)
         before, self._rows_read = self._rows_read, self._rows_read + len(block)
         return tuple(name or str(number) for number, name in enumerate(names, before + 1))
 
-    def _texts(self, block: CellBlock, column: int | None) -> tuple[str, ...]:
+    def _texts(self, block: RowBlock, column: int | None) -> tuple[str, ...]:
         texts = [] if column is None else block.texts(column)
         plain = {text: unprotect(text) for text in set(texts)}
         return tuple(map(plain.__getitem__, texts))

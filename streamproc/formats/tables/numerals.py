@@ -10,10 +10,10 @@ from streamproc.domain.errors import InputError
 PLACEHOLDERS = (-999.0, -999.9, -999.99, -9999.0, -9999.9, -9999.99, -99999.0, -999999.0)
 
 _MISSING = frozenset(("", *"nan -nan +nan na n/a n.a. #n/a null none - -- --- – — / .".split()))  # noqa: SIM905
-_PLAIN = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d{1,3})?")
+_PLAIN = re.compile(r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?")
 _GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([., '’])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
 _LOOKALIKES = str.maketrans("−–\u00a0\u202f\u2009．，", "--   .,")
-_LONGEST = 64
+LONGEST_NUMBER = 64
 
 
 def to_number(text: str, mark: str | None = None) -> float | None:
@@ -22,11 +22,11 @@ def to_number(text: str, mark: str | None = None) -> float | None:
     >>> to_number("1,5"), to_number("1.234,5"), to_number("1,234", "."), to_number("high")
     (1.5, 1234.5, 1234.0, None)
     """
-    if len(text) > _LONGEST:
+    if len(text) > LONGEST_NUMBER:
         return None
     if not text.isascii():
         text = text.translate(_LOOKALIKES)
-    elif mark != "," and text.replace(".", "", 1).isdecimal():  # by far the commonest
+    elif mark != "," and text.removeprefix("-").replace(".", "", 1).isdecimal():  # by far the commonest
         return float(text)
     if grouped := _GROUPED.fullmatch(text):
         whole, separator, fraction = grouped.groups()

@@ -26,19 +26,19 @@ _BINARY = re.compile(rb"[\x01-\x08\x0e-\x19]")
 _END = "\ufffe"  # not a character, so no file holds it
 
 
-class Place(NamedTuple):
+class LineStart(NamedTuple):
     """The start of a line."""
 
     offset: int = 0
     line: int = 1
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     """Whole lines in UTF-8, each ending in a line feed but for the file's last."""
 
     data: bytes
     line: int
-    end: Place
+    end: LineStart
 
 
 class TextTable(Table):
@@ -67,8 +67,10 @@ class TextTable(Table):
                 break
         return [line[:400].decode(errors="ignore").rstrip("\n") for line in lines[:20] + lines[20:200][-20:]]
 
-    def blocks(self, after: int = 0, start: Place | None = None, size: int = _BLOCK) -> Iterator[Block]:
-        offset, line = start or Place()
+    def blocks(
+        self, after: int = 0, start: LineStart | None = None, size: int = _BLOCK
+    ) -> Iterator[TextBlock]:
+        offset, line = start or LineStart()
         while True:
             with self.source.open() as file:
                 file.seek(offset)
@@ -80,8 +82,8 @@ class TextTable(Table):
                 return
             # For long lines, this counts them several times faster than bytes.count.
             ended = len(io.BytesIO(data).readlines()) - (not data.endswith(b"\n"))
-            end = Place(offset + len(data), line + ended)
-            yield Block(self._cleaned(data), line, end)
+            end = LineStart(offset + len(data), line + ended)
+            yield TextBlock(self._cleaned(data), line, end)
             (offset, line), size = end, min(8 * size, _BLOCK)
 
     def _read_lines(self, file: BinaryIO, size: int) -> bytes:
@@ -129,7 +131,7 @@ class TextTable(Table):
         for block in self.blocks(after, size=_SMALL_BLOCK):
             yield from self.split(block)
 
-    def split(self, block: Block) -> Iterator[Row]:
+    def split(self, block: TextBlock) -> Iterator[Row]:
         lines = block.data.decode().split("\n")
         ended = (line.strip() + "\n" if self.delimiter == " " else line + "\n" for line in [*lines, _END])
         reader = csv.reader(ended, delimiter=self.delimiter, skipinitialspace=True)

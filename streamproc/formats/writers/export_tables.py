@@ -4,11 +4,9 @@ import csv
 import io
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from streamproc.domain.errors import missing_extra
 from streamproc.domain.flags import explain
 from streamproc.domain.period import PeriodSummary
 from streamproc.domain.readings import Readings
@@ -21,7 +19,9 @@ def write_reading_table(path: Path, batches: Iterable[Readings]) -> int:
     """Returns the number of rows."""
     if path.suffix.lower() != ".parquet":
         return write_readings(path, batches)
-    arrow, parquet = _pyarrow()
+    import pyarrow as arrow
+    from pyarrow import parquet
+
     kinds = [arrow.timestamp("us", "UTC"), "string", *["float64"] * 3, "uint8", "string", "string"]
     schema, rows = arrow.schema(zip(("time", *READINGS_COLUMNS), kinds, strict=True)), 0
     repetitive = ["analyte", "flag", "reason", "model"]  # trying a dictionary on the rest only takes time
@@ -50,7 +50,9 @@ def write_summary_table(path: Path, summaries: Iterable[PeriodSummary]) -> int:
     rows = list(summaries)
     with replacing(path) as file:
         if path.suffix.lower() == ".parquet":
-            arrow, parquet = _pyarrow()
+            import pyarrow as arrow
+            from pyarrow import parquet
+
             schema = arrow.schema(
                 zip(PeriodSummary._fields, ["string"] * 2 + ["int64"] * 3 + ["float64"] * 5, strict=True)
             )
@@ -61,12 +63,3 @@ def write_summary_table(path: Path, summaries: Iterable[PeriodSummary]) -> int:
             csv.writer(text, lineterminator="\n").writerows([PeriodSummary._fields, *safe])
             file.write(text.getvalue().encode())
     return len(rows)
-
-
-def _pyarrow() -> tuple[Any, Any]:
-    try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError:
-        raise missing_extra("Parquet", "parquet") from None
-    return pyarrow, pyarrow.parquet

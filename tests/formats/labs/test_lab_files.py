@@ -197,8 +197,10 @@ def test_the_water_quality_portals_zones_do_not_overrule_the_users(write):
 
 def test_reading_a_sheet_imports_nothing_heavy(write):
     script = (
-        "import sys; from streamproc.formats import lab_files, typed; lab_files.read_labs(sys.argv[1]);"
-        "assert 'numpy' not in sys.modules; from streamproc.formats import inspection, growing_files;"
+        "import sys; from streamproc.formats import typed; from streamproc.formats.labs import files;"
+        "files.read_labs(sys.argv[1]);"
+        "assert 'numpy' not in sys.modules;"
+        "import streamproc.formats.inspection, streamproc.formats.spectra.growing_files;"
         "assert not {'numba', 'scipy', 'sklearn', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, write(f"time,cod\n{FIRST},3\n")], check=True)

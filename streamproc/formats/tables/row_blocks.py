@@ -1,0 +1,161 @@
+"""Many rows of a table at once, as one run of bytes whose numbers pyarrow parses in bulk.
+
+pyarrow's CSV reader cannot keep rows of uneven width, which damaged files have, and it is slow on thousands of
+columns. So the cells are handed to pyarrow as one column of strings, without being copied.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from streamproc.domain.arrays import Floats, Indices, Mask
+from streamproc.formats.tables.numerals import LONGEST_NUMBER, is_missing, to_number
+from streamproc.formats.tables.table import Row, Table
+from streamproc.formats.tables.text_tables import TextBlock, TextTable
+
+_SEPARATOR = "\x1f"  # ASCII's unit separator, for cells that may hold any of the usual delimiters
+_FEW_CELLS = 2_500  # these take a millisecond one by one, and loading pyarrow takes 50 ms and 30 MB
+_CELLS_AT_ONCE = 32_000  # so that the working arrays stay in the processor's cache
+_PLAIN_NUMBER = r"^(-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?|nan|NaN)$"
+_SWAP_MARKS = bytes.maketrans(b".,", b",.")
+
+
+@dataclass(frozen=True, slots=True)
+class RowBlock:
+    data: bytes
+    edges: Indices  # cell n lies between the delimiters at edges[n] and edges[n + 1]
+    first: Indices  # each row's first cell
+    widths: Indices  # each row's number of cells
+    lines: Indices  # each row's line number
+    unended_line: int = 0  # the file's last line, if no line feed follows it
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def take(self, rows: Mask | slice) -> "RowBlock":
+        return replace(self, first=self.first[rows], widths=self.widths[rows], lines=self.lines[rows])
+
+    def row(self, index: int) -> Row:
+        edges = self.edges[self.first[index] :][: self.widths[index] + 1]
+        return Row(int(self.lines[index]), self._texts(edges[:-1] + 1, edges[1:]))
+
+    def texts(self, column: int) -> list[str]:
+        return self._texts(*self._bounds(np.array([column])).T)
+
+    def numbers(self, columns: Indices, mark: str | None) -> tuple[Floats, Mask]:
+        """Return the columns' values, with NaN where there is none, and a mask of the cells that hold text."""
+        wanted, order = np.unique(columns, return_inverse=True)
+        shape, step = (len(self), len(wanted)), _CELLS_AT_ONCE // len(wanted) + 1
+        values, is_text = np.full(shape, np.nan), np.zeros(shape, dtype=bool)
+        with_points = self.data.translate(_SWAP_MARKS) if mark == "," else self.data
+        for top in range(0, len(self), step):
+            rows = slice(top, top + step)
+            bounds = self.take(rows)._bounds(wanted)
+            some, texts = values[rows].reshape(-1), is_text[rows].reshape(-1)  # views
+            odd = np.arange(len(bounds))
+            if values.size > _FEW_CELLS:
+                some[:], odd = _parse_plain_numbers(with_points, bounds)
+            cells = self._texts(*bounds[odd].T)
+            numbers = {cell: to_number(cell, mark) for cell in dict.fromkeys(cells)}
+            some[odd] = [numbers[cell] for cell in cells]  # None becomes NaN
+            texts[odd] = [numbers[cell] is None and not is_missing(cell) for cell in cells]
+        return (values, is_text) if np.array_equal(wanted, columns) else (values[:, order], is_text[:, order])
+
+    def _bounds(self, columns: Indices) -> Indices:
+        """Return the start and the end of these columns' cells, row by row. A short row gets empty cells."""
+        cells = (self.first[:, None] + columns).ravel()
+        bounds = np.empty((len(cells), 2), dtype=np.int64)
+        bounds[:, 0] = self.edges.take(cells, mode="clip") + 1
+        bounds[:, 1] = self.edges[1:].take(cells, mode="clip")
+        if np.any(self.widths <= columns.max()):
+            row_ends = self.edges[self.first + self.widths].repeat(len(columns))
+            np.minimum(bounds, row_ends[:, None], out=bounds)
+        return bounds
+
+    def _texts(self, starts: Indices, ends: Indices) -> list[str]:
+        data = self.data
+        return [data[a:b].decode().strip() for a, b in zip(starts.tolist(), ends.tolist(), strict=True)]
+
+
+def row_blocks(table: Table, after: int) -> Iterator[RowBlock]:
+    if isinstance(table, TextTable):
+        yield from (block_of_text(table, block) for block in table.blocks(after))
+    else:
+        rows = table.rows(after)
+        while some := list(islice(rows, 500)):
+            yield block_of_rows(some)
+
+
+def block_of_text(table: TextTable, text: TextBlock) -> RowBlock:
+    if table.delimiter == " " or b'"' in text.data:
+        block = block_of_rows(table.split(text))
+    else:
+        block = _find_cells(text.data, table.delimiter, text.line)
+    return block if text.data.endswith(b"\n") else replace(block, unended_line=text.end.line)
+
+
+def block_of_rows(rows: Iterable[Row]) -> RowBlock:
+    lines, texts = [], []
+    for row in rows:
+        text = _SEPARATOR.join(row.cells)
+        if text.count(_SEPARATOR) >= len(row.cells):
+            text = _SEPARATOR.join(cell.replace(_SEPARATOR, " ") for cell in row.cells)
+        lines.append(row.line)
+        texts.append(text.replace("\n", " ") + "\n")
+    return replace(_find_cells("".join(texts).encode(), _SEPARATOR), lines=np.array(lines, dtype=np.intp))
+
+
+def _find_cells(text: bytes, delimiter: str, line: int = 0) -> RowBlock:
+    data = text + b"\n" if text and not text.endswith(b"\n") else text
+    letters = np.frombuffer(data, np.uint8)
+    is_edge = letters == ord("\n")
+    line_ends = np.flatnonzero(is_edge)
+    is_edge |= letters == ord(delimiter)
+    edges = np.append(-1, np.flatnonzero(is_edge))
+    firsts = np.append(0, np.searchsorted(edges, line_ends))
+    return RowBlock(data, edges, firsts[:-1], np.diff(firsts), line + np.arange(len(line_ends)))
+
+
+def _parse_plain_numbers(data: bytes, bounds: Indices) -> tuple[Floats, Indices]:
+    """Return the cells' values, and the places of the odd cells that are left for `to_number`."""
+    import pyarrow
+
+    lengths = bounds[:, 1] - bounds[:, 0]
+    plain = (lengths > 0) & (lengths <= LONGEST_NUMBER)
+    try:
+        values = _to_floats(_as_strings(data, bounds, plain))
+    except pyarrow.ArrowInvalid:  # one word or space fails them all, so pick out the numbers
+        from pyarrow import compute
+
+        cells = compute.ascii_trim_whitespace(_as_strings(data, bounds, plain))
+        found = compute.match_substring_regex(cells, _PLAIN_NUMBER)
+        plain &= np.frombuffer(found.cast("uint8").buffers()[1], bool, len(found))[::2]
+        values = np.full(len(plain), np.nan)
+        if plain.any():
+            values[plain] = _to_floats(cells.filter(found))
+    else:
+        values = np.where(plain, values[::2], np.nan)
+    is_nan = plain & (lengths == len("nan")) & np.isnan(values)
+    return values, np.flatnonzero(~(np.isfinite(values) | is_nan | (lengths == 0)))
+
+
+def _as_strings(data: bytes, bounds: Indices, chosen: Mask) -> Any:
+    """View the cells as every other string of an Arrow array. What lies between two cells is a null."""
+    import pyarrow
+
+    valid = np.zeros(2 * len(chosen) - 1, dtype=bool)
+    valid[::2] = chosen
+    buffers = map(pyarrow.py_buffer, (np.packbits(valid, bitorder="little"), bounds, data))
+    return pyarrow.Array.from_buffers(pyarrow.large_string(), len(valid), list(buffers))
+
+
+def _to_floats(strings: Any) -> Floats:
+    """`Array.cast` would import pyarrow.compute and `to_numpy` pandas, which delay every command's start."""
+    import pyarrow
+
+    table = pyarrow.Table.from_arrays([strings], ["value"])
+    (floats,) = table.to_reader().cast(pyarrow.schema({"value": pyarrow.float64()})).read_all()[0].chunks
+    return np.frombuffer(floats.buffers()[1], np.float64, len(floats))
