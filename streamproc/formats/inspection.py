@@ -10,12 +10,12 @@ import numpy as np
 from streamproc.domain.analytes import is_known
 from streamproc.domain.grid import Grid
 from streamproc.domain.times import format_time
+from streamproc.formats.estimates import find_parameter_row, find_readings_row
 from streamproc.formats.input_files import InputFile, Paths, list_sources, nothing_found
 from streamproc.formats.labs.files import by_site, choose_site, sheets_as_sites
 from streamproc.formats.labs.headers import split_header
 from streamproc.formats.labs.sheets import Entry, read_sheet
 from streamproc.formats.notes import Notes, OtherKind
-from streamproc.formats.own_estimates import find_parameter_row, find_readings_row
 from streamproc.formats.read_options import ReadOptions
 from streamproc.formats.series_files import Part, join_series, table_series
 from streamproc.formats.spectra.files import NoWavelengths, merged_spectra, open_spectra

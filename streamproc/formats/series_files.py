@@ -11,12 +11,12 @@ from streamproc.domain.analytes import is_known, standardise
 from streamproc.domain.arrays import Floats, Mask, Times
 from streamproc.domain.errors import InputError
 from streamproc.domain.flags import Flag
+from streamproc.formats.estimates import PARAMETER, find_parameter_row, find_readings_row
 from streamproc.formats.input_files import Paths, list_sources, nothing_found
 from streamproc.formats.labs.files import choose_site, one_station
 from streamproc.formats.labs.headers import split_header
 from streamproc.formats.labs.sheets import read_sheet
 from streamproc.formats.notes import Notes, located, reported
-from streamproc.formats.own_estimates import PARAMETER, find_parameter_row, find_readings_row
 from streamproc.formats.read_options import DEFAULTS, ReadOptions
 from streamproc.formats.tables.files import each_table
 from streamproc.formats.tables.headers import Header

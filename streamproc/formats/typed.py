@@ -10,8 +10,8 @@ from streamproc.domain.times import now, parse_duration
 from streamproc.formats.labs.values import read_value, rescale
 from streamproc.formats.notes import quote
 from streamproc.formats.read_options import ReadOptions
-from streamproc.formats.times.file_clock import FileClock
-from streamproc.formats.times.spelling import read_date, split_time
+from streamproc.formats.times.file_times import FileClock
+from streamproc.formats.times.parsing import read_date, split_time
 
 _EXAMPLE = "write it as 2026-05-01T12:00Z, as now, or as an age such as 30d"
 

@@ -10,8 +10,7 @@ from simulators.modbus_probe import SPECTRUM, Probe, on_pty, on_tcp
 from streamproc.domain import times
 from streamproc.domain.times import DAY, HOUR, MINUTE, SECOND
 from streamproc.gateway.config import ModbusSection
-from streamproc.gateway.dating import date_measurement
-from streamproc.gateway.modbus_probe import ModbusProbe
+from streamproc.gateway.modbus_probe import ModbusProbe, date_measurement
 from streamproc.gateway.spool import Spool
 from tests.support.gateway import serving
 from tests.support.servers import free_port

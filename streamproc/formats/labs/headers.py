@@ -13,8 +13,8 @@ from streamproc.formats.read_options import DEFAULTS, ReadOptions
 from streamproc.formats.tables.headers import Header, bare, find_channels
 from streamproc.formats.tables.numerals import is_number
 from streamproc.formats.tables.table import Row
+from streamproc.formats.times.parsing import split_time
 from streamproc.formats.times.row_times import names_time
-from streamproc.formats.times.spelling import split_time
 
 _OTHER_UNIT = re.compile(
     r"(?<![a-z])(ntu|fnu|ftu|[um]s[/_]cm|%|°c|deg ?c|(?:mpn|cfu)/100 ?ml|mg/kg|g/kg)(?![a-z])"

@@ -10,12 +10,12 @@ from streamproc.domain.analytes import standardise, with_fraction
 from streamproc.domain.concentration import find_concentration, fold
 from streamproc.domain.errors import InputError
 from streamproc.domain.labs import Censored, LabResult
+from streamproc.formats.estimates import refuse_estimates
 from streamproc.formats.labs.fields import Field, find_fields, may_be_analyte
 from streamproc.formats.labs.headers import find_header_row, is_on_its_side, split_header
 from streamproc.formats.labs.rows import YES, LabRows, Sample
 from streamproc.formats.labs.values import LabValue, read_qualifier, read_value, rescale
 from streamproc.formats.notes import Notes, OtherKind, quote
-from streamproc.formats.own_estimates import refuse_estimates
 from streamproc.formats.read_options import ReadOptions
 from streamproc.formats.tables.headers import Header, bare, find_channels, names_wavelength
 from streamproc.formats.tables.numerals import is_missing

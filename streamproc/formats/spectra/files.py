@@ -1,25 +1,32 @@
 """Spectra from files and folders, in whatever layout they were saved."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from streamproc.domain.spectra import Spectra, concatenate
 from streamproc.domain.times import EARLIEST
+from streamproc.formats.estimates import refuse_estimates
 from streamproc.formats.input_files import InputFile, Paths, list_sources, nothing_found
 from streamproc.formats.notes import Notes, OtherKind, listed, quote, reported
-from streamproc.formats.own_estimates import refuse_estimates
 from streamproc.formats.read_options import DEFAULTS, ReadOptions
 from streamproc.formats.spectra.columns import read_columns
 from streamproc.formats.spectra.jcamp_dx import read_jcamp
 from streamproc.formats.spectra.long import read_long
-from streamproc.formats.spectra.row_layout import find_wavelength_row
-from streamproc.formats.spectra.rows import SpectraRows
+from streamproc.formats.spectra.rows import SpectraRows, read_rows
 from streamproc.formats.spectra.time_order import Feed, merge
 from streamproc.formats.spectra.traces import Trace, as_spectra
 from streamproc.formats.tables.files import each_table
 from streamproc.formats.tables.table import Table
-from streamproc.formats.tables.text_tables import TextTable
+
+# A reader returns nothing for a table that is not in its format. They are tried in this order, so a format with a
+# signature of its own goes first.
+READERS: tuple[Callable[[Table, ReadOptions, Notes], SpectraRows | list[Trace] | None], ...] = (
+    read_jcamp,
+    read_rows,
+    read_long,
+    read_columns,
+)
 
 
 class NoWavelengths(OtherKind):
@@ -65,12 +72,9 @@ def merged_spectra(sources: Sequence[InputFile], options: ReadOptions, notes: No
 
 def open_spectra(table: Table, options: ReadOptions, notes: Notes) -> SpectraRows | list[Trace]:
     refuse_estimates(table, "spectra")
-    if isinstance(table, TextTable) and any(row.cells[0].upper().startswith("##TITLE") for row in table.head):
-        return read_jcamp(table, options, notes)
-    if (top := find_wavelength_row(table.head)) is not None:
-        return SpectraRows(table, top, options)
-    if traces := read_long(table, options, notes) or read_columns(table, options, notes):
-        return traces
+    for read in READERS:
+        if found := read(table, options, notes):
+            return found
     raise NoWavelengths(
         f"{table.name} holds no spectra: no row or column has wavelengths in nm ({table.beginning})"
     )

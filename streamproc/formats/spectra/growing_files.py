@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streamproc.domain.spectra import Spectra
+from streamproc.formats.estimates import refuse_estimates
 from streamproc.formats.input_files import InputFile
 from streamproc.formats.notes import Notes, OtherKind, reported
-from streamproc.formats.own_estimates import refuse_estimates
 from streamproc.formats.read_options import DEFAULTS, ReadOptions
-from streamproc.formats.spectra.row_layout import find_wavelength_row
-from streamproc.formats.spectra.rows import SpectraRows
+from streamproc.formats.spectra.rows import SpectraRows, find_wavelength_row
 from streamproc.formats.tables.row_blocks import block_of_text
 from streamproc.formats.tables.table import HEAD_ROWS
 from streamproc.formats.tables.text_tables import LineStart, TextTable

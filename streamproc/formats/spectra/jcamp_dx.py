@@ -20,12 +20,17 @@ from streamproc.formats.spectra.quantities import (
     read_path_mm,
 )
 from streamproc.formats.spectra.traces import Trace, in_nanometres, onto_grid
+from streamproc.formats.tables.table import Table
 from streamproc.formats.tables.text_tables import TextTable
 
 _LABELS = "TITLE|XUNITS|YUNITS|XFACTOR|YFACTOR|FIRSTX|LASTX|NPOINTS|PATHLENGTH|XYDATA|XYPOINTS"
 
 
-def read_jcamp(table: TextTable, options: ReadOptions, notes: Notes) -> list[Trace]:
+def read_jcamp(table: Table, options: ReadOptions, notes: Notes) -> list[Trace]:
+    """Return nothing if the table is not in this format."""
+    titled = any(row.cells[0].upper().startswith("##TITLE") for row in table.head)
+    if not (titled and isinstance(table, TextTable)):
+        return []
     table.source.check_size()
     text = b"".join(block.data for block in table.blocks()).decode()
     blocks = [_records(block) for block in re.split(r"(?im)^[ \t]*(?=##TITLE)", re.sub(r"\$\$.*", "", text))]

@@ -31,6 +31,7 @@ class Quantity(StrEnum):
     UNSTATED = "processed values of an unstated kind (transmittance, reflectance, irradiance or counts)"
 
 
+TORN = "torn, with its last values cut off"
 MISSING_CHANNEL = "not a number, so the channel is missing"
 
 _OPTIONS = {

@@ -15,8 +15,8 @@ from streamproc.formats.notes import Notes, located, quote
 from streamproc.formats.read_options import ReadOptions
 from streamproc.formats.spectra.quantities import Conversion
 from streamproc.formats.tables.headers import names_wavenumber
-from streamproc.formats.times.file_clock import FileClock
-from streamproc.formats.times.spelling import split_time, time_in_name
+from streamproc.formats.times.file_times import FileClock
+from streamproc.formats.times.parsing import split_time, time_in_name
 
 
 @dataclass(frozen=True, slots=True)

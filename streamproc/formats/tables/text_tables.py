@@ -1,11 +1,10 @@
 """Delimited text, read a block at a time with the file closed in between."""
 
-import codecs
 import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import BinaryIO, NamedTuple
@@ -13,7 +12,6 @@ from typing import BinaryIO, NamedTuple
 from streamproc.domain.errors import InputError
 from streamproc.formats.input_files import InputFile
 from streamproc.formats.notes import OtherKind
-from streamproc.formats.tables.delimiters import find_delimiter
 from streamproc.formats.tables.table import Row, Table
 
 MAX_LINE_BYTES = 2_000_000  # over 100 bytes for each channel of the largest grid
@@ -24,6 +22,8 @@ _LINES_IN_A_CELL = 100
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "gb18030", "cp1252"]  # what Excel and instruments write
 _BINARY = re.compile(rb"[\x01-\x08\x0e-\x19]")
 _END = "\ufffe"  # not a character, so no file holds it
+_NUMBER = r"[<>]?[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?"
+_QUOTED_WORDS = re.compile(r'"(?![\d.,+-]+")[^"]*"')
 
 
 class LineStart(NamedTuple):
@@ -47,9 +47,9 @@ class TextTable(Table):
     def __init__(self, source: InputFile, encoding: str | None, unattended: bool = False) -> None:
         self.name, self._encoding, self._unattended = source.name, encoding, unattended
         self.ended_lines_only = False
-        # Blocks are cut at line feeds, so a file in which those are no single byte is rewritten whole.
         start = source.start(_SMALL_BLOCK)
-        if start.startswith((codecs.BOM_LE, codecs.BOM_BE)) or "\n".encode(encoding or "utf-8").count(0):
+        # Blocks are cut at line feeds, so a file in which those are not single bytes is converted whole.
+        if b"\0" in "\n".encode(self._encoding_of(start)):
             source, self._encoding = replace(source, content=self._in_utf8(source.whole())), "utf-8"
         elif _BINARY.search(start[:512]):
             raise OtherKind(f"{source.name} is a binary file: unpack it, or export it as text or a workbook")
@@ -113,18 +113,20 @@ class TextTable(Table):
             data = b"".join(line.replace(b'"', b"?") if _has_open_quote(line) else line for line in lines)
         return data
 
-    def _in_utf8(self, data: bytes) -> bytes:
+    def _encoding_of(self, data: bytes) -> str:
+        if self._encoding or data.isascii():  # chardet takes 0.1 s and 30 MB to load
+            return self._encoding or "ascii"
         from chardet import detect
 
-        encoding = (
-            self._encoding or detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
-        )
+        # chardet names no encoding for text with noise in it, which must not stop an unattended file.
+        return detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+
+    def _in_utf8(self, data: bytes) -> bytes:
+        encoding = self._encoding_of(data)
         try:
-            text = data.decode(encoding or "utf-8", "replace" if self._unattended else "strict")
+            text = data.decode(encoding, "replace" if self._unattended else "strict")
         except UnicodeError:
-            raise OtherKind(
-                f"{self.name} is not text in {encoding or 'a known encoding'}: check --encoding"
-            ) from None
+            raise OtherKind(f"{self.name} is not text in {encoding}: check --encoding") from None
         return unicodedata.normalize("NFC", text).replace("\ufeff", "").encode()
 
     def rows(self, after: int = 0) -> Iterator[Row]:
@@ -151,3 +153,28 @@ class TextTable(Table):
 
 def _has_open_quote(data: bytes) -> bool:
     return b'"' in data and data.count(b'"') % 2 == 1  # looking is far quicker than counting
+
+
+def _number_between(mark: str) -> re.Pattern[str]:
+    return re.compile(rf'(?:^|[{mark}]) *"?{_NUMBER}"? *(?:[{mark}]|$)')
+
+
+# In order of preference. Spaces and commas come last, since cells hold them too.
+_SEPARATED_NUMBER = {
+    **{mark: _number_between(mark) for mark in "\t;|"},
+    " ": re.compile(rf"(?:^| )(?:{_NUMBER} +){{2}}|^ *{_NUMBER} +{_NUMBER} *$"),
+    ",": _number_between(","),
+}
+
+
+def find_delimiter(lines: Sequence[str]) -> str:
+    """The mark that sets numbers apart in most lines or, where there are no numbers, that most lines have."""
+    lines = [_QUOTED_WORDS.sub("x", line).strip(" ") for line in lines]
+    scores = {}
+    for mark, pattern in _SEPARATED_NUMBER.items():
+        scores[mark] = sum(1 for line in lines if mark in line and pattern.search(line))
+        if 2 * scores[mark] > len(lines):
+            return mark
+    if not any(scores.values()):
+        scores = {mark: sum(mark in line for line in lines) for mark in "\t;|,"}
+    return next((mark for mark, score in scores.items() if 2 * score > max(scores.values())), " ")

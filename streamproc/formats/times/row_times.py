@@ -14,8 +14,8 @@ from streamproc.formats.read_options import ReadOptions
 from streamproc.formats.tables.headers import Header, bare
 from streamproc.formats.tables.numerals import is_missing
 from streamproc.formats.tables.table import Column, Row, Table, column_of
-from streamproc.formats.times.file_clock import FileClock
-from streamproc.formats.times.spelling import read_clock, spell_clock, split_time, time_in_name
+from streamproc.formats.times.file_times import FileClock
+from streamproc.formats.times.parsing import read_clock, spell_clock, split_time, time_in_name
 from streamproc.formats.times.zones import ABBREVIATIONS
 
 _TIMELY = re.compile(

@@ -9,14 +9,16 @@ from streamproc.formats.wire.encoding import (
     encode_spelled,
     spell_frames,
 )
-from streamproc.formats.wire.frames import Frame, gather
-from streamproc.formats.wire.receipts import Receipt, decode_receipt
-from streamproc.formats.wire.topics import (
+from streamproc.formats.wire.messages import (
     CHECK_TOPIC,
     INWARD,
     MAX_BATCH,
     MAX_MESSAGE_BYTES,
     MOVE_TOPIC,
+    Frame,
+    Receipt,
+    decode_receipt,
+    gather,
     topic,
 )
 

@@ -19,8 +19,7 @@ from streamproc.domain.events import Event, EventKind
 from streamproc.domain.grid import MAX_CHANNELS, Grid
 from streamproc.domain.labs import Censored, LabResult
 from streamproc.domain.units import AbsorbanceUnit, per_metre_factor
-from streamproc.formats.wire.frames import Frame
-from streamproc.formats.wire.topics import MAX_BATCH, MAX_MESSAGE_BYTES
+from streamproc.formats.wire.messages import MAX_BATCH, MAX_MESSAGE_BYTES, Frame
 
 _YEAR_2000 = 946_684_800 * times.SECOND
 _FLOAT32 = np.dtype("<f4")

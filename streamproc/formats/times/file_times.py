@@ -10,7 +10,7 @@ from typing import NamedTuple
 from streamproc.domain.errors import InputError
 from streamproc.formats.notes import quote
 from streamproc.formats.read_options import ReadOptions, find_zone
-from streamproc.formats.times.spelling import read_clock, read_date, split_time
+from streamproc.formats.times.parsing import read_clock, read_date, split_time
 from streamproc.formats.times.zones import offsets, stated_zone, steady_offset
 
 _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
