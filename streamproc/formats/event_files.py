@@ -17,7 +17,7 @@ _KINDS = {bare(kind): kind for kind in EventKind}
 
 
 def read_events(paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None) -> list[Event]:
-    """Each event once, in order of time."""
+    """Return each event once, in order of time."""
     events: dict[str, Event] = {}
     with reported(notes) as kept:
         for source in list_sources(paths):

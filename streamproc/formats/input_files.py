@@ -47,7 +47,7 @@ class InputFile:
 
 
 def list_sources(paths: Paths) -> list[InputFile]:
-    """The named files, and all files in the named folders, except hidden ones and Office's lock files."""
+    """Return the named files, and all files in the named folders, except hidden ones and Office's lock files."""
     sources: list[InputFile] = []
     for path in map(Path, [paths] if isinstance(paths, Path | str) else paths):
         if path.is_dir():

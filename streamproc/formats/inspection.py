@@ -1,4 +1,4 @@
-"""What files were read as, with what was understood and what was left out."""
+"""Reports what files hold, how they were understood and what was left out."""
 
 from collections import Counter
 from contextlib import suppress
@@ -14,10 +14,10 @@ from streamproc.formats.estimates import find_parameter_row, find_readings_row
 from streamproc.formats.input_files import InputFile, Paths, list_sources, nothing_found
 from streamproc.formats.labs.files import by_site, choose_site, sheets_as_sites
 from streamproc.formats.labs.headers import split_header
-from streamproc.formats.labs.sheets import Entry, read_sheet
+from streamproc.formats.labs.sheets import LabEntry, read_sheet
 from streamproc.formats.notes import Notes, OtherKind
 from streamproc.formats.read_options import ReadOptions
-from streamproc.formats.series_files import Part, join_series, table_series
+from streamproc.formats.series_files import AnalyteSeries, join_series, table_series
 from streamproc.formats.spectra.files import NoWavelengths, merged_spectra, open_spectra
 from streamproc.formats.spectra.quantities import Conversion
 from streamproc.formats.spectra.rows import SpectraRows
@@ -29,18 +29,20 @@ _NAMES_SHOWN = 5
 
 
 def inspect_files(paths: Paths, options: ReadOptions) -> Report:
-    """A report that JSON can hold. Where there are several kinds, spectra come first, then lab results."""
+    """Return a report that can be written as JSON. Its main kind is spectra if there are any, then lab results."""
     sources, notes = list_sources(paths), Notes()
-    survey = _Survey(options, notes)
+    contents = _Contents(options, notes)
     for source in sources:
-        survey.entries += sheets_as_sites(list(each_table(source, options, notes, survey.add)))
+        contents.entries += sheets_as_sites(list(each_table(source, options, notes, contents.add)))
     reports = {}
-    if survey.grids:
-        reports["spectra"] = _spectra(survey, [source for source in sources if source.name in survey.usable])
-    if survey.has_labs:
-        reports["labs"] = _labs(choose_site(survey.entries, options, notes), notes)
-    if survey.series_kind:
-        reports[survey.series_kind] = _series(survey.series, notes)
+    if contents.grids:
+        reports["spectra"] = _spectra(
+            contents, [source for source in sources if source.name in contents.usable]
+        )
+    if contents.has_labs:
+        reports["labs"] = _labs(choose_site(contents.entries, options, notes), notes)
+    if contents.series_kind:
+        reports[contents.series_kind] = _series(contents.series, notes)
     if not reports:
         raise nothing_found("spectra or lab results", sources, notes)
     kind = next(iter(reports))
@@ -56,8 +58,8 @@ def inspect_files(paths: Paths, options: ReadOptions) -> Report:
 
 
 @dataclass
-class _Survey:
-    """What each table holds. Spectra are only noted here, to be read later in order of time."""
+class _Contents:
+    """Records what each table holds. Spectra are read later, in order of time."""
 
     options: ReadOptions
     notes: Notes
@@ -66,11 +68,11 @@ class _Survey:
     usable: set[str] = field(default_factory=set)
     refused: list[tuple[Table, str, int]] = field(default_factory=list)
     has_labs: bool = False
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[LabEntry] = field(default_factory=list)
     series_kind: str = ""
-    series: list[Part] = field(default_factory=list)
+    series: list[AnalyteSeries] = field(default_factory=list)
 
-    def add(self, table: Table) -> list[Entry]:
+    def add(self, table: Table) -> list[LabEntry]:
         if (estimates := find_parameter_row(table)) or find_readings_row(table):
             self.series_kind = "estimates" if estimates else "readings"
             self.series += table_series(table, self.options, self.notes)
@@ -88,13 +90,15 @@ class _Survey:
         self._spectra(
             table, found.grid, found.conversion, 0 if found.conversion.usable else found.count(self.notes)
         )
-        others = [found.header.told.get(column, found.header.cells[column]) for column in found.header.free()]
+        others = [
+            found.header.assigned.get(column, found.header.cells[column]) for column in found.header.free()
+        ]
         if any(unit or is_known(name) for name, unit in map(split_header, others)):
             with suppress(OtherKind):
                 return self._labs(table)
         return []
 
-    def _labs(self, table: Table) -> list[Entry]:
+    def _labs(self, table: Table) -> list[LabEntry]:
         entries = read_sheet(table, self.options, self.notes)
         self.has_labs = True
         return entries
@@ -107,13 +111,13 @@ class _Survey:
             self.refused.append((table, conversion.refusal, count))
 
 
-def _spectra(survey: _Survey, sources: list[InputFile]) -> Report:
+def _spectra(contents: _Contents, sources: list[InputFile]) -> Report:
     count, missing = 0, 0
     times: list[int] = []
     names: list[str] = []
     units, serials, status = set(), set(), Counter[str]()
     own = Notes()
-    for batch in merged_spectra(sources, survey.options, own):
+    for batch in merged_spectra(sources, contents.options, own):
         count += len(batch)
         missing += int(np.isnan(batch.absorbance).sum())
         if batch.times is not None:
@@ -122,22 +126,22 @@ def _spectra(survey: _Survey, sources: list[InputFile]) -> Report:
         units.add(batch.unit)
         serials.add(batch.serial)
         status.update(filter(None, batch.status or ()))
-    # What is no spectrum may have been read as lab results, and the survey has named the other sheets.
-    survey.notes.adopt(own, skip=("sheet", "column") if survey.has_labs else ("sheet",))
-    for table, why, number in survey.refused:
+    # What is no spectrum may have been read as lab results, and the first pass has named the other sheets.
+    contents.notes.adopt(own, skip=("sheet", "column") if contents.has_labs else ("sheet",))
+    for table, why, number in contents.refused:
         if not sources:
-            survey.notes.caution(f"these spectra cannot be scored: they are {why}")
-        elif table.source.name not in survey.usable:
-            survey.notes.leave_out("spectrum", why, table.name, number)
+            contents.notes.caution(f"these spectra cannot be scored: they are {why}")
+        elif table.source.name not in contents.usable:
+            contents.notes.leave_out("spectrum", why, table.name, number)
     return {
-        "count": count if sources else sum(number for _, _, number in survey.refused),
+        "count": count if sources else sum(number for _, _, number in contents.refused),
         "usable": bool(count),
-        "quantity": ", ".join(survey.quantities),
+        "quantity": ", ".join(contents.quantities),
         "unit": ", ".join(sorted(units)) or None,
-        "wavelength_min": min(float(grid.wavelengths[0]) for grid in survey.grids),
-        "wavelength_max": max(float(grid.wavelengths[-1]) for grid in survey.grids),
-        "channels": max(map(len, survey.grids)),
-        "grids": len(survey.grids),
+        "wavelength_min": min(float(grid.wavelengths[0]) for grid in contents.grids),
+        "wavelength_max": max(float(grid.wavelengths[-1]) for grid in contents.grids),
+        "channels": max(map(len, contents.grids)),
+        "grids": len(contents.grids),
         "missing_values": missing,
         **_span(times),
         "first_samples": names,
@@ -146,7 +150,7 @@ def _spectra(survey: _Survey, sources: list[InputFile]) -> Report:
     }
 
 
-def _labs(entries: list[Entry], notes: Notes) -> Report:
+def _labs(entries: list[LabEntry], notes: Notes) -> Report:
     sites = by_site(entries, notes)
     results = [result for group in sites.values() for result in group]
     return {
@@ -159,7 +163,7 @@ def _labs(entries: list[Entry], notes: Notes) -> Report:
     }
 
 
-def _series(parts: list[Part], notes: Notes) -> Report:
+def _series(parts: list[AnalyteSeries], notes: Notes) -> Report:
     series = join_series(parts, notes)
     return {
         "count": sum(len(one.times) for one in series.values()),

@@ -1,4 +1,4 @@
-"""What a reader left out of a file or had to assume, kept in bounded memory and never in silence."""
+"""Collects what a reader left out of a file or had to assume, in bounded memory."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 class OtherKind(InputError):
-    """A file does not hold what was asked for. Among the files of a folder, that only earns a note."""
+    """A file does not hold what was asked for. In a folder, such a file is skipped with a note."""
 
 
 @dataclass(slots=True)
@@ -60,7 +60,7 @@ class Notes:
         _add(self.cautions, text)
 
     def adopt(self, other: "Notes", skip: tuple[str, ...]) -> None:
-        """Take over another's notes, but for those on the things named."""
+        """Copy another's notes, except the omissions of the kinds in `skip`."""
         self._omissions |= {key: omission for key, omission in other._omissions.items() if key[0] not in skip}
         self.understood = list(dict.fromkeys(other.understood + self.understood))
         self.cautions = list(dict.fromkeys(other.cautions + self.cautions))
@@ -76,7 +76,7 @@ def _add(texts: list[str], text: str) -> None:
 
 @contextmanager
 def reported(notes: Notes | None) -> Iterator[Notes]:
-    """The caller's notes or, if it keeps none, fresh ones that are logged when reading has ended well."""
+    """Yield the caller's notes. If it has none, yield new ones and log them after a successful read."""
     own = notes or Notes()
     yield own
     if notes is None:
@@ -86,7 +86,7 @@ def reported(notes: Notes | None) -> Iterator[Notes]:
 
 @contextmanager
 def located(place: str) -> Iterator[None]:
-    """Say where the bad input was, for code that does not know."""
+    """Put `place` in front of the message of any InputError that is raised inside the block."""
     try:
         yield
     except InputError as error:
@@ -94,7 +94,7 @@ def located(place: str) -> Iterator[None]:
 
 
 def quote(text: str) -> str:
-    """A user's text as a message shows it: short, and with control characters spelled out."""
+    """Quote a user's text for a message, shortened and with control characters escaped."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 

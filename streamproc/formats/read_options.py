@@ -60,7 +60,7 @@ class ReadOptions:
 
 @lru_cache(maxsize=64)
 def find_zone(name: str) -> tzinfo:
-    """A zone by its IANA name, or a fixed offset such as +08:00 or UTC-5."""
+    """Return a zone by its IANA name, or a fixed offset such as +08:00 or UTC-5."""
     name = name.strip()
     if (offset := _OFFSET.fullmatch(name)) and int(offset[2]) <= 14:
         length = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))

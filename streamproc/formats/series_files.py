@@ -1,4 +1,4 @@
-"""Somebody else's values over time, to compare with: a .par file, a table of readings, or a lab-like table."""
+"""Reads time series to compare with: a .par file, a table of readings, or a table laid out like a lab sheet."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -27,19 +27,19 @@ from streamproc.formats.times.row_times import RowTimes
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Series:
+class TimeSeries:
     times: Times
     values: Floats
     unit: str
 
 
-Part = tuple[str, Series]  # of an analyte
+AnalyteSeries = tuple[str, TimeSeries]  # of an analyte
 
 
 def read_series(
     paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None
-) -> dict[str, Series]:
-    """For each analyte, its values in order of time, each time once."""
+) -> dict[str, TimeSeries]:
+    """Return each analyte's values in order of time, with each time once."""
     with reported(notes) as kept:
         sources = list_sources(paths)
         parts = [
@@ -52,8 +52,8 @@ def read_series(
         return series
 
 
-def join_series(parts: Sequence[Part], notes: Notes) -> dict[str, Series]:
-    groups: dict[str, list[Series]] = {}
+def join_series(parts: Sequence[AnalyteSeries], notes: Notes) -> dict[str, TimeSeries]:
+    groups: dict[str, list[TimeSeries]] = {}
     for analyte, part in parts:
         if len(part.times):
             groups.setdefault(analyte, []).append(part)
@@ -65,15 +65,15 @@ def join_series(parts: Sequence[Part], notes: Notes) -> dict[str, Series]:
         times, first = np.unique(np.concatenate([part.times for part in group]), return_index=True)
         if repeats := len(values) - len(times):
             notes.leave_out("value", "a repeated time; the first is kept", analyte, repeats)
-        joined[analyte] = Series(times, values[first], "".join(units))
+        joined[analyte] = TimeSeries(times, values[first], "".join(units))
     return joined
 
 
-def table_series(table: Table, options: ReadOptions, notes: Notes) -> Iterator[Part]:
+def table_series(table: Table, options: ReadOptions, notes: Notes) -> Iterator[AnalyteSeries]:
     if top := find_parameter_row(table):
-        yield from _probe_estimates(_Log(table, top, options, notes), notes)
+        yield from _probe_estimates(_TimedTable(table, top, options, notes), notes)
     elif top := find_readings_row(table):
-        yield from _readings(_Log(table, top, options, notes), notes)
+        yield from _readings(_TimedTable(table, top, options, notes), notes)
     else:
         entries = choose_site(read_sheet(table, options, notes), options, notes)
         groups: dict[tuple[str, str], list[tuple[int, float]]] = {}
@@ -84,17 +84,17 @@ def table_series(table: Table, options: ReadOptions, notes: Notes) -> Iterator[P
                 groups.setdefault((result.analyte, result.unit), []).append((result.time, result.value))
         for (analyte, unit), pairs in groups.items():
             times, values = zip(*pairs, strict=True)
-            yield analyte, Series(np.array(times, dtype=np.int64), np.array(values), unit)
+            yield analyte, TimeSeries(np.array(times, dtype=np.int64), np.array(values), unit)
 
 
-class _Log:
+class _TimedTable:
     """A long table with a time in each row, read in blocks."""
 
     def __init__(self, table: Table, top: Row, options: ReadOptions, notes: Notes) -> None:
         self.table, self._top, self._notes = table, top, notes
         self.header = Header(top.cells, options, table.name)
         below = [row for row in table.head if row.line > top.line]
-        self._choice = RowFilter(self.header, options)
+        self._filter = RowFilter(self.header, options)
         self._times = RowTimes(table, self.header, below, self._whole, options)
         self._times.clock.logged = True
         self._times.explain(notes)
@@ -106,7 +106,7 @@ class _Log:
     def blocks(self, columns: list[int]) -> Iterator[tuple[RowBlock, Times, Floats]]:
         for block in row_blocks(self.table, self._top.line):
             block = block.take(
-                np.array(self._choice.chosen(block.texts, len(block), self._notes), dtype=bool)
+                np.array(self._filter.chosen(block.texts, len(block), self._notes), dtype=bool)
             )
             times = self._times.read(block.texts, block.lines.tolist())
             keep = np.array([time is not None for time in times], dtype=bool)
@@ -123,21 +123,21 @@ class _Log:
                 yield block, stamps, values
 
 
-def _probe_estimates(log: _Log, notes: Notes) -> Iterator[Part]:
+def _probe_estimates(source: _TimedTable, notes: Notes) -> Iterator[AnalyteSeries]:
     """After each parameter's column comes its status, which is 0 where the probe trusts the value."""
-    header, status = log.header, log.header.claim("status")
+    header, status = source.header, source.header.claim("status")
     analytes: dict[int, tuple[str, str, float]] = {}
     for column in header.free():
         if (cell := header.cells[column]) and not cell.startswith("["):
             name, unit = match.groups() if (match := PARAMETER.match(cell)) else split_header(cell)
             plain = re.sub(r"(?i)[ _-]?eq$", "", name)
-            name, told_unit = split_header(header.told.get(column, plain if is_known(plain) else name))
+            name, told_unit = split_header(header.assigned.get(column, plain if is_known(plain) else name))
             try:
                 analytes[column] = standardise(name, told_unit or unit)
                 notes.understand(f"{header.label(column)} is {analytes[column][0]}")
             except InputError as error:
                 notes.leave_out("column", str(error), header.label(column))
-    for block, times, values in log.blocks(list(analytes)):
+    for block, times, values in source.blocks(list(analytes)):
         if status is not None and set(map(str.lower, block.texts(status))) - {"ok", "", "0"}:
             notes.caution("the probe marks some rows of its estimates as not Ok; their values are kept")
         for (column, (analyte, unit, factor)), own in zip(analytes.items(), values.T, strict=True):
@@ -147,19 +147,19 @@ def _probe_estimates(log: _Log, notes: Notes) -> Iterator[Part]:
                 trusted = _each(block.texts(column + 1), lambda code: not code.strip("0.,"))
                 _count(notes, "the probe's status for it is not 0", analyte, keep & ~trusted)
                 keep &= trusted
-            yield analyte, Series(times[keep], own[keep] * factor, unit)
+            yield analyte, TimeSeries(times[keep], own[keep] * factor, unit)
 
 
-def _readings(log: _Log, notes: Notes) -> Iterator[Part]:
-    name_at, value_at, flag_at = map(log.header.require, ("analyte", "value", "flag"))
-    for block, times, values in log.blocks([value_at, flag_at]):
+def _readings(source: _TimedTable, notes: Notes) -> Iterator[AnalyteSeries]:
+    name_at, value_at, flag_at = map(source.header.require, ("analyte", "value", "flag"))
+    for block, times, values in source.blocks([value_at, flag_at]):
         names = block.texts(name_at)
         keep = np.isfinite(values[:, 0]) & (values[:, 1] != Flag.FAIL)
-        _count(notes, "a failed or missing reading", log.table.name, ~keep)
+        _count(notes, "a failed or missing reading", source.table.name, ~keep)
         for name in filter(None, dict.fromkeys(names)):
             rows = keep & _each(names, name.__eq__)
             analyte, unit, _ = standardise(name, "")
-            yield analyte, Series(times[rows], values[rows, 0], unit)
+            yield analyte, TimeSeries(times[rows], values[rows, 0], unit)
 
 
 def _each(texts: list[str], test: Callable[[str], object]) -> Mask:

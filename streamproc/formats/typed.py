@@ -10,14 +10,14 @@ from streamproc.domain.times import now, parse_duration
 from streamproc.formats.labs.values import read_value, rescale
 from streamproc.formats.notes import quote
 from streamproc.formats.read_options import ReadOptions
-from streamproc.formats.times.file_times import FileClock
+from streamproc.formats.times.file_times import TimeParser
 from streamproc.formats.times.parsing import read_date, split_time
 
 _EXAMPLE = "write it as 2026-05-01T12:00Z, as now, or as an age such as 30d"
 
 
 def parse_typed_time(text: str, tz: str | None) -> int:
-    """A time, a date (its midnight), `now`, or an age such as `30d`."""
+    """Parse a time, a date (as its midnight), `now`, or an age such as `30d`."""
     text = text.strip()
     if text.lower() == "now":
         return now()
@@ -25,14 +25,14 @@ def parse_typed_time(text: str, tz: str | None) -> int:
         return now() - parse_duration(age[1])
     if (stamp := split_time(text)) and len(set(read_date(stamp.day).values())) > 1:
         raise InputError(f"the day and the month in {quote(text)} are ambiguous: {_EXAMPLE}")
-    clock = FileClock(ReadOptions(tz=tz or None, time_of_day="00:00"), lambda _: "", lambda: [(0, text)])
+    clock = TimeParser(ReadOptions(tz=tz or None, time_of_day="00:00"), lambda _: "", lambda: [(0, text)])
     if (time := clock.read([text], [0])[0]) is None:
         raise InputError(f"{quote(text)} is not a time: {_EXAMPLE}")
     return time
 
 
 def explain_name(typed: str, analyte: str) -> list[str]:
-    """How a typed analyte was read, unless that is plain."""
+    """Say how a typed analyte name was understood, unless it was taken as typed."""
     if typed.strip().lower() == analyte:
         return []
     ion = f", the ion; if it is as N, withdraw it and enter it as {analyte}_n" * (analyte in ("no3", "no2"))
@@ -42,7 +42,7 @@ def explain_name(typed: str, analyte: str) -> list[str]:
 def parse_typed_result(
     time: str, analyte: str, value: str | None, unit: str, sample: str, tz: str | None
 ) -> LabResult:
-    """A result such as `23,1` or `<0.5`. No value withdraws the result."""
+    """Parse a result such as `23,1` or `<0.5`. Without a value, the result is a withdrawal."""
     if (stamp := split_time(time.strip())) and not stamp.clock:
         raise InputError(f"{quote(time)} has no time of day, which a sample needs to pair with a frame")
     moment, sample = parse_typed_time(time, tz), sample.strip()

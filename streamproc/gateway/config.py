@@ -23,7 +23,7 @@ from streamproc.runtime.config_file import (
 from streamproc.runtime.mqtt.settings import BrokerSection, Protocol
 
 
-class MqttSection(BrokerSection):
+class GatewayMqttSection(BrokerSection):
     url: str = Field(repr=False)
     protocol: Protocol = "3.1.1"  # which the service's embedded broker speaks too
     receipt_timeout: Duration = Field("30s")  # type: ignore[assignment]
@@ -59,7 +59,7 @@ class FolderSection(Section):
 
 
 def name_keys(message: str) -> str:
-    """The file readers speak of command-line options, which here are keys."""
+    """Replace the command-line options in a reader's message with the gateway's configuration keys."""
     return re.sub(r"(?<!\S)--([a-z][a-z-]+)", lambda found: f"folder.{found[1].replace('-', '_')}", message)
 
 
@@ -78,7 +78,7 @@ class ModbusSection(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _lay_over_preset(cls, given: Any) -> Any:
+    def _apply_preset(cls, given: Any) -> Any:
         if not (isinstance(given, dict) and given.get("preset")):
             return given
         own = given.get("registers", {})
@@ -95,7 +95,7 @@ class ModbusSection(Section):
 class GatewayConfig(ConfigFile):
     station: Annotated[str, AfterValidator(check_station_id)]
     spool_dir: RelativePath = Path("spool")
-    mqtt: MqttSection
+    mqtt: GatewayMqttSection
     folder: FolderSection | None = None
     modbus: ModbusSection | None = None
 

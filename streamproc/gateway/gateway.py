@@ -11,14 +11,14 @@ from typing import Protocol
 from streamproc.domain.errors import missing_extra
 from streamproc.domain.times import SECOND
 from streamproc.gateway.config import GatewayConfig
-from streamproc.gateway.sender import Sender
+from streamproc.gateway.sender import SpoolSender
 from streamproc.gateway.spool import Spool
 from streamproc.gateway.watched_folder import WatchedFolder
 from streamproc.runtime import systemd
 
 log = logging.getLogger(__name__)
 
-_TURN_S = 0.2
+_STEP_S = 0.2
 
 
 class FrameSource(Protocol):
@@ -32,11 +32,11 @@ class FrameSource(Protocol):
 
 
 def run_gateway(config: GatewayConfig, stop: threading.Event, on_ready: Callable[[str], object]) -> None:
-    """Until `stop` is set. Neither the probe nor the broker has to be there at the start."""
+    """Run until `stop` is set. Neither the probe nor the broker has to be reachable at the start."""
     with (
         Spool(config.spool_dir) as spool,
         closing(_open_source(config, spool)) as source,
-        closing(Sender(spool, config.station, config.mqtt)) as sender,
+        closing(SpoolSender(spool, config.station, config.mqtt)) as sender,
         ThreadPoolExecutor(1, "probe") as thread,
     ):
         try:
@@ -44,7 +44,7 @@ def run_gateway(config: GatewayConfig, stop: threading.Event, on_ready: Callable
             systemd.notify("READY=1")
             on_ready(source.name)
             while not reading.done():
-                sender.turn(_TURN_S)
+                sender.step(_STEP_S)
                 systemd.notify("WATCHDOG=1")
         finally:
             stop.set()
@@ -75,7 +75,7 @@ def _keep_reading(source: FrameSource, spool: Spool, stop: threading.Event) -> N
 
 
 def _read_once(source: FrameSource, spool: Spool, stop: threading.Event) -> str:
-    """Gives what kept it from reading, if anything did."""
+    """Read the source once. Return the reason why it could not be read, or ""."""
     if not spool.has_room:
         return "the disk is full, and so is the memory set aside for that"
     try:

@@ -30,7 +30,7 @@ _LONGEST_STOP = 3650 * DAY  # a probe further ahead than this shows noise, not a
 _TIME_ERROR = 5  # adjtimex(2): nothing has synchronised the clock
 
 
-class _Latest(msgspec.Struct):
+class _LastMeasurement(msgspec.Struct):
     """The last measurement that was spooled."""
 
     stamp: bytes
@@ -47,8 +47,8 @@ class ModbusProbe:
         self._spans, self._grid = self._map.spans, self._map.grid
         self.name, self._client = _client_for(settings)
         saved = spool.saved_marks.get(_MARK)
-        self._latest = msgspec.json.decode(saved, type=_Latest) if saved else None
-        self._looked = self._latest.time if self._latest else None
+        self._latest = msgspec.json.decode(saved, type=_LastMeasurement) if saved else None
+        self._last_poll = self._latest.time if self._latest else None
 
     def read(self) -> Iterator[None]:
         """Spool the probe's measurement if it is new. Raises OSError if the probe cannot be read."""
@@ -56,22 +56,22 @@ class ModbusProbe:
         try:
             stamp = self._part("stamp")
             # A probe whose clock restarts at each power cut can give the same stamp twice running.
-            watched = self._looked is not None and began - self._looked < 2 * self.interval
+            watched = self._last_poll is not None and began - self._last_poll < 2 * self.interval
             if not (stamp and watched and self._latest and stamp == self._latest.stamp):
-                self._take(*self._whole_measurement(stamp))
+                self._spool_if_new(*self._whole_measurement(stamp))
         except ModbusException as error:
             self.close()  # a late reply must not be taken for the answer to the next request
             raise OSError(
                 f"no answer; check the wiring, the address and the line settings ({error})"
             ) from None
-        self._looked = began
+        self._last_poll = began
         yield
 
     def close(self) -> None:
         self._client.close()
 
     def _whole_measurement(self, stamp: bytes) -> tuple[bytes, bytes]:
-        """A spectrum takes several requests, and the probe may measure again between them."""
+        """Read until two passes agree, because the probe may measure again between two requests."""
         spectrum = self._part("spectrum")
         for _ in range(_TORN_READS):
             before = stamp, spectrum
@@ -80,20 +80,20 @@ class ModbusProbe:
                 return before
         raise OSError("the spectrum changes faster than it can be read")
 
-    def _take(self, stamp: bytes, spectrum: bytes) -> None:
+    def _spool_if_new(self, stamp: bytes, spectrum: bytes) -> None:
         digest, latest = hashlib.sha256(stamp + spectrum).digest(), self._latest
         if (latest and digest == latest.digest) or not any(spectrum):  # all zero until its first measurement
             return
         status, serial = self._map.fault(self._part("status")), self._part("serial").decode("ascii", "ignore")
         now, stated = times.now(), self._map.time(stamp)
-        absent = None if self._looked is None else now - self._looked
+        absent = None if self._last_poll is None else now - self._last_poll
         if was_wrong := latest is not None and latest.redated:
             absent = 0  # believed again only once it agrees with ours
         moment = date_measurement(stated, now, absent, latest.time if latest else None, clock_is_set())
         redated = stated is not None and moment != stated
         if redated and not was_wrong:
             log.warning("the probe's clock is wrong, so frames are dated by the gateway's: set it to UTC")
-        self._latest = _Latest(stamp, digest, moment, redated)
+        self._latest = _LastMeasurement(stamp, digest, moment, redated)
         frame = Frame(moment, self._grid, self._map.absorbance(spectrum), status, serial.strip("\0 "))
         self._spool.add([frame], {_MARK: msgspec.json.encode(self._latest)})
 
@@ -135,14 +135,14 @@ def _client_for(settings: ModbusSection) -> tuple[str, ModbusSerialClient | Modb
 
 
 def clock_is_set() -> bool:
-    """False on a Raspberry Pi that has had no time signal since it was powered."""
+    """Return whether the clock is synchronised. A Raspberry Pi's is not until it gets a time signal."""
     return sys.platform != "linux" or bool(
         ctypes.CDLL(None).adjtimex(ctypes.create_string_buffer(512)) != _TIME_ERROR
     )
 
 
 def date_measurement(stated: int | None, now: int, absent: int | None, last: int | None, is_set: bool) -> int:
-    """The probe's `stated` time where that can be true, else the gateway's.
+    """Return the probe's `stated` time if it is plausible, or else the gateway's.
 
     It is later than the `last` frame, unless the gateway's clock is set and shows that frame's time to be wrong.
 

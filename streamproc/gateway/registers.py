@@ -38,7 +38,7 @@ Span = tuple[int, int]  # the first register, and how many
 
 
 class RegisterMap(Section):
-    """Addresses count from 0, as they do on the wire."""
+    """Where a probe keeps its measurement. Addresses count from 0, as they do on the wire."""
 
     table: Literal["input", "holding"] = "input"
     word_order: Literal["big", "little"] = "big"
@@ -77,7 +77,7 @@ class RegisterMap(Section):
 
     @property
     def spans(self) -> dict[str, Span]:
-        """The parts of a measurement that this probe has."""
+        """Return the parts of a measurement that this probe has."""
         parts = {
             "spectrum": (self.spectrum, self.channels * np.dtype(self.type).itemsize // 2),
             "stamp": (self.stamp, _STAMP_LENGTHS[self.stamp_type]),
@@ -87,13 +87,13 @@ class RegisterMap(Section):
         return {name: (first, count) for name, (first, count) in parts.items() if first is not None}
 
     def absorbance(self, content: bytes) -> bytes:
-        """As float32 in Abs/m."""
+        """Convert the spectrum's registers to float32 in Abs/m."""
         factor = self.scale * (1.0 if self.path_mm is None else per_metre_factor(self.path_mm))
         with np.errstate(all="ignore"):  # registers may hold any bits
             return bytes((self._numbers(content, self.type).astype(float) * factor).astype("<f4").data)
 
     def time(self, stamp: bytes) -> int | None:
-        """When the probe says that it measured, if it has a clock."""
+        """Return the time that the probe gives for the measurement, if it has a clock."""
         if not stamp or self.stamp_type == "counter":
             return None
         if self.stamp_type == "unix32":

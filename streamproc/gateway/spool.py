@@ -1,4 +1,4 @@
-"""Frames that the service has yet to confirm, and how far their source has got.
+"""Holds the frames that the service has yet to confirm, and marks of how far their source has been read.
 
 New frames go to disk at once. While the disk refuses, changes gather in memory and the gateway carries on
 from there; they are written later in one transaction, so a mark on disk is never ahead of its frames.
@@ -26,7 +26,7 @@ _RETRY_S = 1.0
 
 
 class Spool:
-    """For the source's thread and the sender's."""
+    """The queue of frames that the source's thread and the sender's thread share."""
 
     def __init__(self, folder: Path) -> None:
         with ExitStack() as stack:
@@ -38,11 +38,11 @@ class Spool:
             self.last_id = self._file.last_id()
             self._closing = stack.pop_all()
         self.problem = ""
-        self.grown = threading.Event()  # for the sender to wait on, and to clear
+        self.frames_added = threading.Event()  # for the sender to wait on, and to clear
         self._lock = threading.RLock()
         self._frames: dict[int, Frame] = {}
         self._marks: dict[bytes, bytes | None] = {}
-        self._settled: dict[int, str] = {}
+        self._outcomes: dict[int, str] = {}
         self._bytes, self._next_try = 0, 0.0
 
     @property
@@ -50,7 +50,7 @@ class Spool:
         return self._bytes < MEMORY_BYTES
 
     def add(self, frames: Iterable[Frame], marks: Mapping[bytes, bytes | None]) -> None:
-        """A mark of None is forgotten."""
+        """Add frames together with the source's new position. A mark set to None is deleted."""
         with self._lock:
             for frame in frames:
                 self.last_id += 1
@@ -58,33 +58,33 @@ class Spool:
                 self._bytes += len(frame.absorbance)
             self._marks.update(marks)
             self.write()  # before the sender can see them
-        self.grown.set()
+        self.frames_added.set()
 
     def waiting(self, limit: int, after: int = 0) -> dict[int, Frame]:
-        """By id, in order of arrival."""
+        """Return the waiting frames by id, in order of arrival."""
         with self._lock:
             found: dict[int, Frame] = {}
             # After a failed write the file may be unreadable too, until that write can be undone.
             excused = (sqlite3.OperationalError,) if self.problem else ()
             with suppress(*excused):
-                found = self._file.waiting(limit, after, without=self._settled)
-            unwritten = (number for number in self._frames if number > after and number not in self._settled)
+                found = self._file.waiting(limit, after, without=self._outcomes)
+            unwritten = (number for number in self._frames if number > after and number not in self._outcomes)
             return found | {number: self._frames[number] for number in islice(unwritten, limit - len(found))}
 
-    def settle(self, outcomes: Mapping[int, str]) -> None:
-        """For each id, the service's reason for refusing the frame, or "" if it is stored. Then `write`."""
+    def record_outcomes(self, outcomes: Mapping[int, str]) -> None:
+        """Record for each id why the service refused the frame, or "" if it stored it. `write` saves this."""
         with self._lock:
-            self._settled.update(outcomes)
+            self._outcomes.update(outcomes)
             for number, reason in outcomes.items():
                 if not reason and (frame := self._frames.pop(number, None)):
                     self._bytes -= len(frame.absorbance)
 
     def write(self) -> None:
         with self._lock:
-            if not (self._frames or self._marks or self._settled) or time.monotonic() < self._next_try:
+            if not (self._frames or self._marks or self._outcomes) or time.monotonic() < self._next_try:
                 return
             try:
-                self._file.commit(self._frames, self._marks, self._settled)
+                self._file.commit(self._frames, self._marks, self._outcomes)
             except sqlite3.OperationalError as error:
                 if not self.problem:
                     log.error("cannot write %s, so frames wait in memory: %s", self._file.path, error)
@@ -92,7 +92,7 @@ class Spool:
                 return
             if self.problem:
                 log.info("the spool can be written again")
-            self._frames, self._marks, self._settled, self._bytes, self.problem = {}, {}, {}, 0, ""
+            self._frames, self._marks, self._outcomes, self._bytes, self.problem = {}, {}, {}, 0, ""
 
     def __enter__(self) -> "Spool":
         return self

@@ -1,4 +1,4 @@
-"""What a technician asks of a spool, whether its gateway is running or not."""
+"""Reports on a spool and exports its refused frames, whether or not the gateway is running."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +7,7 @@ from streamproc.domain.errors import InputError
 from streamproc.formats.wire import gather
 from streamproc.formats.writers.csv_tables import write_spectra
 from streamproc.gateway.config import FolderSection
-from streamproc.gateway.watched_folder import Progress, list_files, saved_progress
+from streamproc.gateway.watched_folder import FileProgress, list_files, saved_progress
 from streamproc.store.spool_file import SpoolFile
 
 _FRAMES_PER_FILE = 20_000
@@ -29,8 +29,8 @@ def spool_status(folder: Path, watched: FolderSection | None = None) -> SpoolSta
     return SpoolStatus(*counts, refusals, problems)
 
 
-def _problems(watched: FolderSection, spool_dir: Path, files: dict[str, Progress]) -> list[str]:
-    """Of the folder as it is now: the spool may remember files of another path or pattern."""
+def _problems(watched: FolderSection, spool_dir: Path, files: dict[str, FileProgress]) -> list[str]:
+    """List the problems of the files now in the folder. The spool may also remember other files."""
     try:
         present = list_files(watched, spool_dir)
     except OSError as error:
@@ -38,7 +38,9 @@ def _problems(watched: FolderSection, spool_dir: Path, files: dict[str, Progress
     if not present:
         return [f"{watched.path}: no file there matches {watched.pattern!r}"]
     return [
-        why for name, known in files.items() if name in present and (why := known.problem or known.unchosen)
+        why
+        for name, progress in files.items()
+        if name in present and (why := progress.problem or progress.unchosen)
     ]
 
 

@@ -18,7 +18,7 @@ from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import frame_times
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.formats.notes import Notes
-from streamproc.formats.spectra.growing_files import Bookmark, read_new_rows
+from streamproc.formats.spectra.growing_files import ReadPosition, read_new_rows
 from streamproc.formats.tables.row_filter import NOT_CHOSEN
 from streamproc.formats.wire import Frame
 from streamproc.gateway.config import FolderSection, name_keys
@@ -31,17 +31,17 @@ _FINISHED_S = 600.0  # after so long unchanged, a last row counts even with no l
 _LONGEST_TEXT = 200  # of a status or a serial number in a message
 
 
-class Seen(NamedTuple):
+class FileVersion(NamedTuple):
     size: int
     changed_ns: int
 
 
-class Progress(msgspec.Struct, frozen=True):
+class FileProgress(msgspec.Struct, frozen=True):
     """How far one file has been read."""
 
-    bookmark: Bookmark | None = None
+    bookmark: ReadPosition | None = None
     inode: int = 0
-    seen: Seen | None = None  # when there was no more to read
+    seen: FileVersion | None = None  # when there was no more to read
     finished: bool = False
     problem: str = ""
     options: str = ""  # under which it was read
@@ -49,36 +49,36 @@ class Progress(msgspec.Struct, frozen=True):
     unchosen: str = ""  # the rows that `where` or `site` left out, while they have chosen none
 
 
-def saved_progress(marks: Mapping[bytes, bytes]) -> dict[str, Progress]:
+def saved_progress(marks: Mapping[bytes, bytes]) -> dict[str, FileProgress]:
     return {
-        os.fsdecode(name.removeprefix(_MARK)): msgspec.json.decode(content, type=Progress)
+        os.fsdecode(name.removeprefix(_MARK)): msgspec.json.decode(content, type=FileProgress)
         for name, content in marks.items()
         if name.startswith(_MARK)
     }
 
 
 def list_files(settings: FolderSection, spool_dir: Path) -> dict[str, os.stat_result]:
-    """By path within the folder. A subfolder that cannot be listed stands as a file, so that it is reported."""
+    """Return the files by relative path. An unreadable subfolder is listed as a file, so that it is reported."""
     pattern, found = settings.pattern.lower(), {}
 
-    def take(entry: os.DirEntry[str], name: str) -> None:
+    def add_entry(entry: os.DirEntry[str], name: str) -> None:
         if not entry.is_dir(follow_symlinks=False):
             if entry.is_file() and fnmatch(entry.name.lower(), pattern):
                 found[name] = entry.stat()
         elif Path(entry) != spool_dir:
             try:
-                look(Path(entry), f"{name}/")
+                scan(Path(entry), f"{name}/")
             except PermissionError:
                 found[name] = entry.stat()
 
-    def look(folder: Path, prefix: str) -> None:
+    def scan(folder: Path, prefix: str) -> None:
         with os.scandir(folder) as entries:
             for entry in entries:
                 if not entry.name.startswith((".", "~$")):
                     with contextlib.suppress(FileNotFoundError):
-                        take(entry, prefix + entry.name)
+                        add_entry(entry, prefix + entry.name)
 
-    look(settings.path, "")
+    scan(settings.path, "")
     return found
 
 
@@ -89,75 +89,79 @@ class WatchedFolder:
         self._settings, self._spool, self._spool_dir = settings, spool, spool_dir
         self._options = settings.options
         given = {key: value for key, value in asdict(self._options).items() if value}
-        self._unread = Progress(options=msgspec.json.encode(given, order="sorted").decode())
+        self._unread = FileProgress(options=msgspec.json.encode(given, order="sorted").decode())
         self._files = saved_progress(spool.saved_marks)
-        for name, known in self._files.items():
-            if known.options != self._unread.options:  # other options may give other frames
+        for name, progress in self._files.items():
+            if progress.options != self._unread.options:  # other options may give other frames
                 self._files[name] = self._unread
-            elif known.problem:  # its cause may have been mended
-                self._files[name] = replace(known, seen=None, problem="")
+            elif progress.problem:  # its cause may have been mended
+                self._files[name] = replace(progress, seen=None, problem="")
 
     def read(self) -> Iterator[None]:
         """Spool what is new, pausing after each step."""
         found, before = list_files(self._settings, self._spool_dir), dict(self._files)
-        by_inode = {known.inode: known for known in before.values() if known.inode}
+        by_inode = {progress.inode: progress for progress in before.values() if progress.inode}
         for name, stat in sorted(found.items(), key=lambda file: (file[1].st_mtime_ns, file[0])):
-            known = before.get(name, self._unread)
-            if known.inode != stat.st_ino:  # renamed or replaced; a bookmark that does not fit is set aside
-                known = replace(by_inode.get(stat.st_ino, known), inode=stat.st_ino, seen=None)
+            progress = before.get(name, self._unread)
+            if (
+                progress.inode != stat.st_ino
+            ):  # renamed or replaced; a bookmark that does not fit is set aside
+                progress = replace(by_inode.get(stat.st_ino, progress), inode=stat.st_ino, seen=None)
             finished = time.time() - stat.st_mtime > _FINISHED_S
-            seen = Seen(stat.st_size, stat.st_mtime_ns)
-            if (known.seen, known.finished) != (seen, finished):
-                yield from self._read_file(name, replace(known, seen=None, finished=finished), seen)
+            seen = FileVersion(stat.st_size, stat.st_mtime_ns)
+            if (progress.seen, progress.finished) != (seen, finished):
+                yield from self._read_file(name, replace(progress, seen=None, finished=finished), seen)
         # An empty folder may be a share that is not mounted, whose files will be back.
         if found and (gone := self._files.keys() - found.keys()):
-            self._files = {name: known for name, known in self._files.items() if name in found}
+            self._files = {name: progress for name, progress in self._files.items() if name in found}
             self._spool.add((), {_MARK + os.fsencode(name): None for name in gone})
 
     def close(self) -> None:
-        """No file stays open."""
+        """Do nothing, since no file stays open between scans."""
 
-    def _read_file(self, name: str, known: Progress, seen: Seen) -> Iterator[None]:
+    def _read_file(self, name: str, progress: FileProgress, seen: FileVersion) -> Iterator[None]:
         path = self._settings.path / name
-        while known.seen is None and self._spool.has_room:
+        while progress.seen is None and self._spool.has_room:
             notes = Notes()
             try:
-                frames, bookmark = self._new_frames(path, known.bookmark, notes, finished=False)
-                ended = bookmark == known.bookmark or bookmark.offset >= seen.size
-                if ended and known.finished and bookmark.offset < seen.size:
+                frames, bookmark = self._new_frames(path, progress.bookmark, notes, finished=False)
+                ended = bookmark == progress.bookmark or bookmark.offset >= seen.size
+                if ended and progress.finished and bookmark.offset < seen.size:
                     frames += self._new_frames(path, bookmark, notes, finished=True)[0]
-                if path.stat().st_ino != known.inode:
+                if path.stat().st_ino != progress.inode:
                     return  # what was read may be part of one file, part of the next
             except FileNotFoundError:  # rotated just now: the next look finds it under its new name
                 return
             except (InputError, OSError) as error:
-                self._set_aside(name, known, seen, error)
+                self._record_problem(name, progress, seen, error)
                 return
-            known = replace(known, bookmark=bookmark, seen=seen if ended else None, problem="")
+            progress = replace(progress, bookmark=bookmark, seen=seen if ended else None, problem="")
             for line in notes.lines():
                 log.warning("%s: %s", path, name_keys(line))
             if frames:
-                known = replace(known, gave_frames=True, unchosen="")
-            elif not known.gave_frames and (why := _why_unchosen(path, notes)):
-                known = replace(known, unchosen=why)
-            self._keep(name, known, frames)
+                progress = replace(progress, gave_frames=True, unchosen="")
+            elif not progress.gave_frames and (why := _why_unchosen(path, notes)):
+                progress = replace(progress, unchosen=why)
+            self._save(name, progress, frames)
             yield
 
-    def _set_aside(self, name: str, known: Progress, seen: Seen, error: Exception) -> None:
-        """What the system refused is tried at each look; what is wrong with a file, when it changes."""
+    def _record_problem(self, name: str, progress: FileProgress, seen: FileVersion, error: Exception) -> None:
+        """Note why a file cannot be read. A system error is retried at each scan, and bad content when it changes."""
         problem = name_keys(str(error)).encode(errors="replace").decode()
-        if problem != known.problem:
+        if problem != progress.problem:
             log.warning("not reading on: %s", problem)
-            self._keep(name, replace(known, problem=problem), [])
-        self._files[name] = replace(known, problem=problem, seen=None if isinstance(error, OSError) else seen)
+            self._save(name, replace(progress, problem=problem), [])
+        self._files[name] = replace(
+            progress, problem=problem, seen=None if isinstance(error, OSError) else seen
+        )
 
-    def _keep(self, name: str, known: Progress, frames: list[Frame]) -> None:
-        self._files[name] = known
-        self._spool.add(frames, {_MARK + os.fsencode(name): msgspec.json.encode(known)})
+    def _save(self, name: str, progress: FileProgress, frames: list[Frame]) -> None:
+        self._files[name] = progress
+        self._spool.add(frames, {_MARK + os.fsencode(name): msgspec.json.encode(progress)})
 
     def _new_frames(
-        self, path: Path, bookmark: Bookmark | None, notes: Notes, finished: bool
-    ) -> tuple[list[Frame], Bookmark]:
+        self, path: Path, bookmark: ReadPosition | None, notes: Notes, finished: bool
+    ) -> tuple[list[Frame], ReadPosition]:
         batches, bookmark = read_new_rows(path, bookmark, self._options, notes, finished)
         if any(spectra.unit is not AbsorbanceUnit.PER_METRE for spectra in batches):
             raise InputError(f"{path}: spectra in AU need their path length: give --path-mm")

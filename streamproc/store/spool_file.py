@@ -96,7 +96,7 @@ class SpoolFile:
         return dict(self._sql.execute("SELECT name, content FROM marks"))
 
     def waiting(self, limit: int, after: int, without: Iterable[int]) -> dict[int, Frame]:
-        """By id, in order of arrival."""
+        """Return the waiting frames by id, in order of arrival."""
         choice = "waiting WHERE id > ? AND id NOT IN (SELECT value FROM json_each(?))"
         return self._frames(choice, after, _json_list(without), limit=limit)
 
@@ -113,9 +113,9 @@ class SpoolFile:
         }
 
     def commit(
-        self, frames: Mapping[int, Frame], marks: Mapping[bytes, bytes | None], settled: Mapping[int, str]
+        self, frames: Mapping[int, Frame], marks: Mapping[bytes, bytes | None], outcomes: Mapping[int, str]
     ) -> None:
-        """All or nothing. A settled frame has the service's reason for refusing it, or "" if it is stored."""
+        """Write everything in one transaction. An outcome is the reason for a refusal, or "" for a stored frame."""
         with self._sql as sql:
             grids = {key: self._grid_id(key) for key in {frame.grid.key for frame in frames.values()}}
             sql.executemany(
@@ -129,12 +129,12 @@ class SpoolFile:
                 "INSERT INTO refused SELECT NULL, time, grid, absorbance, status, serial, ? FROM waiting AS new "
                 "WHERE id = ? AND NOT EXISTS "
                 "(SELECT 1 FROM refused WHERE time = new.time AND absorbance = new.absorbance)",
-                ((reason, number) for number, reason in settled.items() if reason),
+                ((reason, number) for number, reason in outcomes.items() if reason),
             )
             sql.execute(
-                "DELETE FROM waiting WHERE id IN (SELECT value FROM json_each(?))", (_json_list(settled),)
+                "DELETE FROM waiting WHERE id IN (SELECT value FROM json_each(?))", (_json_list(outcomes),)
             )
-            if stored := sum(not reason for reason in settled.values()):
+            if stored := sum(not reason for reason in outcomes.values()):
                 sql.execute("UPDATE totals SET stored = stored + ?", (stored,))
             for name, content in marks.items():
                 if content is None:
@@ -167,5 +167,5 @@ class SpoolFile:
 
 
 def _json_list(numbers: Iterable[int]) -> str:
-    """Many ids as one parameter, so that a batch is one statement."""
+    """Pack many ids into one parameter, so that a batch takes one statement."""
     return msgspec.json.encode(list(numbers)).decode()

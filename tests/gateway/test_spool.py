@@ -32,7 +32,7 @@ def test_whenever_the_disk_is_full_each_frame_is_waiting_stored_or_refused(full_
                         spool.add(new, {b"read": added.to_bytes(4)})
                         waiting += new
                     elif batch := spool.waiting(count):
-                        spool.settle(dict.fromkeys(batch, "clock" * (action == "refuse")))
+                        spool.record_outcomes(dict.fromkeys(batch, "clock" * (action == "refuse")))
                         spool.write()
                         del waiting[:count]
                         stored += len(batch) * (action == "store")
@@ -71,13 +71,13 @@ def test_memory_for_a_full_disk_is_bounded_and_freed_by_receipts(spool, full_dis
     with full_disk():
         spool.add([frame(1), frame(2)], {})
         assert not spool.has_room
-        spool.settle(dict.fromkeys(spool.waiting(1), ""))
+        spool.record_outcomes(dict.fromkeys(spool.waiting(1), ""))
         assert spool.has_room
 
 
 def test_a_frame_refused_twice_is_kept_once(spool, tmp_path):
     spool.add([frame(1), frame(1)], {})
-    spool.settle(dict.fromkeys(spool.waiting(2), "clock"))
+    spool.record_outcomes(dict.fromkeys(spool.waiting(2), "clock"))
     spool.write()
     assert spool_status(tmp_path / "spool").refused == {"clock": 1}
 

@@ -10,11 +10,11 @@ from streamproc.formats.tables.headers import Header, bare
 from streamproc.formats.tables.numerals import is_missing
 from streamproc.formats.tables.table import Row
 
-_ROWS_JUDGED = 2000
+_SAMPLE_ROWS = 2000
 
 
 @dataclass(frozen=True, slots=True)
-class Field:
+class ValueColumn:
     """A column of values, with what its header says."""
 
     column: int
@@ -23,17 +23,17 @@ class Field:
     beside: dict[str, int] = field(default_factory=dict)  # columns of analyte, unit, censored and limit
 
 
-def find_fields(header: Header, rows: Sequence[Row]) -> list[Field]:
-    return _long_fields(header) or _wide_fields(header, rows[:_ROWS_JUDGED])
+def find_fields(header: Header, rows: Sequence[Row]) -> list[ValueColumn]:
+    return _long_fields(header) or _wide_fields(header, rows[:_SAMPLE_ROWS])
 
 
 def may_be_analyte(header: Header, column: int) -> bool:
     cell = header.cells[column]
     other = is_bookkeeping(cell) or bare(cell).startswith(("status", "sample", "unit", "serial", "pathmm"))
-    return column in header.told or not other
+    return column in header.assigned or not other
 
 
-def _long_fields(header: Header) -> list[Field]:
+def _long_fields(header: Header) -> list[ValueColumn]:
     value = header.find("value")
     if value is None:  # as in "result mg/L"
         value = Header([split_header(cell)[0] for cell in header.cells]).find("value")
@@ -42,16 +42,16 @@ def _long_fields(header: Header) -> list[Field]:
     header.claimed.add(value)
     claims = {meaning: header.claim(meaning) for meaning in ("analyte", "unit", "censored", "limit")}
     beside = {meaning: column for meaning, column in claims.items() if column is not None}
-    return [Field(value, "", split_header(header.cells[value])[1], beside)]
+    return [ValueColumn(value, "", split_header(header.cells[value])[1], beside)]
 
 
-def _wide_fields(header: Header, rows: Sequence[Row]) -> list[Field]:
-    fields: list[Field] = []
-    named: dict[str, Field] = {}  # and under "", the last one
+def _wide_fields(header: Header, rows: Sequence[Row]) -> list[ValueColumn]:
+    fields: list[ValueColumn] = []
+    named: dict[str, ValueColumn] = {}  # and under "", the last one
     for column in header.free():
-        cell = header.told.get(column, header.cells[column])
+        cell = header.assigned.get(column, header.cells[column])
         name, unit = split_header(cell)
-        if column in header.told:
+        if column in header.assigned:
             unit = unit or split_header(header.cells[column])[1]
         elif (about := companion(cell)) and about.owner in named:
             if about.meaning:
@@ -62,7 +62,7 @@ def _wide_fields(header: Header, rows: Sequence[Row]) -> list[Field]:
             bare(name) and may_be_analyte(header, column) and (is_known(name) or _has_values(rows, column))
         ):
             continue
-        fields.append(Field(column, name, unit))
+        fields.append(ValueColumn(column, name, unit))
         named[bare(name)] = named[""] = fields[-1]
         header.claimed.add(column)
     # One column of units, wherever it stands, serves every analyte that states none.

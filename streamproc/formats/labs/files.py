@@ -10,7 +10,7 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.labs import LabResult
 from streamproc.domain.times import MINUTE
 from streamproc.formats.input_files import InputFile, Paths, list_sources, nothing_found
-from streamproc.formats.labs.sheets import Entry, read_sheet
+from streamproc.formats.labs.sheets import LabEntry, read_sheet
 from streamproc.formats.notes import Notes, listed, quote, reported
 from streamproc.formats.read_options import ALL_SITES, DEFAULTS, ReadOptions
 from streamproc.formats.tables.files import each_table
@@ -22,40 +22,40 @@ BySite = dict[str, list[LabResult]]
 
 
 def read_labs(paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None) -> list[LabResult]:
-    """One station's results, in order of time. What is left out is logged, or put in `notes`."""
+    """Return one station's results, in order of time. What is left out is logged, or put in `notes`."""
     with reported(notes) as notes:
         return one_station(_entries(list_sources(paths), options, notes), options, notes)
 
 
 def read_labs_by_site(paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None) -> BySite:
-    """Results under the sheets' own names for their stations; under "" where they name none."""
+    """Return the results by station name. Results without a station are under ""."""
     with reported(notes) as notes:
         return by_site(_entries(list_sources(paths), options, notes), notes)
 
 
 def read_lab_upload(name: str, data: bytes, options: ReadOptions = DEFAULTS) -> tuple[BySite, Notes]:
-    """As `read_labs_by_site`, from a file's bytes, with what was understood and left out."""
+    """Read an uploaded file as `read_labs_by_site` would, and return the notes too."""
     notes = Notes()
     return by_site(_entries([InputFile(name, data)], options, notes), notes), notes
 
 
-def one_station(entries: Sequence[Entry], options: ReadOptions, notes: Notes) -> list[LabResult]:
+def one_station(entries: Sequence[LabEntry], options: ReadOptions, notes: Notes) -> list[LabResult]:
     # Bench samples pair by name, so where they were taken does not matter.
     sites = {site_key(entry.site): entry for entry in entries if entry.site and entry.result.time is not None}
     if len(sites) > 1 and options.site != ALL_SITES:
         names = dict.fromkeys(entry.table.source.name for entry in sites.values())
         raise several_sites(" with ".join(list(names)[:3]), [entry.site for entry in sites.values()])
-    return _settle(entries, notes)
+    return _deduplicate(entries, notes)
 
 
-def by_site(entries: Sequence[Entry], notes: Notes) -> BySite:
-    groups: dict[str, list[Entry]] = {}
+def by_site(entries: Sequence[LabEntry], notes: Notes) -> BySite:
+    groups: dict[str, list[LabEntry]] = {}
     for entry in entries:
         groups.setdefault(site_key(entry.site), []).append(entry)
-    return {group[0].site: _settle(group, notes) for group in groups.values()}
+    return {group[0].site: _deduplicate(group, notes) for group in groups.values()}
 
 
-def _entries(sources: Sequence[InputFile], options: ReadOptions, notes: Notes) -> list[Entry]:
+def _entries(sources: Sequence[InputFile], options: ReadOptions, notes: Notes) -> list[LabEntry]:
     entries = []
     for source in sources:
         found = list(each_table(source, options, notes, lambda table: read_sheet(table, options, notes)))
@@ -65,14 +65,14 @@ def _entries(sources: Sequence[InputFile], options: ReadOptions, notes: Notes) -
     return choose_site(entries, options, notes)
 
 
-def choose_site(entries: list[Entry], options: ReadOptions, notes: Notes) -> list[Entry]:
+def choose_site(entries: list[LabEntry], options: ReadOptions, notes: Notes) -> list[LabEntry]:
     if options.site is None or not entries:
         return entries
     if options.site == ALL_SITES:
         return [entry._replace(site="") for entry in entries]
     named = {entry.table.source.name for entry in entries if entry.site}
-    chosen: list[Entry] = []
-    others: list[Entry] = []
+    chosen: list[LabEntry] = []
+    others: list[LabEntry] = []
     for entry in entries:
         wanted = site_key(entry.site) == site_key(options.site) or entry.table.source.name not in named
         (chosen if wanted else others).append(entry)
@@ -84,8 +84,8 @@ def choose_site(entries: list[Entry], options: ReadOptions, notes: Notes) -> lis
     return chosen
 
 
-def sheets_as_sites(entries: list[Entry]) -> list[Entry]:
-    """Sheets that follow one analyte through the same period are stations, not years or analytes."""
+def sheets_as_sites(entries: list[LabEntry]) -> list[LabEntry]:
+    """Treat sheet names as stations if the sheets cover one analyte over the same period."""
     spans: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
     for entry in entries:
         if entry.table.sheet and not entry.site and entry.result.time is not None:
@@ -98,18 +98,18 @@ def sheets_as_sites(entries: list[Entry]) -> list[Entry]:
 
 
 def without_seconds(result: LabResult) -> set[LabResult]:
-    """What a spreadsheet may make of a result whose time has seconds: it drops them, or rounds them."""
+    """Return the results that this one becomes when a spreadsheet drops or rounds its seconds."""
     if result.time is None or not result.time % MINUTE:
         return set()
     return {replace(result, time=(result.time + half) // MINUTE * MINUTE) for half in (0, MINUTE // 2)}
 
 
-def _settle(entries: Sequence[Entry], notes: Notes) -> list[LabResult]:
-    """Each result once, under a key of its own that is the same at every reading of these files."""
+def _deduplicate(entries: Sequence[LabEntry], notes: Notes) -> list[LabResult]:
+    """Return each result once, under a key that stays the same whenever these files are read."""
     units = Counter((entry.result.analyte, entry.result.unit) for entry in entries)
     usual = {analyte: unit for (analyte, unit), _ in reversed(units.most_common())}
     resaved = {copy for entry in entries for copy in without_seconds(entry.result)}
-    groups: dict[object, list[Entry]] = {}
+    groups: dict[object, list[LabEntry]] = {}
     for entry in entries:
         result = entry.result
         if resaved and result in resaved:
@@ -125,10 +125,10 @@ def _settle(entries: Sequence[Entry], notes: Notes) -> list[LabResult]:
     return sorted(results, key=lambda result: result.time or 0)
 
 
-def _replicates(group: list[Entry], notes: Notes) -> Iterator[LabResult]:
-    """Results that share a key are repeats, corrections from a later file, or replicates."""
+def _replicates(group: list[LabEntry], notes: Notes) -> Iterator[LabResult]:
+    """Of results that share a key, drop repeats and corrected values, and number the replicates."""
     newest = group[-1].table.source.name
-    kept: dict[tuple[float, str], Entry] = {}
+    kept: dict[tuple[float, str], LabEntry] = {}
     for entry in sorted(group, key=lambda entry: (entry.table.source.name != newest, entry.factor != 1)):
         value, censored = entry.result.value, entry.result.censored
         converted = (other for other in islice(kept.values(), 10) if other.factor != entry.factor)

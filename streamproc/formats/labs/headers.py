@@ -39,14 +39,14 @@ _COMPANION = re.compile(
 
 
 class Companion(NamedTuple):
-    """A column that speaks of another, as "COD flag" does."""
+    """A column that describes another one, such as "COD flag"."""
 
     owner: str  # "" for the column before it
     meaning: str  # "" if nothing is made of it
 
 
 def split_header(text: str) -> tuple[str, str]:
-    """The analyte and the unit in a header such as "uMol/L N-NO3", "TSS (mg/L)" or "lab_doc_mg_l"."""
+    """Return the analyte and the unit in a header such as "uMol/L N-NO3", "TSS (mg/L)" or "lab_doc_mg_l"."""
     text, unit = fold(text[:200]), ""
     concentration, rest = find_concentration(text)
     if concentration:
@@ -72,7 +72,7 @@ def companion(header: str) -> Companion | None:
 
 
 def find_header_row(head: Sequence[Row], options: ReadOptions) -> tuple[list[str], int] | None:
-    """The header's cells, with those of a second header row or a row of units, and the line where it ends."""
+    """Return the header's cells, joined with any second header row or row of units, and its last line."""
     scores = [_score(row.cells, options) for row in head]
     if not any(scores):
         return None
@@ -96,7 +96,7 @@ def find_header_row(head: Sequence[Row], options: ReadOptions) -> tuple[list[str
 
 
 def _heads_results(head: Sequence[Row], at: int) -> bool:
-    """Whether a row heads a table beyond doubt, though one further down may name more."""
+    """Return whether a row is certainly a header, even if a later row names more analytes."""
     pairs = [
         pair for below in head[at + 1 : at + 2] for pair in zip(head[at].cells, below.cells, strict=False)
     ]
@@ -105,7 +105,7 @@ def _heads_results(head: Sequence[Row], at: int) -> bool:
 
 
 def is_another_header(cells: list[str], header: list[str]) -> bool:
-    """Whether a row below the header names analytes or units, and others than the header has in those columns."""
+    """Return whether a later row is a header with different analytes or units."""
     keyed = any(map(names_time, cells)) or Header(cells).find("sample") is not None
     whole = keyed and _score(cells, DEFAULTS) >= _KEY + _ANALYTE
     for cell, own in zip_longest(cells, header, fillvalue=""):
@@ -114,13 +114,13 @@ def is_another_header(cells: list[str], header: list[str]) -> bool:
             continue
         if not name and not (unit and (own_unit or is_known(own_name))):
             continue
-        if _sense(name or own_name, unit or own_unit) != _sense(own_name, own_unit):
+        if _meaning(name or own_name, unit or own_unit) != _meaning(own_name, own_unit):
             return True
     return False
 
 
-def _sense(name: str, unit: str) -> tuple[object, ...]:
-    """The same for all spellings of one column's header."""
+def _meaning(name: str, unit: str) -> tuple[object, ...]:
+    """Return a key that is equal for all spellings of one header."""
     if is_known(name):
         with suppress(InputError):
             return standardise(name, unit)
@@ -129,7 +129,7 @@ def _sense(name: str, unit: str) -> tuple[object, ...]:
 
 
 def _continues(row: Row, above: list[str]) -> bool:
-    """Whether a row is more of the header above it: analytes under a merged cell, or units."""
+    """Return whether a row continues the header above it, with analytes or with units."""
     if any(is_number(cell) or split_time(cell) for cell in row.cells):
         return False
     if any(names_time(cell) and cell != upper for cell, upper in zip_longest(row.cells, above, fillvalue="")):
@@ -151,7 +151,7 @@ def _merge(upper: str, lower: str) -> str:
 
 
 def _score(cells: list[str], options: ReadOptions) -> int:
-    """How much a row reads as a lab sheet's header. A title such as "Date, 2024-05-01" scores nothing."""
+    """Score how much a row looks like a lab sheet's header. A title such as "Date, 2024-05-01" scores zero."""
     unnamed_times = len(cells) == 2 and not cells[0]  # as pandas writes its index
     filled = list(filter(None, cells))
     if len(filled) + unnamed_times < 2 or any(
@@ -159,7 +159,7 @@ def _score(cells: list[str], options: ReadOptions) -> int:
     ):
         return 0
     header = Header(cells, options)
-    keys = any(map(names_time, cells)) + len(header.told)
+    keys = any(map(names_time, cells)) + len(header.assigned)
     keys += sum(
         header.find(meaning) is not None for meaning in ("sample", "site", "analyte", "value", "unit")
     )
@@ -171,8 +171,8 @@ def _score(cells: list[str], options: ReadOptions) -> int:
     return _KEY * keys + _ANALYTE * analytes + min(len(words), 3) if keys or analytes else 0
 
 
-def is_on_its_side(head: Sequence[Row]) -> bool:
-    """Whether samples run across, with their names or times in a row above a row for each analyte."""
+def is_transposed(head: Sequence[Row]) -> bool:
+    """Return whether samples run across, with their names or times in a row above a row for each analyte."""
     labels = (row.cells[0] if _LETTERS.search(row.cells[0]) else "" for row in head)
     first = next((at for at, label in enumerate(labels) if label and is_known(split_header(label)[0])), 0)
     above = [row for row in head[:first] if any(row.cells[1:])]

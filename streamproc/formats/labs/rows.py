@@ -26,7 +26,7 @@ _PAGE_OR_DATE = re.compile(r"\bpage \d.*|\d{4}-\d\d-\d\d|\d+[./]\d+[./]\d{4}")
 _NO_TIME = "no date with a time of day (--time-of-day gives one to bare dates)"
 
 
-class Sample(NamedTuple):
+class SampleRow(NamedTuple):
     row: Row
     time: int | None
     name: str
@@ -45,8 +45,8 @@ class LabRows:
         self._table, self._header, self._notes = table, header, notes
         about = ("site", "replicate", "status", "withdrawn", "sample_type", "medium")
         self._at = {meaning: header.claim(meaning) for meaning in about}
-        choice = RowFilter(header, options)
-        for name in choice.absent:
+        row_filter = RowFilter(header, options)
+        for name in row_filter.absent:
             notes.caution(f"{table.name} has no column {quote(name)}, so --where does not apply to it")
         self._top = [row for row in table.head if row.line <= line]
         again = {_spelling(row.cells) for row in self._top}  # each page may repeat the titles and the header
@@ -58,10 +58,10 @@ class LabRows:
         ]
         if not rows:
             notes.leave_out("file", "only a header, with no rows under it", table.name)
-        self.rows = choice.rows(rows, notes)
+        self.rows = row_filter.rows(rows, notes)
         self.times = RowTimes.of_rows(table, header, self.rows, options, among=rows, names_within=1)
 
-    def samples(self) -> Iterator[Sample]:
+    def samples(self) -> Iterator[SampleRow]:
         rows, column = self.rows, column_of(self.rows)
         self.times.check_one_column(column)
         times = self.times.read(column, [row.line for row in rows])
@@ -72,7 +72,7 @@ class LabRows:
                 name or (number and f"#{number}") for name, number in zip(names, replicates, strict=True)
             ]
         withdrawn = [text.lower() in YES for text in self._cells(self._at["withdrawn"])]
-        samples = map(Sample, rows, times, names, self._cells(self._at["site"]), withdrawn)
+        samples = map(SampleRow, rows, times, names, self._cells(self._at["site"]), withdrawn)
         kinds = zip(*(self._cells(self._at[key]) for key in ("sample_type", "medium", "status")), strict=True)
         summaries = set(filter(is_summary, set(names)))
         sampled = {time for time, name in zip(times, names, strict=True) if name not in summaries}
@@ -80,7 +80,7 @@ class LabRows:
         stations = set(filter(None, map(_station_in, self._top[:-1])))
         begun, boundary = False, ""
         for sample, (kind, medium, status) in zip(samples, kinds, strict=True):
-            row, why = sample.row, self._objection(sample, kind, medium, status)
+            row, why = sample.row, self._reason_to_skip(sample, kind, medium, status)
             if sample.name in summaries and (sample.time is None or sample.time in sampled):
                 why = "a statistic or a limit, by its name"
             if sample.time is None:
@@ -104,7 +104,7 @@ class LabRows:
     def _cells(self, column: int | None) -> list[str]:
         return [""] * len(self.rows) if column is None else column_of(self.rows)(column)
 
-    def _objection(self, sample: Sample, kind: str, medium: str, status: str) -> str:
+    def _reason_to_skip(self, sample: SampleRow, kind: str, medium: str, status: str) -> str:
         if not self.times.timed:
             # On the bench, blanks and standards are the calibration. With a time, they would pair with the river.
             if not sample.name:
@@ -123,7 +123,7 @@ class LabRows:
         return f"a quality-control sample (if not, give --column ignore={(column or 0) + 1})"
 
     def _start_of_table(self, row: Row, stations: set[_Station]) -> str:
-        """How a row shows that those under it are not to be read by the header, if it does."""
+        """Return a message if this row starts another table, or else ""."""
         if any(read_value(cell, ".") for cell in row.cells[1:]):
             return ""
         place = f"{self._table.place(row.line)}: {quote(' '.join(filter(None, row.cells)))}"
@@ -138,7 +138,7 @@ class LabRows:
 
 
 def _spelling(cells: list[str]) -> tuple[str, ...]:
-    """A row, whatever its case and its trailing separators."""
+    """Return a row's cells in lower case, without the empty ones at its end."""
     return tuple("\n".join(cells).lower().rstrip("\n").split("\n"))
 
 

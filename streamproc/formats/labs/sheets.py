@@ -11,9 +11,9 @@ from streamproc.domain.concentration import find_concentration, fold
 from streamproc.domain.errors import InputError
 from streamproc.domain.labs import Censored, LabResult
 from streamproc.formats.estimates import refuse_estimates
-from streamproc.formats.labs.fields import Field, find_fields, may_be_analyte
-from streamproc.formats.labs.headers import find_header_row, is_on_its_side, split_header
-from streamproc.formats.labs.rows import YES, LabRows, Sample
+from streamproc.formats.labs.fields import ValueColumn, find_fields, may_be_analyte
+from streamproc.formats.labs.headers import find_header_row, is_transposed, split_header
+from streamproc.formats.labs.rows import YES, LabRows, SampleRow
 from streamproc.formats.labs.values import LabValue, read_qualifier, read_value, rescale
 from streamproc.formats.notes import Notes, OtherKind, quote
 from streamproc.formats.read_options import ReadOptions
@@ -22,12 +22,12 @@ from streamproc.formats.tables.numerals import is_missing
 from streamproc.formats.tables.spreadsheet_text import unprotect
 from streamproc.formats.tables.table import Row, Table, column_of
 
-_MOST_WAVELENGTH_ANALYTES = 10  # a few, such as a254 and a280, are analytes; more are a spectrum
+_MAX_WAVELENGTH_ANALYTES = 10  # a few, such as a254 and a280, are analytes; more are a spectrum
 _FRENCH_OR_SPANISH = {"dco", "dqo", "cot", "mes"}  # in which COD is dissolved organic carbon
 
 
-class Entry(NamedTuple):
-    """A result, and where it stood."""
+class LabEntry(NamedTuple):
+    """A lab result with the place in the file that it came from."""
 
     result: LabResult
     site: str
@@ -41,12 +41,12 @@ class Entry(NamedTuple):
 
 
 class _Omitted(Exception):
-    """Why a cell gives no result."""
+    """Raised with the reason why a cell gives no result."""
 
 
-def read_sheet(table: Table, options: ReadOptions, notes: Notes) -> list[Entry]:
+def read_sheet(table: Table, options: ReadOptions, notes: Notes) -> list[LabEntry]:
     refuse_estimates(table, "lab results")
-    if is_on_its_side(table.head):
+    if is_transposed(table.head):
         table = table.transposed()
     if found := find_header_row(table.head, options):
         cells, line = found
@@ -71,13 +71,13 @@ class _Sheet:
         self._rows.times.explain(notes)
         values = (cell.lstrip("<> ") for field in self._fields for cell in column(field.column))
         self._mark = table.decimal_mark(values, options)
-        self._analyte = cache(self._learn_analyte)
+        self._analyte = cache(self._identify_analyte)
         names = {field.name for field in self._fields}
         names.update(
             *(column(field.beside["analyte"]) for field in self._fields if "analyte" in field.beside)
         )
         words = {bare(split_header(name)[0]) for name in names}
-        told = "cod" in header.renames or "cod" in (split_header(one)[0] for one in header.told.values())
+        told = "cod" in header.renames or "cod" in (split_header(one)[0] for one in header.assigned.values())
         self._cod_is_carbon = bool(words & _FRENCH_OR_SPANISH) and "doc" not in words and not told
         for at in header.free():
             if any(column(at)):
@@ -88,7 +88,7 @@ class _Sheet:
     def _claim_spectra(self) -> bool:
         header = self._header
         channels, words = find_channels(tuple(header.cells))
-        if len(channels) <= (_MOST_WAVELENGTH_ANALYTES if words.strip() else 0):
+        if len(channels) <= (_MAX_WAVELENGTH_ANALYTES if words.strip() else 0):
             return False
         header.claimed.update(channels)
         if not any(may_be_analyte(header, column) for column in header.free()):
@@ -100,13 +100,13 @@ class _Sheet:
         if not self._fields or not (times.found or times.sample is not None):
             lacks = "a time or a sample's name" if self._fields else "an analyte's values"
             labels = ", ".join(header.label(column) for column in range(min(12, len(header.cells))))
-            absent = "".join(f", and none called {quote(name)}" for name in header.lacking)
+            absent = "".join(f", and none called {quote(name)}" for name in header.missing)
             raise OtherKind(
                 f"{header.name} has no column with {lacks} among {labels}{absent}: name one with --column, "
                 "as in --column time=Taken or --column 'cod (mg/L)=CSB'"
             )
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[LabEntry]:
         for sample in self._rows.samples():
             row = sample.row
             if len(row.cells) > len(self._header.cells):
@@ -123,7 +123,7 @@ class _Sheet:
                     raise InputError(f"{self._table.place(row.line)}: {error}") from None
 
     def _check_extra_cells(self, row: Row) -> None:
-        """A decimal comma among separating commas shifts every value after it."""
+        """Refuse a row in which a decimal comma was taken for a delimiter, which shifts the later values."""
         place, filled = self._table.place(row.line), any(row.cells[len(self._header.cells) :])
         for field in self._fields if self._table.delimiter == "," else ():
             whole, next_cell = row.cell(field.column), row.cell(field.column + 1)
@@ -136,7 +136,7 @@ class _Sheet:
         if filled:
             self._notes.leave_out("cell", "under no header", place)
 
-    def _entry(self, sample: Sample, field: Field) -> Entry | None:
+    def _entry(self, sample: SampleRow, field: ValueColumn) -> LabEntry | None:
         row, time, sample_name, site, withdrawn = sample
         if (value := self._value(row, field)) is None:
             return None
@@ -147,10 +147,10 @@ class _Sheet:
         if number is None or not math.isfinite(number := rescale(number, factor)):
             raise _Omitted("not a number")
         result = LabResult(analyte, number, kept, time, sample_name, censored, withdrawn)
-        return Entry(result, site, self._table, row.line, factor)
+        return LabEntry(result, site, self._table, row.line, factor)
 
-    def _value(self, row: Row, field: Field) -> LabValue | None:
-        """What a cell says together with those beside it. None where a wide sheet has a gap."""
+    def _value(self, row: Row, field: ValueColumn) -> LabValue | None:
+        """Read a cell together with its qualifier and limit columns. Return None for a gap in a wide sheet."""
         text = row.cell(field.column)
         qualifier = self._qualifier(row, field) if "censored" in field.beside else ""
         if not is_missing(text):
@@ -174,7 +174,7 @@ class _Sheet:
             raise _Omitted("beyond a limit that the sheet does not give")
         return LabValue(limit.number, value.censored, limit.unit or row.cell(self._limit_unit) or value.unit)
 
-    def _qualifier(self, row: Row, field: Field) -> Censored:
+    def _qualifier(self, row: Row, field: ValueColumn) -> Censored:
         column = field.beside["censored"]
         text = row.cell(column).lower()
         subject, _, said = text.partition(" ")
@@ -188,7 +188,7 @@ class _Sheet:
             raise _Omitted("rejected by the laboratory")
         return "<" if text in YES and "censor" in self._header.cells[column].lower() else read_qualifier(text)
 
-    def _learn_analyte(self, spelled: str, unit: str, basis: str, fraction: str) -> tuple[str, str, float]:
+    def _identify_analyte(self, spelled: str, unit: str, basis: str, fraction: str) -> tuple[str, str, float]:
         spelled, unit = unprotect(spelled), unprotect(unit)
         name = self._header.renames.get(fold(spelled), spelled)
         if find_concentration(name[:200])[0]:

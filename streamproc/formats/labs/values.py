@@ -38,7 +38,7 @@ def read_qualifier(text: str) -> Censored:
 
 
 def read_value(text: str, mark: str | None) -> LabValue | None:
-    """None if the cell is other text.
+    """Read a number or a censored value. Return None if the cell holds other text.
 
     >>> read_value("< 0,02", None), read_value("0.004L", None).censored
     (LabValue(number=0.02, censored='<', unit=''), '<')
@@ -61,5 +61,5 @@ def read_value(text: str, mark: str | None) -> LabValue | None:
 
 
 def rescale(number: float, factor: float) -> float:
-    """Without the last digit's noise, so that 350 µg/L equals 0.35 mg/L."""
+    """Multiply and round off the floating-point error, so that 350 µg/L equals 0.35 mg/L."""
     return number if factor == 1 else float(f"{number * factor:.15g}")

@@ -44,7 +44,7 @@ _CORNERS = ("", "x", "sample", "time", "datetime", "status")  # what may stand a
 
 
 def find_wavelength_column(rows: Sequence[Row]) -> tuple[int, int] | None:
-    """The row and the column where a run of wavelengths starts."""
+    """Return the row and the column where a run of wavelengths starts."""
     for index, row in enumerate(rows[:-2]):
         run, above, last = rows[index : index + _RUN], rows[max(0, index - 3) : index], len(row.cells) - 1
         columns = [at for at in (*range(min(_FIRST_COLUMNS, last)), last) if last and _is_run(run, at)]
@@ -84,7 +84,7 @@ class ColumnLayout:
         return [row.cell(column) for row in self.headers]
 
     def pair(self, numeric: Sequence[int]) -> dict[int, list[int]]:
-        """For each column of wavelengths, those of the `numeric` columns that hold its values."""
+        """Map each column of wavelengths to the `numeric` columns that hold its values."""
         in_nm = [axis for axis in self._axes if not any(map(names_wavenumber, self.labels(axis)))]
         axes = set(in_nm or self._axes)
         values = [at for at in sorted(set(numeric) - set(self._axes)) if not self._counts_rows(at)]
@@ -126,7 +126,7 @@ class ColumnLayout:
         return is_number(self._run[0].cell(column)) and any(map(_labels_axis, self.labels(column)[-1:]))
 
     def _is_header(self, row: Row) -> bool:
-        """Lines of settings above a two-column export are no headers, though they have two cells."""
+        """Tell a header from the lines of settings above a two-column export, which also have two cells."""
         used = [at for at in range(self.width) if any(values.cell(at) for values in self._run)]
         filled = sum(map(bool, row.cells[used[0] :]))
         if len(used) > 2:
@@ -156,7 +156,7 @@ class ColumnLayout:
 
 
 def read_columns(table: Table, options: ReadOptions, notes: Notes) -> list[Trace]:
-    """Nothing, if the table is not of this kind."""
+    """Return nothing if the table is not in this format."""
     if not (start := find_wavelength_column(list(islice(table.rows(), SEARCHED_ROWS)))):
         return []
     layout = ColumnLayout(table, *start, notes)
@@ -204,7 +204,7 @@ def _caution(table: Table, layout: ColumnLayout, preamble: str, notes: Notes) ->
 def _numeric_columns(
     table: Table, layout: ColumnLayout, values: Floats, is_text: Mask, notes: Notes
 ) -> list[int]:
-    """The columns that hold numbers. The others, and text among numbers, are reported."""
+    """Return the columns that hold numbers. The others, and text among numbers, are reported."""
     numeric = [not np.isnan(column).all() for column in values.T]
     for column, words in enumerate(is_text.T):
         if not numeric[column]:
@@ -222,13 +222,13 @@ def _is_status(label: str) -> bool:
 
 
 def _states_quantity(label: str) -> bool:
-    """A sample may be called "dark river": only a label that is no more than a quantity, or has a unit, counts."""
+    """Return whether a label is only a quantity or has a unit. A sample may be called "dark river"."""
     word = bare(label)
     return bool(_ONLY_A_QUANTITY.fullmatch(word) or re.search(r"[(\[%/]", label) or word in ("dark", "scope"))
 
 
 def _name(labels: Sequence[str]) -> str:
-    """A column's time or, failing that, its first label that is more than a quantity."""
+    """Return a column's time or, failing that, its first label that is more than a quantity."""
     if stamps := [label for label in labels if split_time(label) and not label.isdecimal()]:
         return " ".join([stamps[0], *list(filter(read_clock, labels))[:1]])
     for label in labels:
@@ -247,7 +247,7 @@ def _without_summaries(table: Table, traces: list[Trace], notes: Notes) -> list[
 
 
 def _named_after_file(table: Table, traces: list[Trace]) -> Iterator[Trace]:
-    """Spectra without a name take their sheet's, unless that is a default such as Sheet1, or their file's."""
+    """Name unnamed spectra after their sheet, or after their file if the sheet has a default name."""
     own_name = table.sheet and not re.fullmatch(r"\D+1", table.sheet)
     stem = table.sheet if own_name else PurePath(table.source.name).stem
     several, number = sum(not trace.name and trace.conversion.usable for trace in traces) > 1, 0

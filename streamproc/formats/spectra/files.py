@@ -14,7 +14,7 @@ from streamproc.formats.spectra.columns import read_columns
 from streamproc.formats.spectra.jcamp_dx import read_jcamp
 from streamproc.formats.spectra.long import read_long
 from streamproc.formats.spectra.rows import SpectraRows, read_rows
-from streamproc.formats.spectra.time_order import Feed, merge
+from streamproc.formats.spectra.time_order import FileBatches, merge
 from streamproc.formats.spectra.traces import Trace, as_spectra
 from streamproc.formats.tables.files import each_table
 from streamproc.formats.tables.table import Table
@@ -34,7 +34,7 @@ class NoWavelengths(OtherKind):
 
 
 def read_spectra(paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None) -> list[Spectra]:
-    """A batch for each grid and unit, in order of time. What is left out is logged, or put in `notes`."""
+    """Return a batch for each grid and unit, in order of time. What is left out is logged, or put in `notes`."""
     groups: dict[object, list[Spectra]] = {}
     for batch in stream_spectra(paths, options, notes):
         groups.setdefault((batch.grid, batch.unit, batch.times is None), []).append(batch)
@@ -45,7 +45,7 @@ def read_spectra(paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | N
 def stream_spectra(
     paths: Paths, options: ReadOptions = DEFAULTS, notes: Notes | None = None
 ) -> Iterator[Spectra]:
-    """The same spectra in batches of bounded size.
+    """Yield the spectra of `read_spectra` in batches of bounded size.
 
     Files are merged by time. Where the clock steps far back inside a large file, those rows come as late
     frames would.
@@ -66,8 +66,8 @@ def stream_spectra(
 
 def merged_spectra(sources: Sequence[InputFile], options: ReadOptions, notes: Notes) -> Iterator[Spectra]:
     if len(sources) == 1:
-        return merge([Feed(sources[0].name, EARLIEST, _batches(sources[0], options, notes))], notes)
-    return merge([_feed(source, options, notes) for source in sources], notes)
+        return merge([FileBatches(sources[0].name, EARLIEST, _batches(sources[0], options, notes))], notes)
+    return merge([_file_batches(source, options, notes) for source in sources], notes)
 
 
 def open_spectra(table: Table, options: ReadOptions, notes: Notes) -> SpectraRows | list[Trace]:
@@ -80,21 +80,21 @@ def open_spectra(table: Table, options: ReadOptions, notes: Notes) -> SpectraRow
     )
 
 
-def _feed(source: InputFile, options: ReadOptions, notes: Notes) -> Feed:
-    """Look at where a file starts in time, and hold on to none of it."""
-    unheard = Notes()
+def _file_batches(source: InputFile, options: ReadOptions, notes: Notes) -> FileBatches:
+    """Find a file's first time, without keeping any of its spectra in memory."""
+    discarded = Notes()
 
     def first_times(table: Table) -> Iterator[int]:
-        found = open_spectra(table, options, unheard)
+        found = open_spectra(table, options, discarded)
         if isinstance(found, SpectraRows):
             if found.conversion.usable:
                 yield found.start() or EARLIEST
         elif usable := [trace for trace in found if trace.conversion.usable]:
-            spectra = as_spectra(usable, table.name, options, unheard)
+            spectra = as_spectra(usable, table.name, options, discarded)
             yield from (int(batch.times[0]) for batch in spectra if batch.times is not None)
 
-    starts = each_table(source, options, unheard, first_times)
-    return Feed(source.name, min(starts, default=EARLIEST), _batches(source, options, notes))
+    starts = each_table(source, options, discarded, first_times)
+    return FileBatches(source.name, min(starts, default=EARLIEST), _batches(source, options, notes))
 
 
 def _batches(source: InputFile, options: ReadOptions, notes: Notes) -> Iterator[Spectra]:
@@ -121,8 +121,8 @@ def _row_batches(rows: SpectraRows, notes: Notes) -> Iterator[Spectra]:
         return
     if first.times is not None and np.sum(np.diff(first.times) < 0) > len(first) // 4:
         # Newest first, or shuffled: only the whole file can be put in order.
-        feeds = [Feed(rows.table.name, EARLIEST, iter([batch])) for batch in (first, *batches)]
-        yield from merge(feeds, notes)
+        files = [FileBatches(rows.table.name, EARLIEST, iter([batch])) for batch in (first, *batches)]
+        yield from merge(files, notes)
     else:
         yield first
         del first

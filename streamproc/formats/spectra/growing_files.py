@@ -15,32 +15,34 @@ from streamproc.formats.tables.table import HEAD_ROWS
 from streamproc.formats.tables.text_tables import LineStart, TextTable
 from streamproc.formats.tables.workbooks import is_workbook
 
-_WITNESS_BYTES = 4096
+_DIGEST_BYTES = 4096
 _BLOCK_BYTES = 500_000  # small, because a block takes about ten times its size in memory until it is spooled
 
 
 @dataclass(frozen=True, slots=True)
-class Bookmark:
+class ReadPosition:
     """How far a file has been read. Its fields are plain, so it can be stored as JSON."""
 
     offset: int = 0
     line: int = 1
-    witness: str = ""  # a digest of the bytes before the offset, which shows a file replaced or rewritten
+    witness: str = (
+        ""  # a digest of the bytes before the offset, to detect a replaced file; stored by this name
+    )
 
 
 def read_new_rows(
     path: Path,
-    bookmark: Bookmark | None,
+    bookmark: ReadPosition | None,
     options: ReadOptions = DEFAULTS,
     notes: Notes | None = None,
     finished: bool = False,
-) -> tuple[list[Spectra], Bookmark]:
-    """The frames in the next block past the bookmark, in the file's order, and the new bookmark.
+) -> tuple[list[Spectra], ReadPosition]:
+    """Return the frames of the next block after the bookmark, in the file's order, and the new bookmark.
 
     Call again until the bookmark stays as it is. A row counts once its line has ended, or the file
     has `finished`. A file that was replaced is read from its start, and repeated times are passed on.
     """
-    source, start = InputFile(str(path), path), Bookmark()
+    source, start = InputFile(str(path), path), ReadPosition()
     if source.size < 8:
         return [], start
     if is_workbook(source):
@@ -48,7 +50,7 @@ def read_new_rows(
             f"{path} is a workbook, which cannot be followed as it grows: have the probe write text"
         )
     table = TextTable(source, options.encoding, unattended=True)
-    if bookmark is None or bookmark.witness != _witness(table.source, bookmark.offset):
+    if bookmark is None or bookmark.witness != _digest_before(table.source, bookmark.offset):
         bookmark = start
     table.ended_lines_only = not finished
     head = table.head
@@ -69,10 +71,10 @@ def read_new_rows(
         if not reader.times.timed:
             raise OtherKind(f"{path} has no column of times, and a frame needs a time")
         batches = list(reader.read(block_of_text(table, block), kept))
-    return batches, Bookmark(*block.end, _witness(table.source, block.end.offset))
+    return batches, ReadPosition(*block.end, _digest_before(table.source, block.end.offset))
 
 
-def _witness(source: InputFile, offset: int) -> str:
+def _digest_before(source: InputFile, offset: int) -> str:
     with source.open() as file:
-        file.seek(max(0, offset - _WITNESS_BYTES))
-        return hashlib.sha256(file.read(min(offset, _WITNESS_BYTES))).hexdigest()[:16]
+        file.seek(max(0, offset - _DIGEST_BYTES))
+        return hashlib.sha256(file.read(min(offset, _DIGEST_BYTES))).hexdigest()[:16]

@@ -46,7 +46,7 @@ def read_jcamp(table: Table, options: ReadOptions, notes: Notes) -> list[Trace]:
 
 
 def _records(block: str) -> dict[str, str]:
-    """Labels ignore case, spaces and punctuation."""
+    """Return a block's records by label. Labels ignore case, spaces and punctuation."""
     pairs = (record.partition("=") for record in re.split(r"(?m)^[ \t]*##", block))
     records = {re.sub(r"[ _/-]", "", label).upper(): value.strip() for label, _, value in pairs}
     return {label: records[label] for label in _LABELS.split("|") if label in records}
@@ -98,7 +98,7 @@ def _decode(block: dict[str, str], file: str) -> tuple[Any, Any]:
 
 
 def _against_reference(traces: list[Trace], name: str, options: ReadOptions, notes: Notes) -> Trace:
-    """SpectraSuite labels all three blocks as the processed quantity, but fills them with counts."""
+    """Compute transmittance from SpectraSuite's three blocks, which hold counts whatever their labels say."""
     sample, dark, reference = traces
     notes.leave_out("spectrum", "the dark and the reference are no samples", name, 2)
     if sample.conversion.quantity is not Quantity.COUNTS or not sample.grid == dark.grid == reference.grid:

@@ -21,11 +21,11 @@ from streamproc.formats.tables.spreadsheet_text import unprotect
 from streamproc.formats.tables.table import Row, Table, column_of
 from streamproc.formats.times.row_times import names_time
 
-_MOST_COLUMNS = 20
+_MAX_COLUMNS = 20
 
 
 def read_long(table: Table, options: ReadOptions, notes: Notes) -> list[Trace]:
-    """Nothing, if the table is not of this kind."""
+    """Return nothing if the table is not in this format."""
     if not (found := _find_header(table.head)):
         return []
     top, axis = found
@@ -38,11 +38,11 @@ def read_long(table: Table, options: ReadOptions, notes: Notes) -> list[Trace]:
     if value is None or (not times and sample is None):
         return []
     header.claimed.add(value)
-    choice = RowFilter(header, options, header.claim("site"))
-    choice.insist()
-    if not (rows := choice.rows(table.all_rows(top.line), notes)):
+    row_filter = RowFilter(header, options, header.claim("site"))
+    row_filter.insist()
+    if not (rows := row_filter.rows(table.all_rows(top.line), notes)):
         return []
-    choice.check_one_site(column_of(rows))
+    row_filter.check_one_site(column_of(rows))
     for column in header.free():
         notes.leave_out("column", "not part of a spectrum", header.label(column))
     mark = table.decimal_mark((cell for row in rows[:200] for cell in row.cells), options)
@@ -74,9 +74,9 @@ def read_long(table: Table, options: ReadOptions, notes: Notes) -> list[Trace]:
 
 
 def _find_header(head: Sequence[Row]) -> tuple[Row, int] | None:
-    """The first row that names one column of wavelengths among a few others, and that column."""
+    """Return the first row that names one column of wavelengths among a few others, and that column."""
     for row in head:
-        if 3 <= len(row.cells) <= _MOST_COLUMNS:
+        if 3 <= len(row.cells) <= _MAX_COLUMNS:
             axes = [at for at, cell in enumerate(row.cells) if names_wavelength(cell)]
             if len(axes) == 1:
                 return row, axes[0]

@@ -1,4 +1,4 @@
-"""What a spectrum's values are, and the way from there to absorbance."""
+"""Finds which quantity a spectrum's values are, and converts them to absorbance."""
 
 import re
 from collections.abc import Sequence
@@ -70,20 +70,20 @@ def named_quantity(label: str) -> Quantity | None:
 
 
 def quantity_of_unit(unit: str) -> Quantity | None:
-    """What a cell means that can only be a unit. One that is unknown is never taken for the default."""
+    """Return the quantity that a unit cell names. An unknown unit is never taken for the default."""
     if is_missing(unit) or find_concentration(unit[:200])[0]:  # that of a lab result in the same row
         return None
     return _OPTIONS.get(unit.lower()) or named_quantity(unit) or Quantity.OTHER
 
 
 def read_path_mm(text: str) -> float | None:
-    """A path length such as `5`, `5 mm` or `1 CM`."""
+    """Read a path length such as `5`, `5 mm` or `1 CM`."""
     path = re.match(r"(\d+(?:[.,]\d+)?) *(mm|cm|m|)\b", text.lower())
     return float(path[1].replace(",", ".")) * _MILLIMETRES[path[2]] if path else None
 
 
 def quantity_above(rows: Sequence[Row]) -> Quantity | None:
-    """What the lines above the values say that they are."""
+    """Return the quantity that the lines above the values name."""
     lines = [fold(" ".join(filter(None, row.cells[:8]))[:200]) for row in rows]
     for line in lines:
         if (said := _KEY.match(line)) and (quantity := named_quantity(said[1])):
@@ -126,7 +126,7 @@ class Conversion:
         return f"values are {self.quantity}{path} ({self.authority})"
 
     def apply(self, values: Floats) -> Absorbance:
-        """No light, a logger's code for no value, and what float32 cannot hold become missing channels."""
+        """Convert to absorbance. Zero light, a logger's no-value code and an overflow become missing channels."""
         if np.fmin.reduce(values, axis=None, initial=0) <= max(PLACEHOLDERS):
             values = np.where(np.isin(values, PLACEHOLDERS), np.nan, values)
         with np.errstate(all="ignore"):
@@ -146,7 +146,7 @@ class Conversion:
 def choose_conversion(
     stated: Quantity | None, some: Floats, options: ReadOptions, path_mm: float | None = None
 ) -> Conversion:
-    """Weigh the file's word, the user's and the size of `some` of the values."""
+    """Choose the quantity from the file's statement, the user's option and the size of `some` values."""
     told = _OPTIONS.get(options.unit or "")
     path_mm = path_mm or options.path_mm
     alike = any(stated in kind and told in kind for kind in (_ABSORBANCE, _TRANSMITTANCE))

@@ -33,7 +33,7 @@ from streamproc.formats.tables.table import Column, Row, Table, column_of
 from streamproc.formats.times.parsing import split_time
 from streamproc.formats.times.row_times import RowTimes, names_time
 
-_MOST_UNNAMED = 8  # columns past the header's end, as a multiplexer adds them
+_MAX_UNNAMED = 8  # columns past the header's end, as a multiplexer adds them
 _SCAN_TITLE = re.compile(r"(\w{1,40}?)_\d+_0x[0-9a-fA-F]+_")  # starts with the probe's serial number
 
 
@@ -44,7 +44,7 @@ def read_rows(table: Table, options: ReadOptions, notes: Notes) -> "SpectraRows 
 
 
 def find_wavelength_row(head: Sequence[Row]) -> int | None:
-    """Which of a table's first rows names the wavelengths of the rows below it."""
+    """Return the index of the row that names the wavelengths of the rows below it."""
     for index, row in enumerate(head):
         channels, _ = find_channels(tuple(row.cells))
         if not channels:
@@ -70,7 +70,7 @@ def _is_labelled(corner: Sequence[str]) -> bool:
 
 
 def _wavelengths_are_headed(head: Sequence[Row], index: int) -> bool:
-    """Whether a header near this row names a column of wavelengths, which runs down from there."""
+    """Return whether a header near this row names a column of wavelengths, which runs down from there."""
     # Above a row that says "sample" or "time", it would be a title.
     top = index if _is_labelled(head[index].cells[:1]) else max(0, index - 3)
     for at in range(top, min(index + 3, len(head))):
@@ -119,14 +119,14 @@ class RowLayout:
         for row in below[:1]:
             unnamed = sum(map(bool, row.cells[len(self.names) :]))
             halves = all(row.cell(at).lstrip("-").isdecimal() for at in self.columns[:6])
-            if self.width > len(self.names) and unnamed > (1 if halves else _MOST_UNNAMED):
+            if self.width > len(self.names) and unnamed > (1 if halves else _MAX_UNNAMED):
                 raise InputError(
                     f"{self._table.place(row.line)} has {len(row.cells)} cells under {len(self.names)} headers: "
                     "if commas mark decimals, separate the cells with semicolons or tabs"
                 )
 
     def is_header(self, row: Row) -> bool:
-        """Whether a row is the header again, where files were joined. One with other wavelengths is refused."""
+        """Return whether a row is the header again, where files were joined. One with other wavelengths is refused."""
         channels, words = find_channels(tuple(row.cells))
         others = [cell for at, cell in enumerate(row.cells) if at not in channels]
         if not channels or not _is_labelled(others):
@@ -172,7 +172,7 @@ class RowLayout:
             # A comma inside an earlier cell pushes a value out past the last channel; a remark is no value.
             after = cells[self.columns.max() + 1]
             shifted = self._table.delimiter == "," and (is_number(after) or is_missing(after))
-            if extra > _MOST_UNNAMED or shifted:
+            if extra > _MAX_UNNAMED or shifted:
                 return "more cells than the header has columns"
         return ""
 
@@ -196,7 +196,7 @@ class SpectraRows:
         header.claimed.update(layout.columns.tolist())
         self._status = header.claim("status")
         self._about = [header.claim(meaning) for meaning in ("unit", "path_mm", "serial")]
-        self._choice = RowFilter(header, options, header.claim("site"))
+        self._filter = RowFilter(header, options, header.claim("site"))
         self.times = RowTimes(
             table, header, layout.filled or below, self._whole, options, int(layout.columns.min())
         )
@@ -216,18 +216,18 @@ class SpectraRows:
         self._rows_read = 0
 
     def explain(self, notes: Notes) -> None:
-        """Say what the header shows, or refuse it."""
+        """Note how the header was understood, or refuse the table."""
         if self._empty:
             notes.leave_out("file", "only a header, with no rows under it", self.table.name)
             return
-        self._choice.insist()
+        self._filter.insist()
         self.times.explain(notes)
         for column in self.header.free():
             if self.header.cells[column] or any(row.cell(column) for row in self._layout.filled):
                 notes.leave_out("column", "not part of a spectrum", self.header.label(column))
 
     def start(self) -> int | None:
-        """The earliest time in the first rows or, if those are out of order, in all."""
+        """Return the earliest time in the first rows or, if those are out of order, in all."""
         rows = self._layout.filled
         times = [
             time for time in self.times.read(column_of(rows), [row.line for row in rows]) if time is not None
@@ -246,21 +246,21 @@ class SpectraRows:
             yield from self._spectra(part, values, times, notes)
 
     def count(self, notes: Notes) -> int:
-        """How many spectra there are, whatever their values mean."""
+        """Count the spectra, even if their quantity cannot be used."""
         blocks = row_blocks(self.table, self._header_line)
         return sum(len(part) for block in blocks for part, _, _ in self._parse(block, notes))
 
     def _parse(self, block: RowBlock, notes: Notes) -> Iterator[tuple[RowBlock, Floats, list[int | None]]]:
         block = self._layout.whole_rows(block, notes)
-        block = block.take(np.array(self._choice.chosen(block.texts, len(block), notes), dtype=bool))
+        block = block.take(np.array(self._filter.chosen(block.texts, len(block), notes), dtype=bool))
         if not len(block):
             return
         if self.times.timed:  # bench samples pair by name, so where they were taken does not matter
-            self._choice.check_one_site(block.texts)
+            self._filter.check_one_site(block.texts)
         with located(self.table.name):
             values, is_text = block.numbers(self._layout.columns, self._mark)
         times = self.times.read(block.texts, block.lines.tolist()) if self.times.timed else []
-        keep = self._sound_rows(block, values, is_text, times, notes)
+        keep = self._usable_rows(block, values, is_text, times, notes)
         if keep.all():
             yield block, values, times
         elif keep.any():
@@ -271,7 +271,7 @@ class SpectraRows:
             block = self._layout.whole_rows(block, Notes())
             yield block.lines.tolist(), block.texts
 
-    def _sound_rows(
+    def _usable_rows(
         self, block: RowBlock, values: Floats, is_text: Mask, times: list[int | None], notes: Notes
     ) -> Mask:
         wavelengths = self.grid.wavelengths
@@ -337,7 +337,7 @@ class SpectraRows:
             )
 
     def _names(self, block: RowBlock) -> tuple[str, ...]:
-        """Rows without a name go by their number."""
+        """Return the sample names. A row without a name gets its number."""
         names = self._texts(block, self.times.sample) or ("",) * len(block)
         before, self._rows_read = self._rows_read, self._rows_read + len(block)
         return tuple(name or str(number) for number, name in enumerate(names, before + 1))
@@ -353,6 +353,6 @@ class SpectraRows:
 
 
 def _in_headers(words: str) -> Quantity | None:
-    """A prefix, as in abs_254, names no unit."""
+    """Return the quantity that the channel headers name. A prefix, as in abs_254, names no unit."""
     quantity = named_quantity(words)
     return None if quantity is Quantity.AU and not re.search(r"\bau\b", words.replace("_", " ")) else quantity

@@ -16,7 +16,7 @@ from streamproc.formats.notes import Notes, quote
 BATCH_VALUES = 1_000_000  # large enough that a batch's overhead does not show, and only 4 MB
 
 
-class Feed(NamedTuple):
+class FileBatches(NamedTuple):
     """One file's batches, which are not read until the merge has come to `start`."""
 
     name: str
@@ -25,21 +25,21 @@ class Feed(NamedTuple):
 
 
 def _kind(spectra: Spectra) -> object:
-    """Batches of one kind can be joined."""
+    """Return a key that is equal for batches that can be joined."""
     return spectra.grid, spectra.unit, spectra.serial, spectra.times is None
 
 
-def merge(feeds: Sequence[Feed], notes: Notes) -> Iterator[Spectra]:
-    """Of spectra that share a time, the first in the first file stays. Those with only names keep their order."""
-    waiting = [(feed.start, number) for number, feed in enumerate(feeds)]
+def merge(files: Sequence[FileBatches], notes: Notes) -> Iterator[Spectra]:
+    """Merge files by time. Of spectra that share a time, the first is kept. Named spectra keep their order."""
+    waiting = [(file.start, number) for number, file in enumerate(files)]
     heapq.heapify(waiting)
-    timed, named = _Timed([feed.name for feed in feeds], notes), _Named(notes)
+    timed, named = _TimedBuffer([file.name for file in files], notes), _NamedBuffer(notes)
     fresh = 0
     while waiting:
         reached, number = heapq.heappop(waiting)
-        if (batch := next(feeds[number].batches, None)) is not None:
+        if (batch := next(files[number].batches, None)) is not None:
             if batch.times is None:
-                named.add(batch, feeds[number].name)
+                named.add(batch, files[number].name)
             else:
                 timed.add(batch, number)
                 reached = int(batch.times[-1])
@@ -52,10 +52,10 @@ def merge(feeds: Sequence[Feed], notes: Notes) -> Iterator[Spectra]:
             fresh = 0
 
 
-class _Named:
+class _NamedBuffer:
     def __init__(self, notes: Notes) -> None:
         self._notes = notes
-        self._held: list[Spectra] = []
+        self._pending: list[Spectra] = []
         self._seen: dict[str, set[int]] = {}
 
     def add(self, batch: Spectra, file: str) -> None:
@@ -71,62 +71,62 @@ class _Named:
                 self._notes.caution("some sample names come with several spectra, which are all kept")
             earlier.add(content)
         if keep.any():
-            self._held.append(batch.take(keep))
+            self._pending.append(batch.take(keep))
 
     def release(self) -> Iterator[Spectra]:
-        held, self._held = self._held, []
-        return (concatenate(list(run)) for _, run in groupby(held, _kind))
+        pending, self._pending = self._pending, []
+        return (concatenate(list(run)) for _, run in groupby(pending, _kind))
 
 
-class _Held(NamedTuple):
+class _PendingBatch(NamedTuple):
     file: int
     batch: Spectra
     times: Times
 
 
-class _Timed:
+class _TimedBuffer:
     def __init__(self, files: list[str], notes: Notes) -> None:
         self._files, self._notes = files, notes
-        self._held: list[_Held] = []
+        self._pending: list[_PendingBatch] = []
         self._cutoff = self._newest = EARLIEST
         # Times already given out, as packed differences: a few bytes for each batch of a steady probe.
-        self._given: list[tuple[int, int, bytes]] = []
+        self._released: list[tuple[int, int, bytes]] = []
 
     def add(self, batch: Spectra, file: int) -> None:
         assert batch.times is not None
-        self._held.append(_Held(file, batch, batch.times))
+        self._pending.append(_PendingBatch(file, batch, batch.times))
 
     def release(self, before: int) -> Iterator[Spectra]:
-        """Give out what is earlier than anything that the files still hold."""
+        """Yield the spectra that are earlier than anything still unread."""
         self._cutoff = max(self._cutoff, before)
-        held, self._held = sorted(self._held, key=lambda part: part.file), []
-        if not held:
+        pending, self._pending = sorted(self._pending, key=lambda part: part.file), []
+        if not pending:
             return
-        batches = [part.batch for part in held]
-        times = np.concatenate([part.times for part in held])
-        owners = np.repeat(np.arange(len(held)), list(map(len, batches)))
+        batches = [part.batch for part in pending]
+        times = np.concatenate([part.times for part in pending])
+        owners = np.repeat(np.arange(len(pending)), list(map(len, batches)))
         rows = np.concatenate([np.arange(len(batch)) for batch in batches])
-        for file, batch, own in held:
+        for file, batch, own in pending:
             if (later := own >= self._cutoff).any():
                 self.add(batch.take(np.flatnonzero(later)), file)
         order = np.argsort(times, kind="stable")[: int(np.sum(times < self._cutoff))]
         times, owners, rows = times[order], owners[order], rows[order]
         first = np.searchsorted(times, times)
-        given = self._already_given(times)
-        repeats = given | (first != np.arange(len(times)))
+        released = self._already_released(times)
+        repeats = released | (first != np.arange(len(times)))
         for index in np.flatnonzero(repeats).tolist():
             one, other = (batches[owners[at]].absorbance[rows[at]].tobytes() for at in (index, first[index]))
-            why = "a repeated time" if given[index] else "a repeated time with the same values"
+            why = "a repeated time" if released[index] else "a repeated time with the same values"
             if one != other:
                 why = (
                     "a repeated time with other values; the first is kept (--where chooses rows by a column)"
                 )
-            place = f"{self._files[held[owners[index]].file]} at {format_time(times[index])}"
+            place = f"{self._files[pending[owners[index]].file]} at {format_time(times[index])}"
             self._notes.leave_out("spectrum", why, place)
         times, owners, rows = times[~repeats], owners[~repeats], rows[~repeats]
         if not len(times):
             return
-        self._given.append(
+        self._released.append(
             (int(times[0]), int(times[-1]), zlib.compress(np.diff(times, prepend=0).tobytes(), 1))
         )
         self._newest = max(self._newest, int(times[-1]))
@@ -134,10 +134,10 @@ class _Timed:
         parts = [_rows_of(batches[owners[a]], rows[a:b]) for a, b in pairwise(cuts)]
         yield from (concatenate(list(run)) for _, run in groupby(parts, _kind))
 
-    def _already_given(self, times: Times) -> Mask:
+    def _already_released(self, times: Times) -> Mask:
         found = np.zeros(len(times), dtype=bool)
         if len(times) and times[0] <= self._newest:
-            for first, last, packed in self._given:
+            for first, last, packed in self._released:
                 if np.searchsorted(times, first) < np.searchsorted(times, last, side="right"):
                     found |= np.isin(times, np.frombuffer(zlib.decompress(packed), np.int64).cumsum())
         return found

@@ -15,7 +15,7 @@ from streamproc.formats.notes import Notes, located, quote
 from streamproc.formats.read_options import ReadOptions
 from streamproc.formats.spectra.quantities import Conversion
 from streamproc.formats.tables.headers import names_wavenumber
-from streamproc.formats.times.file_times import FileClock
+from streamproc.formats.times.file_times import TimeParser
 from streamproc.formats.times.parsing import split_time, time_in_name
 
 
@@ -56,7 +56,7 @@ def as_spectra(traces: Sequence[Trace], name: str, options: ReadOptions, notes: 
         texts = [time_in_name(text, pattern) or text for text in texts]
         if not any(map(split_time, texts)):
             raise InputError(f"{name}: --sample-time {pattern} finds no time in {quote(traces[0].name)}")
-    clock = FileClock(options, lambda _: name, lambda: enumerate(texts))
+    clock = TimeParser(options, lambda _: name, lambda: enumerate(texts))
     clock.logged = timed = any(":" in text and split_time(text) for text in texts)
     times = clock.read(texts, range(len(texts))) if timed or options.time_of_day else [None] * len(texts)
     timed = any(time is not None for time in times)

@@ -1,4 +1,4 @@
-"""What a table's columns mean, by their headers or by the user's word."""
+"""Finds what a table's columns mean, from their headers or from `--column`."""
 
 import re
 from collections.abc import Sequence
@@ -73,7 +73,7 @@ def names_wavenumber(text: str) -> bool:
 
 @lru_cache(maxsize=64)
 def find_channels(cells: tuple[str, ...]) -> tuple[dict[int, float], str]:
-    """The largest set of headers that differ only by a wavelength, and the words around that number."""
+    """Return the largest set of headers that differ only by a wavelength, and the words around that number."""
     groups: dict[tuple[str, str], dict[int, float]] = {}
     for column, cell in enumerate(cells):
         if match := _CHANNEL.fullmatch(cell[:80].lower() if cell.isascii() else fold(cell[:80])):
@@ -94,27 +94,27 @@ class Header:
         self.cells = [*cells, *[""] * (width - len(cells))]
         self.name = name
         self.claimed: set[int] = set()
-        self.told: dict[int, str] = {}  # the user's word on a column
-        self.lacking: list[str] = []  # headers that the user named, but which are not here
+        self.assigned: dict[int, str] = {}  # the user's word on a column
+        self.missing: list[str] = []  # headers that the user named, but which are not here
         self.renames: dict[str, str] = {}  # they may be names in a column of analytes
         for pair in options.column:
-            self._tell(*map(str.strip, pair.split("=", 1)))
-        self.claimed |= {column for column, meaning in self.told.items() if meaning == "ignore"}
+            self._assign(*map(str.strip, pair.split("=", 1)))
+        self.claimed |= {column for column, meaning in self.assigned.items() if meaning == "ignore"}
 
-    def _tell(self, meaning: str, header: str) -> None:
+    def _assign(self, meaning: str, header: str) -> None:
         column = self.locate(header)
         if column is None and self.locate(meaning) is not None:
             if header.lower() not in MEANINGS and meaning.lower() in MEANINGS:
                 return  # meant for another file; this one has the usual header
             meaning, column = header, self.locate(meaning)  # given the other way round
         if column is None:
-            self.lacking.append(header)
+            self.missing.append(header)
             self.renames[fold(header)] = meaning
         else:
-            self.told[column] = meaning.lower() if meaning.lower() in MEANINGS else meaning
+            self.assigned[column] = meaning.lower() if meaning.lower() in MEANINGS else meaning
 
     def locate(self, header: str) -> int | None:
-        """A column by its header or, as 7 or "column 7", by its position."""
+        """Find a column by its header, or by its position, written as 7 or "column 7"."""
         position = re.fullmatch(r"(?:col(?:umn)? ?|#)?(\d{1,5})", header.lower())
         if position and 1 <= int(position[1]) <= len(self.cells):
             return int(position[1]) - 1
@@ -134,11 +134,11 @@ class Header:
         return sorted(set(range(len(self.cells))) - self.claimed)
 
     def find(self, meaning: str) -> int | None:
-        for column, told in self.told.items():
-            if told == meaning:
+        for column, assigned in self.assigned.items():
+            if assigned == meaning:
                 return column
         spelled = {
-            bare(self.cells[column]): column for column in self.free()[::-1] if column not in self.told
+            bare(self.cells[column]): column for column in self.free()[::-1] if column not in self.assigned
         }
         found = next((spelled[word] for word in _WORDS.get(meaning, ()) if word in spelled), None)
         if found is None and meaning == "sample":  # as in "TSS Sample ID"

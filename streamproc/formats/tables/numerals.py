@@ -1,4 +1,4 @@
-"""Numbers as people and spreadsheets spell them."""
+"""Parses numbers as people and spreadsheets write them."""
 
 import math
 import re
@@ -17,7 +17,7 @@ LONGEST_NUMBER = 64
 
 
 def to_number(text: str, mark: str | None = None) -> float | None:
-    """The number in a cell, or None. `mark` is the file's decimal mark, which only settles forms like 1,234.
+    """Return the number in a cell, or None. `mark` is the file's decimal mark, which only settles forms like 1,234.
 
     >>> to_number("1,5"), to_number("1.234,5"), to_number("1,234", "."), to_number("high")
     (1.5, 1234.5, 1234.0, None)
@@ -50,7 +50,7 @@ def is_missing(text: str) -> bool:
 
 
 def decimal_mark(cells: Iterable[str], delimiter: str) -> str | None:
-    """The decimal mark that these cells prove, if they prove only one."""
+    """Return the decimal mark that these cells use, or None if they show neither or both."""
     marks = set()
     for cell in set(cells):
         mark = "," if cell.rfind(",") > cell.rfind(".") else "."

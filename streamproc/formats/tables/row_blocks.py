@@ -153,7 +153,7 @@ def _as_strings(data: bytes, bounds: Indices, chosen: Mask) -> Any:
 
 
 def _to_floats(strings: Any) -> Floats:
-    """`Array.cast` would import pyarrow.compute and `to_numpy` pandas, which delay every command's start."""
+    """Parse with a reader's cast: `Array.cast` imports pyarrow.compute, and `to_numpy` pandas, both slowly."""
     import pyarrow
 
     table = pyarrow.Table.from_arrays([strings], ["value"])

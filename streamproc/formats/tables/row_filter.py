@@ -21,7 +21,7 @@ _SUMMARY = re.compile(
 
 
 class RowFilter:
-    """`--where`. Values given for one column are alternatives; every column must match."""
+    """Applies `--where`. Values given for one column are alternatives, and every column must match."""
 
     def __init__(self, header: Header, options: ReadOptions, site: int | None = None) -> None:
         self._wanted: dict[int, set[str | float]] = {}
@@ -75,12 +75,12 @@ def _comparable(text: str) -> str | float:
 
 @lru_cache(maxsize=1024)
 def site_key(name: str) -> str:
-    """Spellings of one station differ in case, width, spaces and a last full stop."""
+    """Return a key that ignores a station name's case, character width, spaces and final full stop."""
     return fold(name).replace(" ", "").rstrip(".")
 
 
 def is_summary(name: str) -> bool:
-    """Whether a name marks a row or a column as a statistic of the others, or as their limits."""
+    """Return whether a name marks a row or a column as a statistic of the others, or as their limits."""
     numbered = name[-1:].isdecimal()  # as most samples are, which spares the costly test
     return not numbered and bool(_SUMMARY.fullmatch(bare(name)))
 

@@ -1,4 +1,4 @@
-"""Text cells that a spreadsheet will not run as formulas, and the way back."""
+"""Escapes text that a spreadsheet would run as a formula, and removes that escape."""
 
 import re
 

@@ -50,11 +50,11 @@ class Table(ABC):
 
     @abstractmethod
     def rows(self, after: int = 0) -> Iterator[Row]:
-        """The rows below a line, less the empty ones, with spaces stripped from their cells."""
+        """Yield the non-empty rows below a line, with spaces stripped from their cells."""
 
     @cached_property
     def head(self) -> list[Row]:
-        """The first rows: enough to find a header and to see what lies under it."""
+        """Return enough of the first rows to find a header and to see what lies under it."""
         rows, wide = [], 0
         for row in islice(self.rows(), HEAD_ROWS):
             rows.append(row)
@@ -82,7 +82,7 @@ class Table(ABC):
         rows = self.all_rows()
         check_cells(self.name, len(rows) * max((len(row.cells) for row in rows), default=0))
         columns = zip_longest(*(row.cells for row in rows), fillvalue="")
-        return HeldTable(self.source, f"{self.name} (transposed)", list(map(list, columns)), self.sheet)
+        return MemoryTable(self.source, f"{self.name} (transposed)", list(map(list, columns)), self.sheet)
 
     def decimal_mark(self, cells: Iterable[str], options: ReadOptions) -> str | None:
         # A workbook's numbers say nothing of the mark in its text cells.
@@ -93,7 +93,7 @@ class Table(ABC):
 
 
 @dataclass
-class HeldTable(Table):
+class MemoryTable(Table):
     source: InputFile
     name: str
     grid: list[list[str]]

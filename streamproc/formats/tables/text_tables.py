@@ -34,7 +34,7 @@ class LineStart(NamedTuple):
 
 
 class TextBlock(NamedTuple):
-    """Whole lines in UTF-8, each ending in a line feed but for the file's last."""
+    """Whole lines in UTF-8. Only the last line of a file may lack its line feed."""
 
     data: bytes
     line: int
@@ -42,7 +42,7 @@ class TextBlock(NamedTuple):
 
 
 class TextTable(Table):
-    """Nobody is there to mend an `unattended` file, so noise in it spoils only the cell that it is in."""
+    """A delimited text file. If it is `unattended`, noise spoils only its own cell and raises no error."""
 
     def __init__(self, source: InputFile, encoding: str | None, unattended: bool = False) -> None:
         self.name, self._encoding, self._unattended = source.name, encoding, unattended
@@ -59,7 +59,7 @@ class TextTable(Table):
         self.delimiter = find_delimiter(self._sample_lines())
 
     def _sample_lines(self) -> list[str]:
-        """The starts of the first lines, and of some far enough down to be past any preamble."""
+        """Return the starts of the first lines, and of some far enough down to be past any preamble."""
         lines: list[bytes] = []
         for block in self.blocks(size=_SMALL_BLOCK):
             lines += islice(filter(bytes.strip, io.BytesIO(block.data)), 200)
@@ -87,7 +87,7 @@ class TextTable(Table):
             (offset, line), size = end, min(8 * size, _BLOCK)
 
     def _read_lines(self, file: BinaryIO, size: int) -> bytes:
-        """About `size` bytes, up to the end of a line that is not inside a quoted cell."""
+        """Read about `size` bytes, up to the end of a line that is not inside a quoted cell."""
         data = file.read(size) + self._read_line(file)
         if _has_open_quote(data):
             more: list[bytes] = []
@@ -168,7 +168,7 @@ _SEPARATED_NUMBER = {
 
 
 def find_delimiter(lines: Sequence[str]) -> str:
-    """The mark that sets numbers apart in most lines or, where there are no numbers, that most lines have."""
+    """Return the mark that separates numbers in most lines. `csv.Sniffer` is misled by titles and decimal commas."""
     lines = [_QUOTED_WORDS.sub("x", line).strip(" ") for line in lines]
     scores = {}
     for mark, pattern in _SEPARATED_NUMBER.items():

@@ -28,7 +28,7 @@ _XLS_CELLS = {0x0006, 0x00D6, 0x00FD, 0x0203, 0x0204, 0x0205, 0x027E, _XLS_MUL_R
 
 
 def check_archive(name: str, data: bytes) -> None:
-    """An .xlsx or an .ods."""
+    """Refuse an .xlsx or .ods file that is too large to load."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if not {"xl/workbook.xml", "content.xml"} & set(archive.namelist()):
             raise OtherKind(
@@ -44,7 +44,7 @@ def check_archive(name: str, data: bytes) -> None:
 
 
 def check_compound_file(name: str, data: bytes) -> None:
-    """An .xls, all of whose sheets are loaded at once. Thumbs.db and Word's .doc have the same container."""
+    """Refuse an .xls file that is too large to load, and other files in its container, such as Thumbs.db."""
     from olefile import OleFileIO
 
     with OleFileIO(io.BytesIO(data)) as container:
@@ -86,7 +86,7 @@ def _column_number(letters: bytes) -> int:
 
 
 class _OpenDocument:
-    """Cells have no addresses in this format, but one tag can repeat a row or a cell any number of times."""
+    """Measures an .ods file, in which one tag can repeat a row or a cell any number of times."""
 
     def __init__(self) -> None:
         self._earlier_sheets = self._row = self._column = self._rows = self._columns = 0

@@ -14,7 +14,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from streamproc.domain.errors import InputError
 from streamproc.formats.input_files import InputFile
 from streamproc.formats.notes import listed, quote
-from streamproc.formats.tables.table import HeldTable, Table, check_cells
+from streamproc.formats.tables.table import MemoryTable, Table, check_cells
 from streamproc.formats.tables.workbook_limits import check_archive, check_compound_file
 
 _ARCHIVE, _COMPOUND_FILE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -30,7 +30,7 @@ def is_workbook(source: InputFile) -> bool:
 
 
 def read_workbook(source: InputFile, wanted: str | None) -> list[Table]:
-    """The sheet that is wanted or else all visible ones, less those that are empty."""
+    """Read the wanted sheet, or else all visible sheets. Empty sheets are skipped."""
     data, cells = source.whole(), 0
     tables: list[Table] = []
     try:
@@ -51,7 +51,7 @@ def read_workbook(source: InputFile, wanted: str | None) -> list[Table]:
                 grid = _as_text(sheet.to_python(skip_empty_area=False))
                 if merges:
                     _fill_merged(grid, sheet)
-                tables.append(HeldTable(source, f"{source.name} [{name}]", grid, name))
+                tables.append(MemoryTable(source, f"{source.name} [{name}]", grid, name))
     except InputError:
         raise
     except _DAMAGE as error:
@@ -71,7 +71,7 @@ def _sheet_names(source: InputFile, book: CalamineWorkbook, wanted: str | None) 
 
 
 def _fill_merged(grid: list[list[str]], sheet: CalamineSheet) -> None:
-    """A date or a station that is merged down holds for each of its rows."""
+    """Copy the value of a cell that is merged downwards into each of its rows."""
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         for row in grid[top + 1 : bottom + 1]:
             if left < len(row):
@@ -81,10 +81,10 @@ def _fill_merged(grid: list[list[str]], sheet: CalamineSheet) -> None:
 def _as_text(rows: list[list[Any]]) -> list[list[str]]:
     # Calamine gives a bare date for midnight, which among times of day is one of them.
     timed = [datetime in map(type, column) for column in zip(*rows, strict=True)]
-    return [list(map(_spell, row, timed)) for row in rows]
+    return [list(map(_cell_text, row, timed)) for row in rows]
 
 
-def _spell(value: object, among_times: bool) -> str:
+def _cell_text(value: object, among_times: bool) -> str:
     if isinstance(value, str):
         return value.strip()
     if isinstance(value, float):

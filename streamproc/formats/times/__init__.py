@@ -1,1 +1,1 @@
-"""Dates and times as files spell them."""
+"""Parsers for the dates and times in files."""

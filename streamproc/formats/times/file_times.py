@@ -1,4 +1,4 @@
-"""A file's times in UTC. What one cell leaves open is settled by the rest of the file, or refused."""
+"""Converts a file's times to UTC. An ambiguous cell is resolved by the rest of the file, or refused."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,13 +16,13 @@ from streamproc.formats.times.zones import offsets, stated_zone, steady_offset
 _ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
-class _Local(NamedTuple):
+class _LocalTime(NamedTuple):
     line: int
     time: int  # on the wall clock
     repeated: bool  # as daylight saving ends
 
 
-class FileClock:
+class TimeParser:
     def __init__(
         self,
         options: ReadOptions,
@@ -38,7 +38,7 @@ class FileClock:
         self.growing = False
 
     def read(self, texts: Sequence[str], lines: Sequence[int]) -> list[int | None]:
-        """None for a text that is no time, or is only a date."""
+        """Parse each text. One that is not a time, or is only a date, gives None."""
         times: list[int | None] = []
         midnights = self._midnights
         for text, line in zip(texts, lines, strict=True):
@@ -49,17 +49,17 @@ class FileClock:
                 times.append(midnight + clock.since_midnight)
                 continue
             try:
-                times.append(self._read_anew(text, line))
+                times.append(self._parse(text, line))
             except InputError as error:
                 raise InputError(f"{self._place(line)}: {quote(text)}: {error}".removeprefix(": ")) from None
         return times
 
-    def _read_anew(self, text: str, line: int) -> int | None:
+    def _parse(self, text: str, line: int) -> int | None:
         stamp = split_time(text)
         if not stamp or not (clock := read_clock(stamp.clock or self._no_clock())):
             return None
         day, (since, zone) = stamp.day, clock
-        midnight, offset = self._days.get((day, zone)) or self._learn_day(day, zone)
+        midnight, offset = self._days.get((day, zone)) or self._parse_day(day, zone)
         if offset is None:
             offset = self._offset_near_change(midnight + since, self._zone_of(zone), line)
         else:
@@ -69,7 +69,7 @@ class FileClock:
     def _no_clock(self) -> str:
         return self._options.time_of_day or ("00:00" if self.logged else "")
 
-    def _learn_day(self, day: str, zone: str) -> tuple[int, int | None]:
+    def _parse_day(self, day: str, zone: str) -> tuple[int, int | None]:
         midnight = self._midnight(day)
         self._days[day, zone] = midnight, steady_offset(midnight, self._zone_of(zone))
         return self._days[day, zone]
@@ -133,10 +133,10 @@ class FileClock:
 
     @cached_property
     def _second_pass(self) -> dict[int, bool]:
-        """For lines in a repeated hour that the file runs through twice: whether in its second pass."""
+        """Tell for each line in an hour that daylight saving repeats whether it is in the second pass."""
         passes: dict[int, bool] = {}
-        previous: _Local | None = None
-        open_run: list[_Local] = []
+        previous: _LocalTime | None = None
+        open_run: list[_LocalTime] = []
         for repeated, group in groupby(self._local_times(), lambda row: row.repeated):
             if not repeated:
                 open_run, previous = [], deque(group, maxlen=1).pop()
@@ -153,11 +153,11 @@ class FileClock:
             passes |= {row.line: False for row in open_run}
         return passes
 
-    def _local_times(self) -> Iterator[_Local]:
+    def _local_times(self) -> Iterator[_LocalTime]:
         for line, text in self._whole_column():
             stamp = split_time(text)
             if stamp and (clock := read_clock(stamp.clock)):
                 day, (since, zone) = stamp.day, clock
-                midnight, offset = self._days.get((day, zone)) or self._learn_day(day, zone)
+                midnight, offset = self._days.get((day, zone)) or self._parse_day(day, zone)
                 before, after = offsets(midnight + since, self._zone_of(zone)) if offset is None else (0, 0)
-                yield _Local(line, midnight + since, before > after)
+                yield _LocalTime(line, midnight + since, before > after)

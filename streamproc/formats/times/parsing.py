@@ -1,4 +1,4 @@
-"""What the text of a date and a time of day can mean, before the rest of the file is consulted."""
+"""Parses the text of one date or time of day into everything that it can mean."""
 
 import re
 import unicodedata
@@ -22,7 +22,7 @@ _DIGIT = re.compile(r"\d")
 _NUMERIC_DATE = re.compile(r"(\d{1,4})([-/._ 年]) ?(\d{1,2})[-/._ 月] ?(\d{1,4})[日.]?")
 _WEEKDAY = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b\.?|星期.|\bat\b", re.IGNORECASE)
 _MONTH = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
-_RESPELLINGS = (
+_REWRITES = (
     (r"(?<=\d)t(?=\d)", "T"),
     (r"^(\d{8})[T_ -]?(\d\d)(\d\d)(\d\d)(?!\d)", r"\1 \2:\3:\4"),
     (r"^((?:19|20)\d{6})[T_ -]?(\d\d)(\d\d)(?![\d:])", r"\1 \2:\3"),
@@ -39,7 +39,7 @@ _CODES = {"Y": r"\d{4}", "j": r"\d{3}", "b": "[A-Za-z]{3}", "p": "[AaPp][Mm]", "
 _CODES |= dict.fromkeys("ymdHIMS", r"\d{1,2}")
 
 
-class Stamp(NamedTuple):
+class DateAndClock(NamedTuple):
     day: str
     clock: str  # "" if there is no time of day
 
@@ -49,23 +49,23 @@ class Clock(NamedTuple):
     zone: str  # as spelled
 
 
-def split_time(text: str) -> Stamp | None:
-    """The date and the time of day in a cell, or None if it holds no date."""
+def split_time(text: str) -> DateAndClock | None:
+    """Return the date and the time of day in a cell, or None if it holds no date."""
     cut = text.find(":") - 2
     if cut > 5 and read_clock(text[cut:]) and read_date(text[:cut]):  # as most are spelled
-        return Stamp(text[:cut], text[cut:])
+        return DateAndClock(text[:cut], text[cut:])
     if not 5 <= len(text) <= 80 or (len(text) == 5 and not text.isdecimal()) or not _DIGIT.search(text):
         return None
     text = _from_number(unicodedata.normalize("NFKC", text).strip("'"))
-    for pattern, plain in _RESPELLINGS:
+    for pattern, plain in _REWRITES:
         text = re.sub(pattern, plain, text)
     found = _ANY_CLOCK.search(text)
     day, clock = (f"{text[: found.start()]} {text[found.end() :]}", found[0]) if found else (text, "")
-    return Stamp(day, clock) if read_date(day) and (not clock or read_clock(clock)) else None
+    return DateAndClock(day, clock) if read_date(day) and (not clock or read_clock(clock)) else None
 
 
 def _from_number(text: str) -> str:
-    """A spreadsheet's day number (1954 to 2064), or Unix time in seconds or milliseconds."""
+    """Convert a spreadsheet's day number (1954 to 2064), or Unix time in seconds or milliseconds, to text."""
     if re.fullmatch(r"[2-5]\d{4}(?: .*)?", text):
         return f"{(_SPREADSHEET_EPOCH + timedelta(days=int(text[:5]))).date()}{text[5:]}"
     if re.fullmatch(r"[2-5]\d{4}[.,]\d+", text):
@@ -87,7 +87,7 @@ def read_clock(text: str) -> Clock | None:
 
 @lru_cache(maxsize=4096)
 def read_date(text: str) -> dict[str, int]:
-    """The date's midnight under each order of day, month and year that fits; under "" if it needs none."""
+    """Return the date's midnight for each field order that fits. An unambiguous date has the key ""."""
     text = _WEEKDAY.sub("", text).strip(" ,T_-") if len(text) <= 80 else ""
     if re.fullmatch(r"(?:19|20)\d{6}", text):
         text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
@@ -129,8 +129,8 @@ def _read_worded_date(text: str) -> dict[str, int]:
     return {"": (one - _EPOCH).days * DAY} if whole else {}
 
 
-def spell_clock(text: str) -> str:
-    """A cell that holds only a time of day, which may be 930, 0930, 9.30 or a fraction of a day."""
+def normalise_clock(text: str) -> str:
+    """Rewrite a time of day such as 930, 0930, 9.30 or a fraction of a day with a colon."""
     if re.fullmatch(r"0[.,]\d{3,}|0[.,]5|0[.,]75", text):
         return str(timedelta(seconds=round(float(text.replace(",", ".")) * 86_400)))
     if plain := re.fullmatch(r"(\d{1,2})[.h]?(\d\d)", text):
@@ -139,7 +139,7 @@ def spell_clock(text: str) -> str:
 
 
 def time_in_name(name: str, pattern: str) -> str:
-    """The time that a pattern finds in a sample's name, in ISO form, or "" if it finds none."""
+    """Return the time that a pattern finds in a sample's name, in ISO form, or "" if it finds none."""
     if found := _name_pattern(pattern).search(name):
         try:
             moment = datetime.strptime(found[0], pattern)  # noqa: DTZ007 (the zone is settled later)

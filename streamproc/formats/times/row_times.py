@@ -14,11 +14,11 @@ from streamproc.formats.read_options import ReadOptions
 from streamproc.formats.tables.headers import Header, bare
 from streamproc.formats.tables.numerals import is_missing
 from streamproc.formats.tables.table import Column, Row, Table, column_of
-from streamproc.formats.times.file_times import FileClock
-from streamproc.formats.times.parsing import read_clock, spell_clock, split_time, time_in_name
+from streamproc.formats.times.file_times import TimeParser
+from streamproc.formats.times.parsing import normalise_clock, read_clock, split_time, time_in_name
 from streamproc.formats.times.zones import ABBREVIATIONS
 
-_TIMELY = re.compile(
+_TIME_WORDS = re.compile(
     r"date|time|datum|zeit|heure|fecha|hora|^day$|^hour$|^dt$|^ts$|^utc$|sampled|collected|时间|日期|时刻"
 )
 _SAMPLING = re.compile(r"sampl(?!e.*(?:id|no)$)|collect|taken|activitystart|采样|取样|监测")
@@ -31,14 +31,14 @@ _WORDED_CLOCK = re.compile(r"(?:[上下]午 ?)?\d{1,2}(?:[时点：:].*| ?[AaPp]
 _HEADER_ZONE = re.compile(r"(?:utc|gmt) ?[+-]\d{1,2}(?::?\d\d)?|[a-z]+")
 _HEADER_ORDER = {"dmy": r"dd?\Wmm?\Wyy", "mdy": r"mm?\Wdd?\Wyy", "ymd": r"yy\Wmm?\Wdd?"}
 _PORTAL_ZONES = {"CST": "-06:00", "AST": "-04:00"}  # the Water Quality Portal's are American
-_ROWS_JUDGED = 200
+_SAMPLE_ROWS = 200
 _NO_CLOCK = "has no time of day: add one, or give --time-of-day"
 
 WholeTable = Callable[[], Iterable[tuple[Sequence[int], Column]]]  # every row's line and cells, in parts
 
 
 def names_time(header: str) -> bool:
-    return bool(_TIMELY.search(bare(header))) and not _OTHER_EVENT.search(bare(header))
+    return bool(_TIME_WORDS.search(bare(header))) and not _OTHER_EVENT.search(bare(header))
 
 
 class RowTimes:
@@ -51,7 +51,7 @@ class RowTimes:
         options: ReadOptions,
         names_within: int = 0,
     ) -> None:
-        """Failing a time and a sample column, the first free one of `names_within` columns holds names."""
+        """Without a time or sample column, names come from the first free one of `names_within` columns."""
         self._table, self._header, self._whole, self._pattern = (
             table,
             header,
@@ -69,7 +69,7 @@ class RowTimes:
         said = " ".join(fold(header.cells[at]) for at in self._columns)
         order = next((order for order, shape in _HEADER_ORDER.items() if re.search(shape, said)), None)
         options = replace(options, date_order=order or options.date_order)
-        self.clock = FileClock(options, table.place, self._whole_column, _zone_in(said))
+        self.clock = TimeParser(options, table.place, self._whole_column, _zone_in(said))
         stamps = [split_time(text) for text in self.texts(column)]
         self._dated = any(stamps)
         self.timed = any(stamp and (stamp.clock or options.time_of_day) for stamp in stamps)
@@ -84,9 +84,9 @@ class RowTimes:
         among: Sequence[Row] = (),
         names_within: int = 0,
     ) -> "RowTimes":
-        """For rows that are held whole. Those that they were chosen `among` help to settle what is open."""
+        """Read the times of rows in memory. The rows they were chosen `among` help to resolve ambiguous dates."""
         whole = [([row.line for row in among or rows], column_of(among or rows))]
-        return cls(table, header, rows[:_ROWS_JUDGED], lambda: whole, options, names_within)
+        return cls(table, header, rows[:_SAMPLE_ROWS], lambda: whole, options, names_within)
 
     @property
     def found(self) -> bool:
@@ -123,7 +123,7 @@ class RowTimes:
                     )
 
     def read(self, column: Column, lines: Sequence[int]) -> list[int | None]:
-        """A time for each row; all None in a table whose rows go by their names."""
+        """Return each row's time. In a table of named samples, all are None."""
         return self.clock.read(self.texts(column), lines) if self.timed else [None] * len(lines)
 
     def texts(self, column: Column) -> list[str]:
@@ -147,19 +147,19 @@ class RowTimes:
 
 
 def _choose_columns(header: Header, column: Column) -> list[int]:
-    """One column of whole times, two for a date and a time of day, or more for a year, a month and so on."""
-    told = [at for at in map(header.find, ("date", "time")) if at is not None]
-    free = [at for at in header.free() if at not in header.told]
+    """Choose the time columns: a single one, a date and a time of day, or a year, a month and so on."""
+    assigned = [at for at in map(header.find, ("date", "time")) if at is not None]
+    free = [at for at in header.free() if at not in header.assigned]
     named = [at for at in free if names_time(header.cells[at])]
     named.sort(key=lambda at: not _SAMPLING.search(bare(header.cells[at])))
-    shapes = {at: _shape(column(at)) for at in told + named}
+    shapes = {at: _shape(column(at)) for at in assigned + named}
     first = {shape: at for at, shape in reversed(shapes.items())}
-    if len(told) == 2 or (shapes and shapes[(told + named)[0]] == "both"):
-        return told or named[:1]
+    if len(assigned) == 2 or (shapes and shapes[(assigned + named)[0]] == "both"):
+        return assigned or named[:1]
     if "date" in first and "clock" in first:
         return [first["date"], first["clock"]]
-    if told or "both" in first:
-        return told or [first["both"]]
+    if assigned or "both" in first:
+        return assigned or [first["both"]]
     spelled = {bare(header.cells[at]): at for at in free}
     present = takewhile(bool, (spelled.keys() & words for words in _PARTS))
     if len(parts := [spelled[min(words)] for words in present]) >= 3:
@@ -175,7 +175,7 @@ def _choose_columns(header: Header, column: Column) -> list[int]:
 
 def _claim_names(header: Header, within: int) -> int | None:
     for at in header.free():
-        if at < within and at not in header.told and not is_known(header.cells[at]):
+        if at < within and at not in header.assigned and not is_known(header.cells[at]):
             header.claimed.add(at)
             return at
     return None
@@ -184,7 +184,7 @@ def _claim_names(header: Header, within: int) -> int | None:
 def _shape(cells: list[str]) -> Literal["", "date", "clock", "both"]:
     cells = [cell for cell in cells if not is_missing(cell)]
     stamps = list(filter(None, map(split_time, cells)))
-    clocks = (read_clock(spell_clock(cell)) or _WORDED_CLOCK.fullmatch(cell) for cell in cells)
+    clocks = (read_clock(normalise_clock(cell)) or _WORDED_CLOCK.fullmatch(cell) for cell in cells)
     if 2 * sum(map(bool, clocks)) > len(cells):
         return "clock"
     if not stamps:
@@ -196,7 +196,7 @@ def _shape(cells: list[str]) -> Literal["", "date", "clock", "both"]:
 
 def _join(day: str, clock: str) -> str:
     stamp = split_time(day)
-    return f"{stamp.day if stamp else day} {spell_clock(clock)}".strip()
+    return f"{stamp.day if stamp else day} {normalise_clock(clock)}".strip()
 
 
 def _join_parts(

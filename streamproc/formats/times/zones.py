@@ -36,7 +36,7 @@ ABBREVIATIONS = frozenset(_HOURS) | {"CST", "IST", "BST", "AST"}
 
 @lru_cache(maxsize=256)
 def stated_zone(spelled: str, home: str | None) -> tzinfo:
-    """The zone that a file states. The user's `home` zone says what an abbreviation means there."""
+    """Return the zone that a file states. The user's `home` zone says what an abbreviation means there."""
     if not spelled.isalpha() or spelled in "Zz":
         return find_zone(spelled)
     name, zone = spelled.upper(), find_zone(home) if home else None
@@ -54,12 +54,12 @@ def stated_zone(spelled: str, home: str | None) -> tzinfo:
 
 
 def offsets(local: int, zone: tzinfo) -> tuple[int, int]:
-    """The offsets before and after a change of the clocks that skips or repeats this time; else both alike."""
+    """Return the offsets before and after a clock change at this time. They are equal if there is none."""
     return _offset(local, zone, fold=0), _offset(local, zone, fold=1)
 
 
 def steady_offset(midnight: int, zone: tzinfo) -> int | None:
-    """The offset of a whole day, unless the clocks change in it."""
+    """Return the offset of a whole day, unless the clocks change in it."""
     first = _offset(midnight, zone, fold=0)
     return first if first == _offset(midnight + DAY, zone, fold=1) else None
 

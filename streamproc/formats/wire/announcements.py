@@ -11,7 +11,7 @@ from streamproc.domain.times import format_time
 
 
 def reading_objects(readings: Readings) -> Iterator[dict[str, object]]:
-    """An object per frame and analyte, with the columns of a readings file."""
+    """Yield an object for each frame and analyte, with the columns of a readings file."""
     assert readings.times is not None
     for column, moment in enumerate(readings.times.tolist()):
         for row, (analyte, model) in enumerate(zip(readings.analytes, readings.models, strict=True)):

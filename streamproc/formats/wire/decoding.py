@@ -29,7 +29,7 @@ _S = TypeVar("_S")
 
 
 class Envelope(Struct, kw_only=True, gc=False):
-    """What a sender may ask of any message."""
+    """The options that a sender may add to any message."""
 
     receipt: _Name | None = None
     await_fits: bool = False

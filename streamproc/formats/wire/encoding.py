@@ -23,17 +23,17 @@ Spelled = dict[str, Any]
 def encode_frames(
     spectra: Spectra, compact: bool = False, receipt: str | None = None, await_fits: bool = False
 ) -> bytes:
-    """One frame, or a batch of several."""
+    """Encode one frame, or a batch of several."""
     return encode_spelled(list(spell_frames(spectra, compact)), compact, receipt, await_fits)
 
 
 def spell_frames(spectra: Spectra, compact: bool) -> Iterator[Spelled]:
-    """Each frame's fields. Spelling many at once costs far less, even if each is then sent alone."""
+    """Yield each frame's fields. Preparing many at once is far cheaper, even if each is then sent alone."""
     if spectra.times is None:
         raise InputError("these spectra have sample names but no times, and a frame needs a time")
     if spectra.unit is not AbsorbanceUnit.PER_METRE:
         raise InputError("spectra in AU need their path length to be published: give --path-mm")
-    wavelengths = _spell_grid(spectra.grid)
+    wavelengths = _grid_field(spectra.grid)
     rows = spectra.absorbance.astype("<f4", copy=False) if compact else short_decimals(spectra.absorbance)
     statuses = spectra.status or ("",) * len(spectra)
     extras = {status: _present(status=status, serial=spectra.serial) for status in set(statuses)}
@@ -45,25 +45,25 @@ def spell_frames(spectra: Spectra, compact: bool) -> Iterator[Spelled]:
             "absorbance": row.tobytes() if compact else row.tolist(),
         }
         | extras[status]
-        for moment, row, status in zip(_spell_times(spectra.times), rows, statuses, strict=True)
+        for moment, row, status in zip(_format_times(spectra.times), rows, statuses, strict=True)
     )
 
 
 def encode_spelled(frames: Sequence[Spelled], compact: bool, receipt: str | None, await_fits: bool) -> bytes:
-    """A batch is committed whole, so its last frame carries the receipt."""
+    """Encode prepared frames. A batch is committed whole, so only its last frame asks for the receipt."""
     last = frames[-1] | _present(receipt=receipt, await_fits=await_fits)
     content = [*frames[:-1], last] if len(frames) > 1 else last
     return msgspec.msgpack.encode(content) if compact else msgspec.json.encode(content)
 
 
-def _spell_times(moments: Times) -> list[str]:
-    """As `times.format_time` does, but all at once."""
+def _format_times(moments: Times) -> list[str]:
+    """Format many times at once, as `times.format_time` would."""
     texts = np.datetime_as_string(moments.astype("datetime64[us]")).tolist()
     return [text.removesuffix(".000000") + "Z" for text in texts]
 
 
 @lru_cache(maxsize=64)
-def _spell_grid(grid: Grid) -> dict[str, float] | list[float]:
+def _grid_field(grid: Grid) -> dict[str, float] | list[float]:
     values: list[float] = grid.wavelengths.tolist()
     step = round(values[1] - values[0], 6) if len(values) > 1 else 1.0
     return {"start": values[0], "step": step} if Grid.regular(values[0], step, len(grid)) == grid else values

@@ -31,7 +31,7 @@ class Frame(Struct, gc=False):
 
 
 def gather(frames: Sequence[Frame]) -> Iterator[Spectra]:
-    """Frames as batches, in their order, cut wherever the grid or the probe changes."""
+    """Join frames into batches in their order, starting a new batch wherever the grid or the probe changes."""
     for (_, serial), group in groupby(frames, lambda frame: (frame.grid.key, frame.serial)):
         run = list(group)
         values = np.frombuffer(bytearray().join([frame.absorbance for frame in run]), "<f4")

@@ -69,7 +69,7 @@ def write_spectra(path: Path | str, spectra: Spectra | Iterable[Spectra]) -> int
 
 
 def write_labs(path: Path | str, results: Iterable[LabResult]) -> int:
-    """Write a row per result that stands. A censored value is written as `<0.02`."""
+    """Write a row for each result that is not withdrawn. A censored value is written as `<0.02`."""
     standing = [result for result in results if not result.withdrawn]
     named = any(result.sample for result in standing)
     timed = not named or any(result.time is not None for result in standing)
@@ -110,7 +110,7 @@ def _ending(reasons: int, model: str) -> bytes:
 
 
 def _number_rows(values: Floats) -> list[bytes]:
-    """JSON's shortest exact decimals are also CSV's, and msgspec writes them far faster than repr."""
+    """Format rows of numbers as JSON does, since msgspec writes the shortest exact decimals far faster than repr."""
     rows = zip(*values.T.tolist(), strict=True)
     return msgspec.json.encode(list(rows))[2:-2].replace(b"null", b"").split(b"],[")
 

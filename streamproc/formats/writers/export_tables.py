@@ -16,7 +16,7 @@ from streamproc.formats.writers.output import replacing
 
 
 def write_reading_table(path: Path, batches: Iterable[Readings]) -> int:
-    """Returns the number of rows."""
+    """Write readings as CSV or Parquet, and return the number of rows."""
     if path.suffix.lower() != ".parquet":
         return write_readings(path, batches)
     import pyarrow as arrow

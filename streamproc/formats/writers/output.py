@@ -17,7 +17,7 @@ _NEVER_WRITTEN, _STORE = (".xlsx", ".xls", ".ods", ".toml"), "streamproc.sqlite"
 
 @contextmanager
 def replacing(path: Path | str) -> Iterator[BinaryIO]:
-    """A binary file that takes the place of `path` only if the block ends well. `-` is standard output."""
+    """Open a binary file that replaces `path` only if the block succeeds. `-` is standard output."""
     if str(path) == "-":
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()

@@ -6,7 +6,7 @@ from streamproc.domain.arrays import Absorbance, Floats
 
 
 def short_decimals(absorbance: Absorbance) -> Floats:
-    """Doubles that print briefly and name the same float32 values. Probes give at most four decimals."""
+    """Return doubles that print briefly and round to the same float32 values. Probes give four decimals or fewer."""
     exact = absorbance.astype(np.float64)
     short = np.round(exact, 4)
     for decimals in (5, 6, 7, 8, 9, 10, 12, None):
