@@ -1,6 +1,9 @@
-"""Compiling numba kernels, with a cache on disk that is allowed to be absent or damaged."""
+"""Compiling numba kernels, with a cache on disk that may be absent or damaged."""
 
-import hashlib
+import contextlib
+import inspect
+import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,47 +16,41 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": _KEEP_NAN, "error_model":
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """A part of a kernel."""
+    """Mark a function that kernels call. It must be in their file, the only one that numba's cache watches."""
     return numba.njit(inline="always", **_OPTIONS)(function)
 
 
-def compile_kernel(function: Callable[..., Any], signature: Any, allocates: bool = True) -> Any:
-    """A serial kernel for one signature, from the cache if possible.
-
-    One that allocates nothing is spared the counting of references, a quarter of the time to score a frame.
-    """
-    options: dict[str, Any] = _OPTIONS | {"_nrt": allocates}
-    try:
-        kernel = numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no folder is writable
-        return numba.njit(signature, **options)(function)
-    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-        return kernel
-    # numba neither syncs nor checks its cache, and runs whatever machine code a power cut has left there.
-    folder, pattern = Path(kernel.stats.cache_path), f"*.{function.__name__}-*.nb[ic]"
-    try:
-        for path in folder.glob(pattern):
-            if not (_seal(path).exists() and _seal(path).read_bytes() == _digest(path)):
-                path.unlink(missing_ok=True)
-        kernel.compile(signature)
-        if kernel.stats.cache_misses:
-            for path in folder.glob(pattern):
-                _seal(path).write_bytes(_digest(path))
-    except OSError:  # a full disk must not stop scoring
-        if not kernel.signatures:
-            kernel = numba.njit(signature, **options)(function)
-    kernel.disable_compile()
-    return kernel
-
-
-def _seal(path: Path) -> Path:
-    return path.with_name(f"{path.name}.sha256")
-
-
-def _digest(path: Path) -> bytes:
-    return hashlib.sha256(path.read_bytes()).digest()
-
-
 def reads(dtype: Any, dimensions: int) -> Any:
-    """The type of an array that a kernel only reads, which read-only arrays fit too."""
+    """The type of an array that a kernel only reads. It accepts read-only arrays too."""
     return numba.types.Array(dtype, dimensions, "C", readonly=True)
+
+
+def compile_kernel(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile a serial kernel for one signature, or load it from numba's cache."""
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return function
+    try:
+        return _compile_with_cache(function, signature)
+    except (RuntimeError, OSError):  # no folder is writable, or the disk is full
+        return numba.njit(signature, **_OPTIONS)(function)
+
+
+def _compile_with_cache(function: Callable[..., Any], signature: Any) -> Any:
+    """Use the cache only if it reached the disk whole.
+
+    numba neither syncs nor checks its files, and would run whatever machine code a power cut left in them.
+    So a marker is written after they are synced. It names the versions whose change makes numba write again.
+    """
+    eager = numba.njit(signature, cache=True, **_OPTIONS)
+    lazy: Any = numba.njit(cache=True, **_OPTIONS)(function)
+    marker = Path(lazy.stats.cache_path, f"{function.__module__}.{function.__name__}.synced")
+    versions = f"{sys.version} {numba.__version__} {Path(inspect.getfile(function)).stat().st_mtime}"
+    with contextlib.suppress(Exception):  # unpickling a damaged file can raise anything
+        if marker.read_text() == versions:
+            return eager(function)
+    marker.unlink(missing_ok=True)
+    lazy.recompile()  # which empties the function's cache
+    kernel = eager(function)
+    os.sync()
+    marker.write_text(versions)
+    return kernel

@@ -11,11 +11,11 @@ import numba
 import numpy as np
 
 from streamproc.chemometrics.compiling import compile_kernel, inlined, reads
-from streamproc.chemometrics.scoring_kernel import decay
 from streamproc.domain.arrays import Floats
 
 _VECTOR = 16  # particles are padded to a multiple, so that loops have no scalar tail
 _MOST_LANES = 7 * _VECTOR
+_LARGEST_EXPONENT = 40.0  # keeps clear of subnormal numbers, on which arithmetic is very slow
 
 _unsigned = np.uint64
 
@@ -67,9 +67,8 @@ def leave_one_out_errors(
             elif i < n:
                 distance = distances[i, j]
                 for p in range(lanes):
-                    total[p] = (decay(distance * rates[p]) - total[p]) * cells[diagonal, p]
-                for p in range(lanes):
-                    cells[here, p] = total[p]
+                    similarity = np.exp(-min(distance * rates[p], _LARGEST_EXPONENT))
+                    cells[here, p] = (similarity - total[p]) * cells[diagonal, p]
             else:
                 for p in range(lanes):
                     cells[here, p] = ((1.0 if i == n else values[j]) - total[p]) * cells[diagonal, p]

@@ -56,22 +56,6 @@ _unsigned = np.uint64  # an index that cannot be negative lets a loop vectorise
 
 
 @inlined
-def decay(distance: float) -> float:
-    """exp(-distance) to 1e-13, in arithmetic that vectorises where a call to `exp` does not."""
-    x = min(distance, 40.0) * (-1 / 64)
-    y = 1 / 479001600 + x * (1 / 6227020800)
-    y = 1 / 362880 + x * (1 / 3628800 + x * (1 / 39916800 + x * y))
-    y = 1 / 720 + x * (1 / 5040 + x * (1 / 40320 + x * y))
-    y = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * y)))))
-    y *= y
-    y *= y
-    y *= y
-    y *= y
-    y *= y
-    return y * y
-
-
-@inlined
 def _resample(spectrum: Any, taps: Any, shares: Any, resampled: Any) -> None:
     for j in range(len(shares)):
         resampled[j] = (1 - shares[j]) * spectrum[taps[j]] + shares[j] * spectrum[taps[len(shares) + j]]
@@ -222,7 +206,7 @@ def _kernel_sums(features: Any, fields: Any, numbers: Any, work: Any) -> Any:
                 for i in range(count):
                     work[i] += (feature - numbers[_unsigned(at + k * count + i)]) ** 2
             for i in range(count):
-                total += numbers[_unsigned(weights + i)] * decay(work[i])
+                total += numbers[_unsigned(weights + i)] * np.exp(-work[i])
         row, at = row + size, weights + count
     return total
 
@@ -316,4 +300,4 @@ def compiled() -> Any:
     frames = (reads(numba.float32, 2), reads(numba.int64, 1))
     models = (numba.from_dtype(HEAD)[::1], reads(numba.int64, 1), reads(numba.float64, 1))
     outputs = (numba.float64[::1], numba.float64[:, :, ::1], numba.uint32[:, ::1])
-    return compile_kernel(score_frames, frames + models + outputs, allocates=False)
+    return compile_kernel(score_frames, frames + models + outputs)

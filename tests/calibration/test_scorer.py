@@ -15,7 +15,6 @@ from streamproc.calibration.model import linear_model
 from streamproc.calibration.samples import Samples
 from streamproc.calibration.scorer import Scorer
 from streamproc.calibration.unit_check import Scatter
-from streamproc.chemometrics.scoring_kernel import decay
 from streamproc.domain.errors import InputError
 from streamproc.domain.flags import Reason
 from streamproc.domain.grid import Grid
@@ -108,11 +107,6 @@ def test_a_scorer_takes_a_new_model_without_loading_the_others(seed, grid):
     assert (second.ids, second.analytes) == (afresh.ids, afresh.analytes)
     assert np.array_equal(*(numbers(each.score(absorbance, TIMES)) for each in (second, afresh)))
     assert np.array_equal(numbers(first.score(absorbance, TIMES)), before)
-
-
-@given(st.floats(0, 1e300))
-def test_the_vectorised_exponential_is_exact_enough(distance):
-    assert decay(distance) == pytest.approx(math.exp(-distance), rel=1e-11, abs=1e-17)
 
 
 def test_a_fading_offset_is_the_sum_of_its_terms():
