@@ -1,8 +1,8 @@
-"""paho's client, less its cost per message.
+"""paho's client, with a cheaper way to receive messages.
 
-As shipped it makes four system calls to read a message and one to acknowledge it, and builds three objects and
-their lookup tables for each. That is half of the service's work. Its private parts are used here, which is
-why paho's version is capped.
+Stock paho makes several system calls for each message, and builds objects that we do not use. With it, the
+service falls short of twice the micro-batching script (docs/figures.md). paho has no public hook for its
+socket or its parser, so private methods are overridden here, and its version is capped.
 """
 
 import contextlib
@@ -10,17 +10,14 @@ import io
 import socket
 import ssl
 from collections.abc import Callable
-from typing import Literal, cast
+from typing import cast
 
 from paho.mqtt.client import Client, MQTTv5
 from paho.mqtt.enums import MQTTErrorCode
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties, VariableByteIntegers
-from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.properties import VariableByteIntegers
 
 _CHUNK = 1 << 18  # also more than a TLS record, so no decrypted bytes hide from poll()
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
-_SUCCESS, _NO_PROPERTIES = ReasonCode(PacketTypes.PUBACK), Properties(PacketTypes.PUBACK)
 
 
 class BufferedSocket:
@@ -78,26 +75,18 @@ class LeanClient(Client):
         return cast(BufferedSocket | None, self.socket())
 
     def allow_in_flight(self, messages: int) -> None:
-        """Follow the broker's Receive Maximum, which is known only once paho's own setting is locked."""
+        """Follow the broker's Receive Maximum. paho's public setter refuses a change once it is connected."""
         self._max_inflight_messages = messages
 
     def read_packet(self) -> MQTTErrorCode:
-        """One at most. `loop_read` takes one for each unconfirmed publish, whatever their size."""
-        if self._sock is None:
+        """Read at most one packet. `loop_read` reads one for each unconfirmed publish, whatever their size."""
+        if self.socket() is None:
             return MQTTErrorCode.MQTT_ERR_NO_CONN
         code = self._packet_read()
         return self._loop_rc_handle(code) if code > 0 else MQTTErrorCode.MQTT_ERR_SUCCESS
 
     def _create_socket(self) -> BufferedSocket:  # type: ignore[override]
         return BufferedSocket(cast(socket.socket, super()._create_socket()))
-
-    def _handle_pubackcomp(self, cmd: Literal["PUBACK", "PUBCOMP"]) -> MQTTErrorCode:
-        packet = self._in_packet["packet"]
-        number = int.from_bytes(packet[:2])
-        if len(packet) != 2 or number not in self._out_messages:  # only a bare id is a plain success
-            return super()._handle_pubackcomp(cmd)
-        with self._out_message_mutex:
-            return self._do_on_publish(number, _SUCCESS, _NO_PROPERTIES)
 
     def _handle_publish(self) -> MQTTErrorCode:
         # Subscriptions are at QoS 1, so QoS 2 never comes. The layout is in section 3.3 of the MQTT standard.
@@ -106,7 +95,7 @@ class LeanClient(Client):
         topic, number = packet[2:at].decode(errors="replace"), 0
         if flags & 0b0110:
             number, at = int.from_bytes(packet[at : at + 2]), at + 2
-        if self._protocol == MQTTv5:  # the properties, which are passed over: a length, then that many bytes
+        if self.protocol == MQTTv5:  # skip the properties: a length, then that many bytes
             at += 1 if packet[at : at + 1] == b"\0" else sum(VariableByteIntegers.decode(packet[at : at + 4]))
         self.deliver(topic, bytes(packet[at:]), bool(flags & 1), number)
         return MQTTErrorCode.MQTT_ERR_SUCCESS
