@@ -1,4 +1,4 @@
-"""How soon the small commands answer, whole process, beside a bare import of scikit-learn's SVR."""
+"""How soon the small commands answer, as whole processes: `python -m benchmarks.commands`."""
 
 import tempfile
 from collections.abc import Iterator
@@ -12,10 +12,8 @@ from tests.support.service import ServiceProcess, write_config
 
 
 def rows() -> Iterator[Row]:
-    peer = seconds("-c", "import sklearn.svm")
-
     def row(path: str, *arguments: object) -> Row:
-        return Row(path, "`import sklearn.svm`", seconds("-m", "streamproc", *arguments), peer, "s", 2)
+        return Row(path, "", seconds("-m", "streamproc", *arguments), None, "s")
 
     yield row("`--help`", "--help")
     with tempfile.TemporaryDirectory() as name:

@@ -1,7 +1,6 @@
-"""How soon `auto` reaches the published swarm's error: `python -m benchmarks.default_search`.
+"""`auto` beside the published swarm in NumPy, in time and in error: `python -m benchmarks.default_search`.
 
-Both get the same simulated samples, and are judged on the same 2,000 others. The swarm's own leave-one-out
-error is printed too, but it cannot be the yardstick: the swarm chose its settings by it.
+Both get the same simulated samples and run in full. They are judged on the same 2,000 other samples.
 """
 
 from dataclasses import replace
@@ -9,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.swarm import PEER_ITERATIONS, numpy_swarm, timed
+from benchmarks.swarm import numpy_swarm, timed
+from benchmarks.table import Row, print_table
 from streamproc.calibration.fitting import tune
 from streamproc.calibration.recipe import Search, find_recipe, read_settings
 from streamproc.calibration.recipes.published_features import learn_features
@@ -18,6 +18,7 @@ from streamproc.calibration.training import prepare
 from streamproc.chemometrics.swarm import Swarm
 from streamproc.simulation.river import simulate_station
 
+SAMPLES = (40, 100)  # the swarm takes minutes for 200 samples, and hours for 1,000
 BAND = (220, 720)
 PUBLISHED = read_settings("pca-pso-lssvm", {"components": 7})
 
@@ -42,34 +43,26 @@ def rmse(fit, test):
     return np.sqrt(((fit.equation.predict(test.spectra) - test.values) ** 2).mean())
 
 
-def compare(count, iterations):
+def compare(count):
     train, test = problem(count)
     data, _ = prepare(train, BAND)
     ours, fit = timed(search_and_fit, data)
     validated, _ = timed(tune, train, settings={"band": BAND})
-    peer, best = timed(numpy_swarm, learn_features(data, PUBLISHED).values, data.values, iterations)
+    peer, best = timed(numpy_swarm, learn_features(data, PUBLISHED).values, data.values, Swarm.iterations)
     penalty, width = 10**best.position
     chosen = {"kernel": "rbf", "penalty": penalty, "width": width, "components": 7}
     theirs = find_recipe("pca-pso-lssvm").fit(data, PUBLISHED, chosen)
-    print(
-        f"{count} samples: RMSE {rmse(fit, test):.3f} for auto and {rmse(theirs, test):.3f} for the swarm "
-        f"(its leave-one-out: {best.cost:.3f}); target: at most 1% above"
-    )
-    whole = peer / iterations * Swarm.iterations
-    for name, mine, other, target in (
-        (f"search and fit; the swarm cut to {iterations} iterations", ours, peer, ""),
-        ("search and fit; the swarm scaled to its 1,000", ours, whole, "20x"),
-        ("with auto's nested validation; the same", validated, whole, "20x"),
-    ):
-        print(f"  {name:52}{mine:8.2f}{other:9.1f}{other / mine:9.0f}x{target:>7}", flush=True)
+    path, against = f"{count} samples", "the published swarm in NumPy"
+    yield Row(f"`auto`'s search and fit, {path}", against, ours, peer, "s", 20)
+    yield Row(f"the same with nested validation, {path}", against, validated, peer, "s", 20)
+    yield Row(f"RMSE, {path}", against, rmse(fit, test), rmse(theirs, test), "mg/L", 0.99)
 
 
-def main():
-    print(f"{'CPU seconds':54}{'auto':>8}{'swarm':>9}{'ratio':>10}{'target':>7}")
+def rows():
     with threadpool_limits(1):
-        for count, iterations in PEER_ITERATIONS.items():
-            compare(count, iterations)
+        for count in SAMPLES:
+            yield from compare(count)
 
 
 if __name__ == "__main__":
-    main()
+    print_table(rows())

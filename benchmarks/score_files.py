@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 import streamproc
-from benchmarks.peers.pipelines import published_pipeline
-from benchmarks.scoring import PUBLISHED
+from benchmarks.peers.numpy_model import NumpyModel
 from benchmarks.table import Row, print_table
 from benchmarks.whole_process import compile_package
 from streamproc.simulation.river import simulate_station
@@ -53,39 +52,33 @@ def measure(*arguments):
 def rows(days=365):
     station = simulate_station(days=210, seed=1, analytes=ANALYTES)
     a_day = simulate_station(days=2, seed=1, interval="1min").spectra.take(slice(1440))
-    models = streamproc.calibrate(station.spectra, station.labs, recipe="pca-pso-lssvm", settings=PUBLISHED)
-    pipelines = {model.analyte: published_pipeline(model, a_day.grid.wavelengths) for model in models}
+    models = streamproc.calibrate(station.spectra, station.labs)
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
-        streamproc.save_models(work / "published", models)
-        streamproc.save_models(work / "auto", streamproc.calibrate(station.spectra, station.labs))
-        (work / "pipelines").write_bytes(pickle.dumps(pipelines))
+        streamproc.save_models(work / "model", models)
+        (work / "peer").write_bytes(
+            pickle.dumps([NumpyModel(model, a_day.grid.wavelengths) for model in models])
+        )
         write_days(work / "all", a_day, days)
         write_days(work / "tenth", a_day, days // 10)
 
-        def ours(model, folder):
-            files = "--model", work / model, "--spectra", work / folder, "--out", work / f"{model}.csv"
+        def ours(folder):
+            files = "--model", work / "model", "--spectra", work / folder, "--out", work / "ours.csv"
             return measure("streamproc", "score", *files, "--tz", "UTC")
 
-        ours("published", "tenth")  # fills numba's cache
-        runs = {
-            f"streamproc, {days // 10} days": ours("published", "tenth"),
-            f"streamproc, {days} days": ours("published", "all"),
-            "  with auto models": ours("auto", "all"),
-            "pandas and scikit-learn": measure(
-                "benchmarks.peers.score_with_pandas", work / "pipelines", work / "all", work / "peer.csv"
-            ),
-        }
+        ours("tenth")  # fills numba's cache
+        (_, _, tenth_mb), (wall, _, whole_mb) = ours("tenth"), ours("all")
+        peer_wall, _, peer_mb = measure(
+            "benchmarks.peers.score_with_pandas", work / "peer", work / "all", work / "peer.csv"
+        )
         mine, theirs = (
-            pd.read_csv(work / f"{who}.csv", usecols=["analyte", "value"]) for who in ("published", "peer")
+            pd.read_csv(work / f"{who}.csv", usecols=["analyte", "value"]) for who in ("ours", "peer")
         )
         for analyte in ANALYTES:
             values = (table["value"][table["analyte"] == analyte] for table in (mine, theirs))
             np.testing.assert_allclose(*values, rtol=1e-3, atol=1e-3)
-    (_, _, tenth_mb), (wall, _, whole_mb), (auto_wall, _, _), (peer_wall, _, peer_mb) = runs.values()
-    path, peer = f"`score` on {days} days of one-minute `.fp` files", "pandas, SciPy and scikit-learn"
-    yield Row(f"{path}, `pca-pso-lssvm`", peer, wall, peer_wall, "s", TARGET)
-    yield Row(f"{path}, `auto`", f"{peer}, as above", auto_wall, peer_wall, "s", TARGET)
+    path, peer = f"`score` on {days} days of one-minute `.fp` files", "pandas and NumPy"
+    yield Row(f"{path}, `auto`", peer, wall, peer_wall, "s", TARGET)
     yield Row(f"{path}, peak memory", peer, whole_mb, peer_mb, "MB")
     yield Row(f"{path}, peak memory", "ours on a tenth of the files", whole_mb, tenth_mb, "MB")
 

@@ -1,4 +1,6 @@
-"""Scoring three analytes from Python, beside scikit-learn on the same models: `python -m benchmarks.scoring`."""
+"""Scoring three analytes from Python, beside the same models in scikit-learn and in NumPy:
+`python -m benchmarks.scoring`.
+"""
 
 import time
 import timeit
@@ -7,7 +9,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import streamproc
-from benchmarks.peers.pipelines import folded_predictor, published_pipeline
+from benchmarks.peers.numpy_model import NumpyModel
+from benchmarks.peers.pipelines import ScikitLearnModel, published_pipeline
 from benchmarks.table import Row, print_table
 from streamproc.simulation.river import simulate_station
 
@@ -20,46 +23,46 @@ def seconds(work):
     return min(timeit.repeat(work, timer=time.process_time, number=calls, repeat=5)) / calls
 
 
-def _compare(recipe, models, peers, batch):
-    def theirs():
-        return [peer(batch.absorbance, batch.times) for peer in peers]
-
+def _compare(recipe, models, batch):
     scorer = streamproc.Scorer(models, batch.grid)
-    ways = {"`Scorer`": lambda: scorer.score(batch.absorbance, batch.times)}
+    expected = scorer.score(batch.absorbance, batch.times).value
+
+    def peer_us(make_peer):
+        peers = [make_peer(model, batch.grid.wavelengths) for model in models]
+
+        def values():
+            return [peer(batch.absorbance, batch.times)[0] for peer in peers]
+
+        np.testing.assert_allclose(expected, values(), rtol=1e-5, atol=1e-5)
+        return 1e6 * seconds(values)
+
+    in_numpy = peer_us(NumpyModel)
+    in_scikit_learn = peer_us(ScikitLearnModel if recipe == "auto" else _published_peer)
+    size = f"{len(batch):,} × {len(batch.grid):,} channels, `{recipe}`"
+    ours = 1e6 * seconds(lambda: scorer.score(batch.absorbance, batch.times))
+    yield Row(f"`Scorer`, {size}", "NumPy", ours, in_numpy, "µs")
+    yield Row(f"`Scorer`, {size}", "scikit-learn", ours, in_scikit_learn, "µs", TARGETS[len(batch)])
     if len(batch) > 1:
-        ways["`score` with checks"] = lambda: streamproc.score(models, batch)
-    np.testing.assert_allclose(ways["`Scorer`"]().value, theirs(), rtol=1e-5, atol=1e-5)
-    peer = seconds(theirs)
-    for way, work in ways.items():
-        path = f"{way}, {len(batch):,} × {len(batch.grid):,} channels, `{recipe}`"
+        ours = 1e6 * seconds(lambda: streamproc.score(models, batch))
         yield Row(
-            path, "scikit-learn, same models", 1e6 * seconds(work), 1e6 * peer, "µs", TARGETS[len(batch)]
+            f"`score` with checks, {size}", "scikit-learn", ours, in_scikit_learn, "µs", TARGETS[len(batch)]
         )
 
 
 def _published_peer(model, wavelengths):
     pipeline, bias = published_pipeline(model, wavelengths)
-    return lambda absorbance, _: pipeline.predict(absorbance) + bias
-
-
-def _auto_peer(model, wavelengths):
-    predict = folded_predictor(model, wavelengths)
-    return lambda absorbance, times: predict(absorbance, times)[0]
+    return lambda absorbance, _: [pipeline.predict(absorbance) + bias]
 
 
 def rows():
     for probe in ({}, {"channels": 2048, "step_nm": 0.27}):
         station = simulate_station(days=210, seed=1, analytes=["cod", "no3_n", "tss"], **probe)
         spectra = simulate_station(days=35, seed=1, interval="10min", **probe).spectra
-        for recipe, settings, make_peer in (
-            ("auto", {}, _auto_peer),
-            ("pca-pso-lssvm", PUBLISHED, _published_peer),
-        ):
+        for recipe, settings in (("auto", {}), ("pca-pso-lssvm", PUBLISHED)):
             models = streamproc.calibrate(station.spectra, station.labs, recipe=recipe, settings=settings)
-            peers = [make_peer(model, spectra.grid.wavelengths) for model in models]
             with threadpool_limits(1):
                 for frames in TARGETS:
-                    yield from _compare(recipe, models, peers, spectra.take(slice(frames)))
+                    yield from _compare(recipe, models, spectra.take(slice(frames)))
 
 
 if __name__ == "__main__":

@@ -16,9 +16,6 @@ from streamproc.chemometrics.lssvm import squared_distances
 from streamproc.chemometrics.swarm import Swarm, minimise
 from streamproc.simulation.river import simulate_station
 
-# The peer's 1,000 iterations would take minutes and hours. It is cut to these, and scaled up.
-PEER_ITERATIONS = {200: 25, 1000: 3}
-
 
 def problem(count):
     """Seven principal components of simulated spectra, and COD with a lab error of 4%."""
@@ -76,23 +73,10 @@ def published():
         )
 
 
-def default_search(count, iterations):
-    features, values = problem(count)
-    ours, best = timed(tune_gaussian, features, values, Swarm())
-    peer, theirs = timed(numpy_swarm, features, values, iterations)
-    errors = f"RMSE {best.rmse:.4f} and {theirs.cost:.4f}"
-    show(f"{count} samples, NumPy cut to {iterations} iterations", ours, peer, "", errors)
-    show("  the peer scaled to its 1,000 iterations", ours, peer / iterations * Swarm.iterations, "20x")
-    near = int(np.argmax(theirs.convergence <= 1.01 * theirs.cost)) + 1
-    show(f"  the peer stopped, in hindsight, within 1% (at {near})", ours, peer / iterations * near, "")
-
-
 def main():
     print(f"{'CPU seconds':52}{'ours':>10}{'peer':>10}{'ratio':>10}{'target':>7}")
     with threadpool_limits(1):
         published()
-        for count, iterations in PEER_ITERATIONS.items():
-            default_search(count, iterations)
 
 
 if __name__ == "__main__":

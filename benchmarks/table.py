@@ -8,7 +8,7 @@ class Row(NamedTuple):
     path: str
     against: str
     ours: float
-    peer: float
+    peer: float | None  # None where no other program does the same work
     unit: str  # a rate ends in /s; of anything else, less is better
     target: float | None = None
 
@@ -18,17 +18,21 @@ class Row(NamedTuple):
         return self.ours / self.peer if self.unit.endswith("/s") else self.peer / self.ours
 
 
+def _rounded(figure: float) -> str:
+    return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"
+
+
 def print_table(rows: Iterable[Row]) -> None:
-    """As Markdown, each row as soon as it is measured."""
+    """Print each row as Markdown as soon as it is measured."""
     print("| path | against | ours | peer | ratio | target |\n| --- | --- | --- | --- | --- | --- |")
     for row in rows:
-        ours, peer = (
-            f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}" for figure in (row.ours, row.peer)
-        )
+        if row.peer is None:
+            print(f"| {row.path} | | {_rounded(row.ours)} {row.unit} | | | |", flush=True)
+            continue
+        ours, peer, ratio = map(_rounded, (row.ours, row.peer, row.ratio))
         verdict = (
             "" if row.target is None else f"{round(row.target, 2):g}x" + ", MISSED" * (row.ratio < row.target)
         )
-        ratio = f"{row.ratio:,.0f}" if row.ratio >= 100 else f"{row.ratio:.3g}"
         print(
             f"| {row.path} | {row.against} | {ours} {row.unit} | {peer} | {ratio}x | {verdict} |", flush=True
         )

@@ -1,26 +1,54 @@
 """Broker to InfluxDB: the durable service against the scripts that people write instead."""
 
+import pickle
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
-from benchmarks.backlog import Load, drain_with_peer, drain_with_service
+from benchmarks.backlog import (
+    Drained,
+    Load,
+    _time,
+    _time_to_influxdb,
+    backlog,
+    default_models,
+    drain_with_service,
+)
+from benchmarks.peers.numpy_model import NumpyModel
+from benchmarks.peers.pipelines import ScikitLearnModel
 from benchmarks.table import Row, print_table
 
-_BATCHING, _CEILING = "the micro-batching script", "paho and JSON parsing alone"
+_BATCHING, _IN_NUMPY = "the micro-batching script", "the micro-batching script in plain NumPy"
+_CEILING = "paho and JSON parsing alone"
+
+
+def drain_with_script(name: str, load: Load, scorer: type[NumpyModel] = ScikitLearnModel) -> Drained:
+    """The script scores the same `auto` models as the service."""
+    with backlog(load) as (folder, broker, influxdb):
+        models = [scorer(model, load.spectra.grid.wavelengths) for model in default_models(load.channels)]
+        (folder / "models").write_bytes(pickle.dumps(dict.fromkeys(load.names, models)))
+        arguments = [name, broker.port, load.protocol, influxdb.url, load.frames, folder / "models"]
+        command = [sys.executable, "-m", "benchmarks.peers.mqtt_scripts", *map(str, arguments)]
+        if name == "ceiling":
+            return _time(command, load, broker, lambda consumer: consumer.stdout.readline())
+        return _time_to_influxdb(command, load, broker, influxdb)
 
 
 def rows() -> Iterator[Row]:
     def service(load: Load) -> float:
         return drain_with_service(load).frames_per_s
 
-    def peer(name: str, load: Load) -> float:
-        return drain_with_peer(name, load).frames_per_s
+    def peer(name: str, load: Load, scorer: type[NumpyModel] = ScikitLearnModel) -> float:
+        return drain_with_script(name, load, scorer).frames_per_s
 
     usual, path = Load(), "broker to InfluxDB, 100 stations"
     ours = service(usual)
     yield Row(path, _BATCHING, ours, peer("micro_batch", usual), "frames/s", 2)
+    yield Row(path, _IN_NUMPY, ours, peer("micro_batch", usual, NumpyModel), "frames/s")
+    short = replace(usual, frames=4000)
+    yield Row(path, "the per-frame script", ours, peer("per_frame", short), "frames/s", 20)
     yield Row(
-        path, "the per-frame script", ours, peer("per_frame", replace(usual, frames=4000)), "frames/s", 20
+        path, "the per-frame script in plain NumPy", ours, peer("per_frame", short, NumpyModel), "frames/s"
     )
     yield Row(path, _CEILING, ours, peer("ceiling", usual), "frames/s", 2 / 3)
     version5 = replace(usual, protocol="5")
@@ -30,9 +58,8 @@ def rows() -> Iterator[Row]:
         ("1,000 stations", replace(usual, stations=1000)),
         ("100 stations, 2,048 channels", replace(usual, channels=2048, frames=20_000)),
     ):
-        yield Row(
-            f"broker to InfluxDB, {what}", _BATCHING, service(load), peer("micro_batch", load), "frames/s"
-        )
+        in_numpy = peer("micro_batch", load, NumpyModel)
+        yield Row(f"broker to InfluxDB, {what}", _IN_NUMPY, service(load), in_numpy, "frames/s")
     batches = replace(usual, batch=500, frames=300_000)
     run, path = drain_with_service(batches), "compact batches of 500 to InfluxDB"
     yield Row(path, "our one-frame rate", run.frames_per_s, ours, "frames/s", 4)

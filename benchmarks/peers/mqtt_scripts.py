@@ -1,6 +1,8 @@
 """The scripts that streamproc's service is measured against. Each is run as a process of its own.
 
-Usage: python -m benchmarks.peers.mqtt_scripts NAME PORT PROTOCOL INFLUX_URL FRAMES PIPELINES
+Usage: python -m benchmarks.peers.mqtt_scripts NAME PORT PROTOCOL INFLUX_URL FRAMES MODELS
+
+MODELS is a pickle of each station's `NumpyModel`s. The scripts write the fields that the service writes.
 """
 
 import json
@@ -58,17 +60,31 @@ def connect(port, protocol, on_message):
     return client
 
 
-def per_frame(port, protocol, url, frames, pipelines):
-    """The usual script: every frame through json, scipy and scikit-learn, and the client's batching."""
+def readings(scorer, absorbance, times):
+    """A tuple for each spectrum: the value, the interval's two ends, the flag and its reason."""
+    values, half_widths, outside = scorer(absorbance, np.array(times) * 1_000_000)
+    ends = (values - half_widths).tolist(), (values + half_widths).tolist()
+    flags = [(3, "outside the calibration") if doubtful else (1, "") for doubtful in outside.tolist()]
+    return zip(values.tolist(), *ends, flags, strict=True)
+
+
+def epoch_seconds(frame):
+    return int(datetime.fromisoformat(frame["time"]).timestamp())
+
+
+def per_frame(port, protocol, url, frames, models):
+    """The usual script: each frame is parsed and scored alone, and influxdb-client batches the points."""
     writer, left = influx(url).write_api(), [frames]
 
     def on_message(client, _, message):
         frame, station = json.loads(message.payload), message.topic.split("/")[1]
-        row = features(np.array([frame["absorbance"]], dtype=float))
+        row, time = np.array([frame["absorbance"]], dtype=float), epoch_seconds(frame)
         points = [
-            Point("reading").tag("station", station).tag("analyte", analyte)
-            .field("value", float(pipeline.predict(row)[0])).time(frame["time"], WritePrecision.S)
-            for analyte, pipeline in pipelines[station].items()
+            Point("reading").tag("station", station).tag("analyte", scorer.model.analyte)
+            .field("value", value).field("lower", lower).field("upper", upper).field("flag", flag)
+            .field("reason", reason).field("model", scorer.model.id).time(time, WritePrecision.S)
+            for scorer in models[station]
+            for value, lower, upper, (flag, reason) in readings(scorer, row, [time])
         ]  # fmt: skip
         writer.write("water", "bench", points)
         left[0] -= 1
@@ -79,7 +95,7 @@ def per_frame(port, protocol, url, frames, pipelines):
     writer.close()
 
 
-def micro_batch(port, protocol, url, frames, pipelines):
+def micro_batch(port, protocol, url, frames, models):
     """One thread reads until the socket is idle, then scores each station's frames together. Stores nothing."""
     writer, inbox = influx(url).write_api(SYNCHRONOUS), []
     client = connect(port, protocol, lambda _, __, message: inbox.append(message))
@@ -91,19 +107,24 @@ def micro_batch(port, protocol, url, frames, pipelines):
         for message in inbox:
             by_station[message.topic.split("/")[1]].append(msgspec.json.decode(message.payload))
         for station, batch in by_station.items():
-            rows = features(np.array([frame["absorbance"] for frame in batch], dtype=float))
-            times = [int(datetime.fromisoformat(frame["time"]).timestamp()) for frame in batch]
-            for analyte, pipeline in pipelines[station].items():
-                series = f"reading,analyte={analyte},station={station}"
-                values = pipeline.predict(rows).tolist()
-                lines += [f"{series} value={value} {time}" for value, time in zip(values, times, strict=True)]
+            rows = np.array([frame["absorbance"] for frame in batch], dtype=float)
+            times = [epoch_seconds(frame) for frame in batch]
+            for scorer in models[station]:
+                series, model = f"reading,analyte={scorer.model.analyte},station={station}", scorer.model.id
+                lines += [
+                    f"{series} value={value},lower={lower},upper={upper},"
+                    f'flag={flag}i,reason="{reason}",model="{model}" {time}'
+                    for (value, lower, upper, (flag, reason)), time in zip(
+                        readings(scorer, rows, times), times, strict=True
+                    )
+                ]
         if lines:
             writer.write("water", "bench", "\n".join(lines), write_precision=WritePrecision.S)
         frames -= len(inbox)
         inbox.clear()
 
 
-def ceiling(port, protocol, _url, frames, _pipelines):
+def ceiling(port, protocol, _url, frames, _models):
     """paho and JSON parsing, and nothing else."""
     left = [frames]
 

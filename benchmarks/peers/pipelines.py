@@ -8,10 +8,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-
-def _band(model, wavelengths):
-    first, last = np.searchsorted(wavelengths, model.grid.wavelengths[[0, -1]])
-    return slice(first, last + 1)
+from benchmarks.peers.numpy_model import NumpyModel, band_of
 
 
 def _clean(absorbance, band, window, shapes, amounts):
@@ -26,7 +23,7 @@ def published_pipeline(model, wavelengths):
     shapes = np.column_stack([np.ones(len(nm)), nm[-1] / nm])
     visible = nm >= settings["turbidity_from_nm"]
     cleaning = {
-        "band": _band(model, wavelengths),
+        "band": band_of(model, wavelengths),
         "window": 2 * round(settings["smoothing_nm"] / (nm[1] - nm[0]) / 2) + 1,
         "shapes": shapes[~visible],
         "amounts": np.linalg.pinv(shapes * visible[:, None]),
@@ -47,23 +44,19 @@ def _holding(estimator, **fitted):
     return estimator
 
 
-def folded_predictor(model, wavelengths):
-    """`auto`, with the gift of its linear steps already folded: values, T² and Q for a batch."""
-    equation, validity, band = model.equation, model.validity, _band(model, wavelengths)
-    linear = _holding(LinearRegression(), coef_=equation.coefficients, intercept_=equation.intercept)
-    pca = _holding(PCA(), components_=validity.axes, mean_=validity.mean)
+class ScikitLearnModel(NumpyModel):
+    """The same numbers, with the regression and the PCA held by scikit-learn's estimators."""
 
-    def predict(absorbance, times):
-        spectra = absorbance[:, band].astype(float)
-        squares, centred = pca.transform(spectra) ** 2, spectra - validity.mean
-        t2, q = squares @ (1 / validity.variances), np.einsum("ij,ij->i", centred, centred) - squares.sum(1)
-        if equation.restraint:
-            spectra = equation.restraint(spectra)
-        values = linear.predict(spectra)
-        for kernel in equation.kernels:
-            values += kernel(spectra)
-        if equation.offset:
-            values += equation.offset(times)
-        return equation.gain * values + equation.bias, t2, q
+    def __init__(self, model, wavelengths):
+        super().__init__(model, wavelengths)
+        equation, axes = model.equation, model.validity.axes
+        self.regression = _holding(
+            LinearRegression(), coef_=equation.coefficients, intercept_=equation.intercept
+        )
+        self.pca = _holding(PCA(), components_=axes, mean_=np.zeros(axes.shape[1]))
 
-    return predict
+    def linear_term(self, spectra):
+        return self.regression.predict(spectra)
+
+    def principal_scores(self, centred):
+        return self.pca.transform(centred)
