@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.swarm import numpy_swarm, timed
 from benchmarks.table import Row, print_table
 from streamproc.calibration.fitting import tune
-from streamproc.calibration.recipe import Search, find_recipe, read_settings
+from streamproc.calibration.recipe import SearchContext, find_recipe, read_settings
 from streamproc.calibration.recipes.published_features import learn_features
 from streamproc.calibration.samples import Samples
 from streamproc.calibration.training import prepare
@@ -35,7 +35,7 @@ def problem(count):
 
 def search_and_fit(data):
     recipe, settings = find_recipe("auto"), read_settings("auto", None)
-    choice = recipe.search(data, settings, Search(0, lambda _: None, in_fold=False))
+    choice = recipe.search(data, settings, SearchContext(0, lambda _: None, in_fold=False))
     return recipe.fit(data, settings, choice.chosen)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.calibration.recipe import Search, find_recipe, read_settings
+from streamproc.calibration.recipe import SearchContext, find_recipe, read_settings
 from streamproc.calibration.samples import Samples
 from streamproc.calibration.training import default_band, prepare
 from streamproc.calibration.validation import Errors, measure_errors
@@ -39,7 +39,7 @@ def try_recipe(name, train, test, settings=None):
     recipe, options = find_recipe(name, comparing=True), read_settings(name, settings, comparing=True)
     data, _ = prepare(train, options.band or default_band(train, recipe.deep_uv))
     start = time.process_time()
-    chosen = recipe.search(data, options, Search(0, lambda _: None, in_fold=False)).chosen
+    chosen = recipe.search(data, options, SearchContext(0, lambda _: None, in_fold=False)).chosen
     equation = recipe.fit(data, options, chosen).equation
     seconds, spectra = time.process_time() - start, test.spectra
     band = resample(spectra.absorbance, spectra.grid.wavelengths, equation.grid.wavelengths)

@@ -19,7 +19,7 @@ from streamproc.runtime.workers import HERE, Workers
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class RankedRecipe:
     recipe: str
     errors: Errors
     seconds: float  # of CPU, to search, validate and fit
@@ -29,11 +29,11 @@ class Entry:
 @dataclass(frozen=True, eq=False)
 class Comparison:
     best: Model
-    ranking: list[Entry]  # the best first
+    ranking: list[RankedRecipe]  # the best first
     notes: list[str]  # recipes and samples that had to be left out
 
 
-MEASURES: dict[str, Callable[[Entry], float]] = {
+MEASURES: dict[str, Callable[[RankedRecipe], float]] = {
     "rmse": lambda entry: entry.errors.rmse,
     "mre": lambda entry: entry.errors.mre or 0.0,
     "mae": lambda entry: entry.errors.mae,
@@ -52,8 +52,10 @@ def share_settings(recipes: Sequence[str], settings: Mapping[str, Any] | None) -
         owner, _, setting = key.rpartition(".")
         if owner and owner not in shared:
             raise InputError(f"the setting {key!r} is for none of the recipes given: {', '.join(shared)}")
-        takers = [owner] if owner else [name for name in shared if setting.replace("-", "_") in known[name]]
-        for name in takers or recipes[:1]:
+        recipients = (
+            [owner] if owner else [name for name in shared if setting.replace("-", "_") in known[name]]
+        )
+        for name in recipients or recipes[:1]:
             shared[name][setting] = value
     for name, given in shared.items():
         read_settings(name, given, comparing=True)
@@ -83,7 +85,10 @@ def compare(
         raise InputError(f"cannot rank by {rank_by!r}: use one of {', '.join(MEASURES)}")
     common = [_readable_by_all(samples, shared) for samples in analytes.values()]
     trials = [_Trial(samples, name, seed, given) for samples in common for name, given in shared.items()]
-    results, outcomes = workers.map(_enter, trials), defaultdict[str, dict[str, Entry | InputError]](dict)
+    results, outcomes = (
+        workers.map(_run_trial, trials),
+        defaultdict[str, dict[str, RankedRecipe | InputError]](dict),
+    )
     for done, trial in enumerate(trials):
         if progress:
             progress(f"{trial.samples.analyte}, {trial.recipe}", done / len(trials))
@@ -91,9 +96,13 @@ def compare(
     return {name: _rank(samples, outcomes[name], rank_by) for name, samples in analytes.items()}
 
 
-def _rank(samples: Samples, outcomes: dict[str, Entry | InputError], rank_by: str) -> Comparison | InputError:
+def _rank(
+    samples: Samples, outcomes: dict[str, RankedRecipe | InputError], rank_by: str
+) -> Comparison | InputError:
     """A model that is fit for use is kept before any that is not."""
-    ranking = sorted((each for each in outcomes.values() if isinstance(each, Entry)), key=MEASURES[rank_by])
+    ranking = sorted(
+        (each for each in outcomes.values() if isinstance(each, RankedRecipe)), key=MEASURES[rank_by]
+    )
     failures = {name: each for name, each in outcomes.items() if isinstance(each, InputError)}
     models = [entry.model for entry in ranking if entry.model]
     if not models:
@@ -123,7 +132,7 @@ def _stop(_: float) -> None:
     raise _WarmedUpError
 
 
-def _enter(trial: _Trial) -> Entry | InputError:
+def _run_trial(trial: _Trial) -> RankedRecipe | InputError:
     try:
         with suppress(_WarmedUpError):  # the first step compiles kernels, which is not the recipe's time
             validate(*trial, _stop)
@@ -132,4 +141,4 @@ def _enter(trial: _Trial) -> Entry | InputError:
         validation = (model and model.validation) or validate(*trial)
     except InputError as error:
         return error
-    return Entry(trial.recipe, validation.errors, time.thread_time() - start, model)
+    return RankedRecipe(trial.recipe, validation.errors, time.thread_time() - start, model)

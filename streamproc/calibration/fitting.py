@@ -14,17 +14,17 @@ from threadpoolctl import ThreadpoolController
 from streamproc.calibration.equation import Equation
 from streamproc.calibration.model import Interval, Model
 from streamproc.calibration.recipe import (
-    Choice,
-    Fit,
+    FittedEquation,
     Predictor,
     Progress,
     Recipe,
-    Search,
+    SearchContext,
+    SearchResult,
     find_recipe,
     read_settings,
 )
 from streamproc.calibration.samples import BELOW, MEASURED, Samples
-from streamproc.calibration.training import Band, Training, default_band, prepare
+from streamproc.calibration.training import Band, TrainingSet, default_band, prepare
 from streamproc.calibration.validation import BLOCKS, Validation, covering_width, judge
 from streamproc.calibration.validity import learn_validity
 from streamproc.chemometrics.resampling import resample
@@ -44,9 +44,9 @@ def tune(
     progress: Progress | None = None,
 ) -> Model:
     """Search, fit and validate. The search is rerun without each block, so it flatters no figure."""
-    job = _Job.start(samples, recipe, read_settings(recipe, settings))
+    fitter = _Fitter.start(samples, recipe, read_settings(recipe, settings))
     with _blas().limit(limits=1):
-        return job.finish(*job.search(seed, progress), seed)
+        return fitter.finish(*fitter.search(seed, progress), seed)
 
 
 def validate(
@@ -57,14 +57,14 @@ def validate(
     progress: Progress | None = None,
 ) -> Validation:
     """The validation of `tune` without its model, which a recipe for comparisons only cannot give."""
-    job = _Job.start(samples, recipe, read_settings(recipe, settings, comparing=True))
+    fitter = _Fitter.start(samples, recipe, read_settings(recipe, settings, comparing=True))
     with _blas().limit(limits=1):
-        return job.judge(job.search(seed, progress)[1])
+        return fitter.judge(fitter.search(seed, progress)[1])
 
 
 def usable_samples(samples: Samples, recipe: str, settings: Mapping[str, Any] | None = None) -> Mask:
     """The samples that have all the channels of the recipe's band."""
-    return _Job.start(samples, recipe, read_settings(recipe, settings, comparing=True)).kept
+    return _Fitter.start(samples, recipe, read_settings(recipe, settings, comparing=True)).kept
 
 
 def refit(model: Model, samples: Samples) -> Model:
@@ -73,18 +73,18 @@ def refit(model: Model, samples: Samples) -> Model:
     A sample that the model knows keeps its held-out prediction, and a new one is predicted by the model as
     it stood. So validation costs nothing here, and still owes nothing to the search.
     """
-    job = _Job.start(samples, model.recipe, read_settings(model.recipe, model.settings), model.band)
+    fitter = _Fitter.start(samples, model.recipe, read_settings(model.recipe, model.settings), model.band)
     known = {}
     if model.validation and len(model.samples):
         known = dict(zip(_identities(model.samples), model.validation.held_out, strict=True))
     with _blas().limit(limits=1):
-        used = samples.take(job.kept)
+        used = samples.take(fitter.kept)
         held_out = np.array([known.get(identity, np.nan) for identity in _identities(used)])
         new = np.isnan(held_out)
         held_out[new] = model.equation.predict(used.spectra.take(new))
         if new.mean() > 0.5 or not np.isfinite(held_out).all():
-            held_out = job.cross_validate(lambda _: model.chosen)
-        return job.finish(Choice(model.chosen, model.convergence), held_out, model.seed)
+            held_out = fitter.cross_validate(lambda _: model.chosen)
+        return fitter.finish(SearchResult(model.chosen, model.convergence), held_out, model.seed)
 
 
 @cache
@@ -127,7 +127,7 @@ def _check_count(samples: Samples, kept: Mask) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class _Job:
+class _Fitter:
     """One recipe on one set of samples. Rows count the `kept` samples, which make up `data`."""
 
     samples: Samples
@@ -135,13 +135,13 @@ class _Job:
     recipe: Recipe[Any]
     settings: Any
     band: Band
-    data: Training
+    data: TrainingSet
     kept: Mask
     measured: Mask
     blocks: Indices
 
     @classmethod
-    def start(cls, samples: Samples, name: str, settings: Any, band: Band | None = None) -> "_Job":
+    def start(cls, samples: Samples, name: str, settings: Any, band: Band | None = None) -> "_Fitter":
         _check_count(samples, np.ones(len(samples), bool))
         recipe = find_recipe(name, comparing=True)
         band = band or settings.band or default_band(samples, recipe.deep_uv)
@@ -162,13 +162,13 @@ class _Job:
         blocks[measured] = own
         return cls(samples, name, recipe, settings, band, data, kept, measured, blocks)
 
-    def search(self, seed: int, progress: Progress | None) -> tuple[Choice, Floats]:
+    def search(self, seed: int, progress: Progress | None) -> tuple[SearchResult, Floats]:
         """The choice on all samples, and each block's predictions by a search that never saw it."""
         if seed < 0:
             raise InputError("a seed is a whole number from 0 up")
         searches = 0
 
-        def choose(rows: Mask, in_fold: bool) -> Choice:
+        def choose(rows: Mask, in_fold: bool) -> SearchResult:
             nonlocal searches
             done, searches = searches, searches + 1
 
@@ -177,14 +177,14 @@ class _Job:
                     progress((done + share) / (BLOCKS + 1))
 
             data = self.data.take(rows & self.measured)
-            choice = self.recipe.search(data, self.settings, Search(seed, report, in_fold))
+            choice = self.recipe.search(data, self.settings, SearchContext(seed, report, in_fold))
             report(1.0)
             return replace(choice, chosen=_plain(choice.chosen))
 
         choice = choose(np.ones(len(self.data), bool), in_fold=False)
         return choice, self.cross_validate(lambda rows: choose(rows, in_fold=True).chosen)
 
-    def fit(self, rows: Mask, chosen: dict[str, Any]) -> Fit:
+    def fit(self, rows: Mask, chosen: dict[str, Any]) -> FittedEquation:
         """A censored sample enters with its expected value, given its spectrum and its side of the limit."""
         data, measured = self.data.take(rows), self.measured[rows]
         fit = self.recipe.fit(data.take(measured), self.settings, chosen)
@@ -211,7 +211,7 @@ class _Job:
             predictions, np.where(samples.censored == MEASURED, samples.values, np.nan), samples.unit
         )
 
-    def finish(self, choice: Choice, held_out: Floats, seed: int) -> Model:
+    def finish(self, choice: SearchResult, held_out: Floats, seed: int) -> Model:
         samples, data = self.samples, self.data
         fit = self.fit(np.ones(len(data), bool), choice.chosen)
         assert isinstance(fit.equation, Equation)
@@ -258,7 +258,7 @@ class _Job:
         return tuple(notes)
 
 
-def _predict(equation: Predictor, data: Training) -> Floats:
+def _predict(equation: Predictor, data: TrainingSet) -> Floats:
     return equation(resample(data.absorbance, data.wavelengths, equation.grid.wavelengths), data.times)
 
 

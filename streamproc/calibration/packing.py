@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamproc.calibration.model import Model
-from streamproc.calibration.unit_check import Scatter, Size
+from streamproc.calibration.unit_check import Scatter, SizeLimits
 from streamproc.calibration.validity import Validity
 from streamproc.chemometrics.resampling import interpolation_taps
-from streamproc.chemometrics.scoring_kernel import HEAD
+from streamproc.chemometrics.scoring_kernel import HEADER
 from streamproc.domain.arrays import Floats
 from streamproc.domain.flags import Reason
 from streamproc.domain.grid import Grid
@@ -18,7 +18,7 @@ from streamproc.domain.grid import Grid
 class Packed(NamedTuple):
     id: str
     analyte: str
-    head: tuple[float, ...]  # the fields of `HEAD`
+    header: tuple[float, ...]  # the fields of `HEADER`
     layout: NDArray[np.int64]
     numbers: Floats
     scratch: int  # numbers of working space that the kernel needs
@@ -47,7 +47,7 @@ def pack(model: Model, grid: Grid) -> Packed:
         layout += [np.array([len(kernel.shift), len(kernel.weights), kernel.degree])]
 
     usual_level, usual_slope, usual_bend = scatter.amounts(validity.mean)
-    head = {
+    header = {
         "reasons": 0 if model.fit_for_use else int(Reason.NO_SKILL),
         "covered": covered.all(),
         "channels": channels,
@@ -88,7 +88,7 @@ def pack(model: Model, grid: Grid) -> Packed:
     return Packed(
         model.id,
         model.analyte,
-        tuple(head[name] for name in HEAD.names or ()),
+        tuple(header[name] for name in HEADER.names or ()),
         np.concatenate(layout, dtype=np.int64),
         np.concatenate(numbers, axis=None, dtype=np.float64),
         channels + resampled + features + most_centres,
@@ -96,7 +96,7 @@ def pack(model: Model, grid: Grid) -> Packed:
 
 
 def _unlimited(channels: int) -> Validity:
-    size = Size(smallest=0.0, largest=1e29, turbid=2.0, largest_turbid=1e29, quiet=0.0, noisy=0.0)
+    size = SizeLimits(smallest=0.0, largest=1e29, turbid=2.0, largest_turbid=1e29, quiet=0.0, noisy=0.0)
     return Validity(np.zeros(channels), np.empty((0, channels)), np.empty(0), 1.0, np.inf, -1e29, 1e29, size)
 
 

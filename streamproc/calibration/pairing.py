@@ -49,7 +49,7 @@ def pair_frames(spectra: Spectra, usable: Mask, time: int, window: int = WINDOW)
     rows = near[usable[near]]
     if not len(rows):
         return f"every frame within {format_duration(window)} has a probe fault"
-    holes = _holes(spectra.absorbance[rows])
+    holes = _missing_channels(spectra.absorbance[rows])
     if holes.min() > len(spectra.grid) / 2:
         return f"every frame within {format_duration(window)} lacks most of its channels"
     rows = rows[holes == holes.min()]
@@ -62,7 +62,7 @@ def pair_frames(spectra: Spectra, usable: Mask, time: int, window: int = WINDOW)
     return Pair(rows, distances[::-1] / distances.sum())
 
 
-def _holes(absorbance: Absorbance) -> Indices:
+def _missing_channels(absorbance: Absorbance) -> Indices:
     """Missing channels in each spectrum, not counting the few at either edge that are ordinary."""
     edge = len(absorbance.T) // 10
     holes: Indices = (~(np.abs(absorbance[:, edge : len(absorbance.T) - edge]) < IMPOSSIBLE)).sum(axis=1)
@@ -81,11 +81,11 @@ def pair_labs(
     spectra: Spectra, usable: Mask, labs: Iterable[LabResult], window: int = WINDOW, clock_offset: int = 0
 ) -> tuple[dict[str, Samples], list[Unpaired]]:
     """Each analyte's samples, and the results left over. The offset is the probe's clock less the lab's."""
-    standing = [result for result in labs if not result.withdrawn]
+    valid = [result for result in labs if not result.withdrawn]
     named: dict[str, list[int]] = defaultdict(list)
     for row, name in enumerate(spectra.samples or ()):
         named[sample_key(name)].append(row)
-    reused = _reused_names(standing)
+    reused = _reused_names(valid)
 
     def find(result: LabResult) -> Pair | str:
         name = sample_key(result.sample)
@@ -108,7 +108,7 @@ def pair_labs(
 
     paired: dict[str, list[tuple[LabResult, Absorbance]]] = defaultdict(list)
     unpaired = []
-    for result in standing:
+    for result in valid:
         pair = find(result)
         if isinstance(pair, str):
             unpaired.append(Unpaired(result, pair))

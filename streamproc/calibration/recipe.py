@@ -1,6 +1,6 @@
 """What a recipe is, and how to find one by name."""
 
-import importlib
+import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Generic, NamedTuple, Protocol, TypeVar
@@ -9,17 +9,28 @@ import msgspec
 import numpy as np
 
 from streamproc.calibration.model import Model
-from streamproc.calibration.training import Band, Training, prepare
+from streamproc.calibration.training import Band, TrainingSet, prepare
 from streamproc.domain.arrays import Floats, Times
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 
-# Each is a module of `recipes`, with _ for -, that exports RECIPE.
-NAMES = (
-    *("auto", "pls", "svr", "lssvm", "pso-lssvm", "pca-pso-lssvm"),
-    *("ga-pls", "correlation-pls", "uv254", "derivative-svr", "derivative-linear"),
-)
-COMPARISON_ONLY = ("derivative-ann",)  # their fit is no `Equation`, so it cannot be saved or compiled
+# Where each recipe is in `recipes`. It is imported on first use, because some load scikit-learn.
+_RECIPES = {
+    "auto": "auto:RECIPE",
+    "pls": "pls:RECIPE",
+    "svr": "svr:RECIPE",
+    "lssvm": "lssvm:LSSVM",
+    "pso-lssvm": "lssvm:PSO_LSSVM",
+    "pca-pso-lssvm": "lssvm:PCA_PSO_LSSVM",
+    "ga-pls": "few_wavelengths:GA_PLS",
+    "correlation-pls": "few_wavelengths:CORRELATION_PLS",
+    "uv254": "few_wavelengths:UV254",
+    "derivative-svr": "derivative:SVR",
+    "derivative-linear": "derivative:LINEAR",
+    "derivative-ann": "derivative:ANN",
+}
+COMPARISON_ONLY = ("derivative-ann",)  # its fit is not an `Equation`, so it cannot be saved or compiled
+NAMES = tuple(name for name in _RECIPES if name not in COMPARISON_ONLY)
 
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e12)]
 NotNegative = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
@@ -34,14 +45,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchContext:
     seed: int
     progress: Progress
     in_fold: bool  # this search only serves validation, so a costly one may spend less
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class SearchResult:
     """What a search found: JSON values only, and wavelengths in nm, since a refit may see another grid."""
 
     chosen: dict[str, Any] = field(default_factory=dict)
@@ -57,7 +68,7 @@ class Predictor(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class FittedEquation:
     equation: Predictor  # on wavelengths that the training grid covers
     weights: Floats | None = None  # of each training sample, from 0 to 1
     explained_variance: Floats | None = None
@@ -71,7 +82,7 @@ class Preprocessed(NamedTuple):
     description: str
 
 
-def centred(data: Training, *_: Any) -> Preprocessed:
+def centred(data: TrainingSet, *_: Any) -> Preprocessed:
     return Preprocessed(data.wavelengths, data.absorbance - data.absorbance.mean(axis=0), "centred")
 
 
@@ -83,18 +94,18 @@ class Recipe(Generic[S]):
     """A costly `search` for what to fit, and a cheap `fit` of that. Both are pure."""
 
     settings: type[S]
-    search: Callable[[Training, S, Search], Choice]
-    fit: Callable[[Training, S, dict[str, Any]], Fit]
-    preprocess: Callable[[Training, S, dict[str, Any]], Preprocessed] = centred
+    search: Callable[[TrainingSet, S, SearchContext], SearchResult]
+    fit: Callable[[TrainingSet, S, dict[str, Any]], FittedEquation]
+    preprocess: Callable[[TrainingSet, S, dict[str, Any]], Preprocessed] = centred
     deep_uv: bool = False  # whether its default band on a river starts below 220 nm, where probes saturate
 
 
 def find_recipe(name: str, comparing: bool = False) -> Recipe[Any]:
-    if name not in NAMES + COMPARISON_ONLY:
+    if name not in _RECIPES:
         raise InputError(f"there is no recipe {name!r}: use one of {', '.join(NAMES)}")
     if name in COMPARISON_ONLY and not comparing:
         raise InputError(f"{name} gives no model: it can only be compared with other recipes in `calibrate`")
-    recipe: Recipe[Any] = importlib.import_module(f"{__package__}.recipes.{name.replace('-', '_')}").RECIPE
+    recipe: Recipe[Any] = pkgutil.resolve_name(f"{__package__}.recipes.{_RECIPES[name]}")
     return recipe
 
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from streamproc.calibration.model import Model
 from streamproc.calibration.packing import Packed, pack
-from streamproc.chemometrics.scoring_kernel import HEAD, compiled
+from streamproc.chemometrics.scoring_kernel import HEADER, compiled
 from streamproc.domain.arrays import Floats, Reasons
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
@@ -66,13 +66,13 @@ class Scorer:
         numbers = np.empty((4, len(self.ids), len(frames)))
         reasons = np.empty((len(self.ids), len(frames)), np.uint32)
         scratch = np.empty(self._scratch)
-        self._kernel(frames, moments, self._heads, self._layout, self._numbers, scratch, numbers, reasons)
+        self._kernel(frames, moments, self._headers, self._layout, self._numbers, scratch, numbers, reasons)
         return Scores(numbers, reasons)
 
     def _hold(self, packed: list[Packed]) -> None:
         self.analytes = tuple(model.analyte for model in packed)
         self.ids = tuple(model.id for model in packed)
-        self._heads = np.array([model.head for model in packed], HEAD)
+        self._headers = np.array([model.header for model in packed], HEADER)
         self._layout = np.concatenate([np.empty(0, np.int64), *(model.layout for model in packed)])
         self._numbers = np.concatenate([np.empty(0), *(model.numbers for model in packed)])
         self._sizes = [(len(model.layout), len(model.numbers), model.scratch) for model in packed]
@@ -80,9 +80,11 @@ class Scorer:
 
     def _unpacked(self) -> Iterator[Packed]:
         layout, numbers = self._layout, self._numbers
-        for name, analyte, head, sizes in zip(self.ids, self.analytes, self._heads, self._sizes, strict=True):
+        for name, analyte, header, sizes in zip(
+            self.ids, self.analytes, self._headers, self._sizes, strict=True
+        ):
             counts, length, scratch = sizes
-            yield Packed(name, analyte, head.item(), layout[:counts], numbers[:length], scratch)
+            yield Packed(name, analyte, header.item(), layout[:counts], numbers[:length], scratch)
             layout, numbers = layout[counts:], numbers[length:]
 
 

@@ -21,7 +21,7 @@ _SATURATED_BELOW_NM = 220.0  # in nitrate-rich water
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
+class TrainingSet:
     grid: Grid
     absorbance: Floats  # no NaN
     values: Floats  # none censored
@@ -34,9 +34,9 @@ class Training:
     def wavelengths(self) -> Floats:
         return self.grid.wavelengths
 
-    def take(self, rows: Indices | Mask) -> "Training":
+    def take(self, rows: Indices | Mask) -> "TrainingSet":
         times = None if self.times is None else self.times[rows]
-        return Training(self.grid, self.absorbance[rows], self.values[rows], times)
+        return TrainingSet(self.grid, self.absorbance[rows], self.values[rows], times)
 
     def blocks(self, count: int = BLOCKS) -> Indices:
         """A label for each sample, for validation by blocks of time."""
@@ -45,7 +45,7 @@ class Training:
     def channels(self, low: float, high: float) -> Indices:
         return np.flatnonzero((self.wavelengths >= low) & (self.wavelengths <= high))
 
-    def with_values(self, values: Floats) -> "Training":
+    def with_values(self, values: Floats) -> "TrainingSet":
         return replace(self, values=values)
 
 
@@ -72,7 +72,7 @@ def _edge(finite: Mask) -> int:
     return int(runs[runs <= ordinary].max())
 
 
-def prepare(samples: Samples, band: Band) -> tuple[Training, Mask]:
+def prepare(samples: Samples, band: Band) -> tuple[TrainingSet, Mask]:
     """The band's dependable channels in the samples that have them all, and which samples those are."""
     wavelengths = samples.spectra.grid.wavelengths
     finite = np.abs(samples.spectra.absorbance) < IMPOSSIBLE
@@ -88,4 +88,4 @@ def prepare(samples: Samples, band: Band) -> tuple[Training, Mask]:
     kept = np.asarray(finite[:, channels].all(axis=1))
     absorbance = np.ascontiguousarray(samples.spectra.absorbance[kept][:, channels], dtype=float)
     times = None if samples.spectra.times is None else samples.spectra.times[kept]
-    return Training(Grid(wavelengths[channels]), absorbance, samples.values[kept], times), kept
+    return TrainingSet(Grid(wavelengths[channels]), absorbance, samples.values[kept], times), kept

@@ -64,7 +64,7 @@ def carry_by_pairs(model: Model, old: Spectra, new: Spectra, method: str = "auto
             trial = refit_carried(model, new, carried(~held, window_nm, ridge))
             gaps[row, held] = trial.equation.predict(untimed.take(held)) - readings[held]
     gaps = gaps[:, np.isfinite(gaps).all(axis=0)]
-    best = _plainest(np.abs(gaps)) if gaps.size else 0
+    best = _simplest_adequate(np.abs(gaps)) if gaps.size else 0
     name, window_nm, ridge = candidates[best]
     result = refit_carried(model, new, carried(np.ones(len(new), bool), window_nm, ridge), gaps[best])
     before = root_mean_square(model.equation.predict(untimed) - readings)
@@ -85,7 +85,7 @@ def _check_direction(model: Model, old: Spectra, new: Spectra) -> None:
             )
 
 
-def _plainest(errors: Floats) -> int:
+def _simplest_adequate(errors: Floats) -> int:
     """The first row whose mean is within a standard error of the best row's."""
     excess = errors - errors[errors.mean(axis=1).argmin()]
     return int(np.argmax(excess.mean(axis=1) <= excess.std(axis=1) / np.sqrt(excess.shape[1])))
@@ -107,8 +107,8 @@ def refit_carried(
     spectra = replace(model.samples.spectra, grid=probe.grid, absorbance=absorbance.astype(np.float32))
     samples, validation = replace(model.samples, spectra=spectra), model.validation
     if validation and gaps is not None and len(gaps):
-        dealt = gaps[np.arange(len(samples)) * len(gaps) // len(samples)]
-        validation = replace(validation, held_out=validation.held_out + dealt)
+        added_errors = gaps[np.arange(len(samples)) * len(gaps) // len(samples)]
+        validation = replace(validation, held_out=validation.held_out + added_errors)
     return refit(replace(model, samples=samples, validation=validation), samples)
 
 

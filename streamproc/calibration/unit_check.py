@@ -15,7 +15,7 @@ _BEYOND = 4.0
 
 
 @dataclass(frozen=True, eq=False)
-class Size:
+class SizeLimits:
     """A wrong unit scales everything alike. A storm mostly adds scatter, and clear water keeps the probe's noise.
 
     So a spectrum is judged by the norm of its dissolved part (what `Scatter` cannot explain), and fails only
@@ -59,18 +59,18 @@ class Scatter(NamedTuple):
         return level, slope, self.bend * (band @ self.line**2 - self.skew * slope - self.level * level)
 
 
-def learn_size(wavelengths: Floats, band: Floats) -> Size:
+def learn_size_limits(wavelengths: Floats, band: Floats) -> SizeLimits:
     whole = np.linalg.norm(band, axis=1)
     if len(wavelengths) < _FEWEST_FOR_SHAPE:
         # With only size to go by, the limits are wide: the longest usual path, 35 mm, is a factor of 29.
         smallest = float(min(np.median(whole) / 15, whole.min() / 8))
         largest = 100 * float(whole.max())
-        return Size(smallest, largest, turbid=2.0, largest_turbid=largest, quiet=1e29, noisy=0.0)
+        return SizeLimits(smallest, largest, turbid=2.0, largest_turbid=largest, quiet=1e29, noisy=0.0)
     scattered = np.square(Scatter.on(wavelengths).amounts(band)).sum(axis=0)
     rounding = 1e-6 * whole + 1e-15
     dissolved = np.maximum(np.sqrt(np.abs(whole**2 - scattered)), rounding)
     noise = float(np.median(np.abs(np.diff(band[:, len(wavelengths) // 2 :], n=2)).sum(axis=1)))
-    return Size(
+    return SizeLimits(
         smallest=float((dissolved - rounding).min() / _BEYOND),  # zero with a blank among the samples
         largest=float(dissolved.max() * _BEYOND),
         turbid=float(min(1.1 * (whole / dissolved).max(), 3 * np.median(whole / dissolved))),

@@ -68,7 +68,7 @@ def judge(held_out: Floats, values: Floats, unit: str) -> Validation:
     judged = np.isfinite(held_out) & np.isfinite(values)
     predicted, lab = held_out[judged], values[judged]
     errors = measure_errors(predicted, lab)
-    ours, guessed, gross = _tempered(np.abs(predicted - lab), np.abs(lab - np.median(lab)))
+    ours, guessed, gross = _winsorised(np.abs(predicted - lab), np.abs(lab - np.median(lab)))
     gains = guessed - ours
     skill = float(gains.mean() / guessed.mean()) if guessed.any() else 0.0
     beyond_chance = gains.mean() > gains.std() / math.sqrt(len(gains))
@@ -87,7 +87,7 @@ def judge(held_out: Floats, values: Floats, unit: str) -> Validation:
     return Validation(held_out, errors, skill, fit_for_use, verdict)
 
 
-def _tempered(ours: Floats, guessed: Floats) -> tuple[Floats, Floats, int]:
+def _winsorised(ours: Floats, guessed: Floats) -> tuple[Floats, Floats, int]:
     """Two sets of errors with their extremes cut alike, and how many results both miss by far.
 
     A lab's blunder is missed by both, so the part of a gross miss that they share says nothing of either.

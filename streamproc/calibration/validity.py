@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamproc.calibration.equation import check_numbers
-from streamproc.calibration.unit_check import Size, learn_size
+from streamproc.calibration.unit_check import SizeLimits, learn_size_limits
 from streamproc.chemometrics.components import principal_axes
 from streamproc.domain.arrays import Floats, Indices
 from streamproc.domain.errors import InputError
@@ -25,7 +25,7 @@ class Validity:
     q_limit: float
     lowest: float  # values beyond these two are far outside the lab results
     highest: float
-    size: Size
+    size: SizeLimits
 
     def __post_init__(self) -> None:
         check_numbers("mean absorbances", self.mean, self.mean.size)
@@ -66,7 +66,7 @@ def learn_validity(
     q_limit = _MARGIN * max(float(np.quantile(q, 0.9)), rounding)
     span = float(np.ptp(values))
     lowest, highest = float(values.min()) - span, float(values.max()) + span
-    size = learn_size(wavelengths, band)
+    size = learn_size_limits(wavelengths, band)
     validity = Validity(mean, axes[:count], variances[:count], t2_limit, q_limit, lowest, highest, size)
     return validity, t2 / t2_limit, q / q_limit
 

@@ -18,7 +18,7 @@ MOST_FOR_PUBLISHED = 64  # samples; at this many its 100,000 fits take about two
 _PENALTY_STEPS = 81
 
 
-class Tuned(NamedTuple):
+class TunedGaussian(NamedTuple):
     penalty: float
     width: float
     rmse: float
@@ -40,7 +40,7 @@ def tune_gaussian(
     progress: Callable[[float], None] | None = None,
     penalties: tuple[float, float] = PENALTIES,
     widths: tuple[float, float] = WIDTHS,
-) -> Tuned:
+) -> TunedGaussian:
     """`published` flies `swarm` over both parameters. `quick` flies a small one over the width alone, and
     reads the best penalty for each width off one eigendecomposition. `auto` goes by the number of samples.
     """
@@ -52,7 +52,7 @@ def tune_gaussian(
         best = minimise(
             lambda at: swarm_rmse(distances, values, *(10**at).T), lower, upper, swarm, seed, progress
         )
-        return Tuned(
+        return TunedGaussian(
             float(10 ** best.position[0]), float(10 ** best.position[1]), best.cost, best.convergence
         )
 
@@ -68,4 +68,4 @@ def tune_gaussian(
     small = replace(swarm, particles=5, iterations=min(swarm.iterations, 8), patience=3, velocity_cap=0.1)
     best = minimise(least_errors, lower[1:], upper[1:], small, seed, progress)
     penalty = float(steps[errors[best.position[0]].argmin()])
-    return Tuned(penalty, float(10 ** best.position[0]), best.cost, best.convergence)
+    return TunedGaussian(penalty, float(10 ** best.position[0]), best.cost, best.convergence)

@@ -12,7 +12,7 @@ from streamproc.domain.arrays import Floats, Indices
 
 
 @inlined
-def _spin(costs: Any, chance: float) -> int:
+def _draw_parent(costs: Any, chance: float) -> int:
     """A parent, drawn in proportion to its fitness, 1 / cost."""
     remaining = 0.0
     for cost in costs:
@@ -50,7 +50,10 @@ def breed(
         if costs[parent] < costs[best]:
             best = parent
     for child in range(len(genes)):
-        mother, father = _spin(costs, chances[child, length]), _spin(costs, chances[child, length + 1])
+        mother, father = (
+            _draw_parent(costs, chances[child, length]),
+            _draw_parent(costs, chances[child, length + 1]),
+        )
         draw = chances[child, length + 2]
         cut = int(length * draw / crossover) if draw < crossover else length
         for bit in range(length):
@@ -145,7 +148,7 @@ def breeder() -> Any:
 
 
 @cache
-def _judge() -> Any:
+def _compiled_errors() -> Any:
     inputs = (reads(numba.float64, 2), reads(numba.intp, 1), reads(numba.intp, 2), numba.intp)
     return compile_kernel(held_out_errors, (*inputs, numba.float64[::1]))
 
@@ -157,7 +160,7 @@ def pls_cost(
     order = np.argsort(folds, kind="stable")
     table = np.column_stack([features, values])[order]
     columns = np.ascontiguousarray(np.vstack([(table - table.mean(axis=0)).T, np.ones(len(values))]))
-    starts, kernel = np.append(np.unique(folds[order], return_index=True)[1], len(values)), _judge()
+    starts, kernel = np.append(np.unique(folds[order], return_index=True)[1], len(values)), _compiled_errors()
 
     def cost(chosen: Indices) -> Floats:
         errors = np.empty(len(chosen))

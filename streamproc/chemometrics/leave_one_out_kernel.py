@@ -21,7 +21,7 @@ _unsigned = np.uint64
 
 
 @inlined
-def _four(first: int, step: int) -> Any:
+def _four_indices(first: int, step: int) -> Any:
     return _unsigned(first), _unsigned(first + step), _unsigned(first + 2 * step), _unsigned(first + 3 * step)
 
 
@@ -32,8 +32,8 @@ def _dot(total: Any, cells: Any, left: int, left_step: int, right: int, right_st
     for p in range(lanes):
         total[p] = 0.0
     for _ in range(count // 4):
-        a, b, c, d = _four(left, left_step)
-        e, f, g, h = _four(right, right_step)
+        a, b, c, d = _four_indices(left, left_step)
+        e, f, g, h = _four_indices(right, right_step)
         for p in range(lanes):
             total[p] += (
                 cells[a, p] * cells[e, p]

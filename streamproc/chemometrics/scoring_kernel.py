@@ -1,6 +1,6 @@
 """The compiled scoring kernel. numba's cache watches one file only, so all of the kernel is here.
 
-Models arrive as a `HEAD` each and two flat arrays, which keeps a call cheap. `calibration.packing` writes
+Models arrive as a `HEADER` each and two flat arrays, which keeps a call cheap. `calibration.packing` writes
 those in the order in which `score_frames` reads them. Each frame is computed alone by the same instructions,
 so its result cannot depend on the batch around it.
 """
@@ -39,7 +39,7 @@ _NUMBERS = (
         "bias",
     ),
 )
-HEAD = np.dtype(
+HEADER = np.dtype(
     [(name, np.int64) for name in _COUNTS] + [(name, np.float64) for name in _NUMBERS], align=True
 )
 
@@ -62,7 +62,7 @@ def _resample(spectrum: Any, taps: Any, shares: Any, resampled: Any) -> None:
 
 
 @inlined
-def _centre(head: Any, spectrum: Any, mean: Any, line: Any, band: Any) -> Any:
+def _centre(header: Any, spectrum: Any, mean: Any, line: Any, band: Any) -> Any:
     """Fill `band`. Gives its sum of squares before and after centring, and `unit_check.Scatter.amounts`."""
     total = spread = level = slope = square = 0.0
     for j in range(len(mean)):
@@ -74,11 +74,11 @@ def _centre(head: Any, spectrum: Any, mean: Any, line: Any, band: Any) -> Any:
         slope += sloped
         square += sloped * line[j]
         band[j] = centred
-    level *= head["level"]
+    level *= header["level"]
     return (
         total,
         spread,
-        (level, slope, head["bend"] * (square - head["skew"] * slope - head["level"] * level)),
+        (level, slope, header["bend"] * (square - header["skew"] * slope - header["level"] * level)),
     )
 
 
@@ -106,22 +106,22 @@ def _project(rows: Any, band: Any, features: Any) -> None:
 
 
 @inlined
-def _wrong_size(head: Any, total: float, scatter: Any, band: Any, mean: Any) -> Any:
-    """See `calibration.unit_check.Size`. Sizes are sums of squares here."""
+def _wrong_size(header: Any, total: float, scatter: Any, band: Any, mean: Any) -> Any:
+    """See `calibration.unit_check.SizeLimits`. Sizes are sums of squares here."""
     level, slope, bend = scatter
     dissolved = abs(total - level**2 - slope**2 - bend**2)
-    storm = total >= head["turbid"] * dissolved and dissolved <= head["largest_turbid"]
-    small, large = dissolved < head["smallest"], dissolved > head["largest"] and not storm
+    storm = total >= header["turbid"] * dissolved and dissolved <= header["largest_turbid"]
+    small, large = dissolved < header["smallest"], dissolved > header["largest"] and not storm
     if not (small or large):
         return False
     noise = 0.0
     for j in range(len(band) // 2, len(band) - 2):
         noise += abs(band[j] + mean[j] - 2 * (band[j + 1] + mean[j + 1]) + band[j + 2] + mean[j + 2])
-    if (small and noise > head["quiet"]) or (large and noise < head["noisy"]):
+    if (small and noise > header["quiet"]) or (large and noise < header["noisy"]):
         return False
     highest = 0.0
-    usual = -(head["usual_level"] ** 2 + head["usual_slope"] ** 2 + head["usual_bend"] ** 2)
-    overlap = -(head["usual_level"] * level + head["usual_slope"] * slope + head["usual_bend"] * bend)
+    usual = -(header["usual_level"] ** 2 + header["usual_slope"] ** 2 + header["usual_bend"] ** 2)
+    overlap = -(header["usual_level"] * level + header["usual_slope"] * slope + header["usual_bend"] * bend)
     for j in range(len(band)):
         highest = max(highest, abs(mean[j]))
         usual += mean[j] ** 2
@@ -138,13 +138,13 @@ def _wrong_size(head: Any, total: float, scatter: Any, band: Any, mean: Any) -> 
 
 
 @inlined
-def _distances(head: Any, features: Any, t2_weights: Any, spread: float) -> Any:
+def _distances(header: Any, features: Any, t2_weights: Any, spread: float) -> Any:
     """T² and Q, each as a ratio to its limit."""
     t2, off = 0.0, spread
     for k in range(len(t2_weights)):
         t2 += features[k] ** 2 * t2_weights[k]
         off -= features[k] ** 2
-    return t2, max(off, 0.0) * head["q_weight"]
+    return t2, max(off, 0.0) * header["q_weight"]
 
 
 @inlined
@@ -163,17 +163,17 @@ def _restore(share: float, axes: Any, scores: Any, band: Any) -> None:
 
 
 @inlined
-def _restrain(head: Any, rows: Any, features: Any, growth: Any, spread: float, band: Any) -> Any:
+def _restrain(header: Any, rows: Any, features: Any, growth: Any, spread: float, band: Any) -> Any:
     """See `calibration.equation.Restraint`. Sizes are squared here. Gives whether it changed `band`."""
-    shared, further = features[: head["shared"]], features[head["rows"] :]
+    shared, further = features[: header["shared"]], features[header["rows"] :]
     off, size = _unexplained(spread, 0.0, shared, growth[: len(shared)])
     # More axes only shrink what is off them and widen its limit, so familiar water needs no more.
-    if off <= head["restraint"] * max(size, 1.0):
+    if off <= header["restraint"] * max(size, 1.0):
         return False
-    axes = rows[head["rows"] * len(band) :]
+    axes = rows[header["rows"] * len(band) :]
     _project(axes, band, further)
     off, size = _unexplained(off, size, further, growth[len(shared) :])
-    allowed = head["restraint"] * max(size, 1.0)
+    allowed = header["restraint"] * max(size, 1.0)
     if off <= allowed:
         return False
     kept = np.sqrt(allowed / off)
@@ -237,67 +237,67 @@ def _take(items: Any, count: int) -> Any:
 
 
 def score_frames(
-    absorbance: Any, times: Any, heads: Any, layout: Any, numbers: Any, scratch: Any, out: Any, reasons: Any
+    absorbance: Any, times: Any, headers: Any, layout: Any, numbers: Any, scratch: Any, out: Any, reasons: Any
 ) -> None:
     """Fill `out` (value, half-width, T² and Q, by model and frame) and `reasons`. `times` may be empty."""
-    for model in range(len(heads)):
-        head = heads[model]
-        taps, layout = _take(layout, 2 * head["resampled"])
-        kernel_fields, layout = _take(layout, _KERNEL_FIELDS * head["kernels"])
-        rows, numbers = _take(numbers, (head["rows"] + head["further"]) * head["channels"])
-        shifts, numbers = _take(numbers, head["rows"] - head["components"])
-        mean, numbers = _take(numbers, head["channels"])
-        line, numbers = _take(numbers, head["channels"])
-        shares, numbers = _take(numbers, head["resampled"])
-        t2_weights, numbers = _take(numbers, head["components"])
-        growth, numbers = _take(numbers, head["shared"] + head["further"])
-        knots, numbers = _take(numbers, head["knots"])
-        offsets, numbers = _take(numbers, head["knots"])
-        kernel_numbers, numbers = _take(numbers, head["kernel_numbers"])
-        band, work = _take(scratch, head["channels"])
-        resampled, work = _take(work, head["resampled"])
-        features, work = _take(work, head["rows"] + head["further"])
-        projected, terms = features[: head["rows"]], features[head["components"] : head["rows"]]
+    for model in range(len(headers)):
+        header = headers[model]
+        taps, layout = _take(layout, 2 * header["resampled"])
+        kernel_fields, layout = _take(layout, _KERNEL_FIELDS * header["kernels"])
+        rows, numbers = _take(numbers, (header["rows"] + header["further"]) * header["channels"])
+        shifts, numbers = _take(numbers, header["rows"] - header["components"])
+        mean, numbers = _take(numbers, header["channels"])
+        line, numbers = _take(numbers, header["channels"])
+        shares, numbers = _take(numbers, header["resampled"])
+        t2_weights, numbers = _take(numbers, header["components"])
+        growth, numbers = _take(numbers, header["shared"] + header["further"])
+        knots, numbers = _take(numbers, header["knots"])
+        offsets, numbers = _take(numbers, header["knots"])
+        kernel_numbers, numbers = _take(numbers, header["kernel_numbers"])
+        band, work = _take(scratch, header["channels"])
+        resampled, work = _take(work, header["resampled"])
+        features, work = _take(work, header["rows"] + header["further"])
+        projected, terms = features[: header["rows"]], features[header["components"] : header["rows"]]
 
         for frame in range(len(absorbance)):
             reason, spread = _NOT_COVERED, 0.0
-            if head["covered"]:
+            if header["covered"]:
                 spectrum = absorbance[frame]
                 if len(resampled):
                     _resample(spectrum, taps, shares, resampled)
-                    total, spread, scatter = _centre(head, resampled, mean, line, band)
+                    total, spread, scatter = _centre(header, resampled, mean, line, band)
                 else:
-                    total, spread, scatter = _centre(head, spectrum[head["first"] :], mean, line, band)
-                if np.isfinite(total) and _wrong_size(head, total, scatter, band, mean):
+                    total, spread, scatter = _centre(header, spectrum[header["first"] :], mean, line, band)
+                if np.isfinite(total) and _wrong_size(header, total, scatter, band, mean):
                     reason = _WRONG_UNIT
                 else:
                     reason = 0 if total < IMPOSSIBLE**2 else _INCOMPLETE
             value = half_width = t2 = q = np.nan
             if not reason:
                 _project(rows, band, projected)
-                t2, q = _distances(head, features, t2_weights, spread)
-                half_width = head["scale"] * np.sqrt(1 + head["t2_gain"] * t2 + head["q_gain"] * q)
-                if _restrain(head, rows, features, growth, spread, band):
+                t2, q = _distances(header, features, t2_weights, spread)
+                half_width = header["scale"] * np.sqrt(1 + header["t2_gain"] * t2 + header["q_gain"] * q)
+                if _restrain(header, rows, features, growth, spread, band):
                     _project(rows, band, projected)
                 for k in range(len(terms)):
                     terms[k] += shifts[k]
                 value = terms[0] + _kernel_sums(terms[1:], kernel_fields, kernel_numbers, work)
                 if len(knots) and len(times):
-                    value += _offset(np.float64(times[frame]), knots, offsets, head["fade"])
-                value = head["gain"] * value + head["bias"]
+                    value += _offset(np.float64(times[frame]), knots, offsets, header["fade"])
+                value = header["gain"] * value + header["bias"]
                 if not np.isfinite(value):
                     reason = _WRONG_UNIT
                     value = half_width = t2 = q = np.nan
-                elif t2 > 1 or q > 1 or not head["lowest"] <= value <= head["highest"]:
+                elif t2 > 1 or q > 1 or not header["lowest"] <= value <= header["highest"]:
                     reason = _OUTSIDE
             out[0, model, frame], out[1, model, frame] = value, half_width
             out[2, model, frame], out[3, model, frame] = t2, q
-            reasons[model, frame] = reason | head["reasons"]
+            reasons[model, frame] = reason | header["reasons"]
 
 
 @cache
 def compiled() -> Any:
     frames = (reads(numba.float32, 2), reads(numba.int64, 1))
-    models = (numba.from_dtype(HEAD)[::1], reads(numba.int64, 1), reads(numba.float64, 1))
+    models = (numba.from_dtype(HEADER)[::1], reads(numba.int64, 1), reads(numba.float64, 1))
     outputs = (numba.float64[::1], numba.float64[:, :, ::1], numba.uint32[:, ::1])
     return compile_kernel(score_frames, frames + models + outputs)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from streamproc.domain.arrays import Floats, Mask
-from streamproc.planning.nsga2 import Search, non_dominated
+from streamproc.planning.nsga2 import BoxProblem, non_dominated
 from streamproc.planning.settings import PlanSettings
 from streamproc.planning.sites import Sites
 from streamproc.planning.surrogate import Surrogate
@@ -72,7 +72,7 @@ def find_front(
         return np.asarray(model.predict(complete(points)) * signs / ranges)
 
     points = non_dominated(
-        Search(costs, controllable.min(axis=0), controllable.max(axis=0)), settings, advance
+        BoxProblem(costs, controllable.min(axis=0), controllable.max(axis=0)), settings, advance
     )
     found = costs(points)
     single = np.ptp(found, axis=0).max() < NEGLIGIBLE

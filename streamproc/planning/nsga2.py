@@ -1,7 +1,6 @@
 """NSGA-II over a box, by pymoo."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,32 +15,22 @@ from streamproc.planning.settings import PlanSettings
 DISTRIBUTION_INDEX = 20  # of both operators: NSGA-II's own (Deb et al., 2002); the study gives none
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Search:
-    """What to lower, as a function of a batch of points, and the box to search in."""
+class BoxProblem(Problem):  # type: ignore[misc]
+    """Costs to minimise, as a function of a batch of points, between lower and upper bounds."""
 
-    costs: Callable[[Floats], Floats]
-    lowest: Floats
-    highest: Floats
-
-
-class _Box(Problem):  # type: ignore[misc]
-    def __init__(self, search: Search) -> None:
-        objectives = search.costs(search.lowest[None]).shape[1]
-        super().__init__(n_var=search.lowest.size, n_obj=objectives, xl=0.0, xu=1.0)
-        self.search = search
+    def __init__(self, costs: Callable[[Floats], Floats], lowest: Floats, highest: Floats) -> None:
+        super().__init__(n_var=lowest.size, n_obj=costs(lowest[None]).shape[1], xl=0.0, xu=1.0)
+        self.costs, self.lowest, self.highest = costs, lowest, highest
 
     def points(self, shares: Floats) -> Floats:
-        lowest, highest = self.search.lowest, self.search.highest
-        return np.clip(lowest + shares * (highest - lowest), lowest, highest)
+        return np.clip(self.lowest + shares * (self.highest - self.lowest), self.lowest, self.highest)
 
     def _evaluate(self, x: Floats, out: dict[str, Any], *_: Any, **__: Any) -> None:
-        out["F"] = self.search.costs(self.points(x))
+        out["F"] = self.costs(self.points(x))
 
 
-def non_dominated(search: Search, settings: PlanSettings, advance: Callable[[], None]) -> Floats:
+def non_dominated(box: BoxProblem, settings: PlanSettings, advance: Callable[[], None]) -> Floats:
     """The undominated points of NSGA-II's last generation. `advance` is called after each generation."""
-    box = _Box(search)
     algorithm = NSGA2(
         pop_size=settings.population,
         crossover=SBX(prob=settings.crossover, eta=DISTRIBUTION_INDEX),

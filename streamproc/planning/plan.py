@@ -12,11 +12,13 @@ from streamproc.planning.front import Front, find_front
 from streamproc.planning.ranking import REFITS, PollutionSource, first_source, rank_sources
 from streamproc.planning.settings import PlanSettings
 from streamproc.planning.sites import MIN_SITES, Sites
-from streamproc.planning.skill import Fit, fit_and_validate
+from streamproc.planning.skill import ValidatedSurrogate, fit_and_validate
 from streamproc.planning.surrogate import fold_labels
-from streamproc.planning.verdict import Verdict, front_remarks, judge
+from streamproc.planning.verdict import PlanVerdict, front_remarks, judge_plan
 
-Progress = Callable[[str, float], None]  # takes the stage and its share done, and may raise to stop the work
+StageProgress = Callable[
+    [str, float], None
+]  # takes the stage and its share done, and may raise to stop the work
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -24,15 +26,15 @@ class Plan:
     sites: Sites
     site: str | None  # whose fixed inputs are held; None for the controllable inputs alone
     settings: PlanSettings
-    for_ranking: Fit  # keeps every principal component
-    for_front: Fit
-    whole: Fit  # sees every input
+    for_ranking: ValidatedSurrogate  # keeps every principal component
+    for_front: ValidatedSurrogate
+    whole: ValidatedSurrogate  # sees every input
     sources: tuple[PollutionSource, ...]
     front: Front
-    verdict: Verdict
+    verdict: PlanVerdict
 
     @property
-    def fits(self) -> dict[Fit, str]:
+    def fits(self) -> dict[ValidatedSurrogate, str]:
         """Each distinct fit, and what it serves."""
         uses = {self.for_ranking: "ranking"}
         uses[self.for_front] = "ranking, front" if self.for_front in uses else "front"
@@ -44,7 +46,7 @@ def make_plan(
     sites: Sites,
     site: str | None = None,
     settings: PlanSettings | None = None,
-    progress: Progress | None = None,
+    progress: StageProgress | None = None,
 ) -> Plan:
     """Plan on the controllable inputs alone, or for one `site` with the fixed inputs held at its values."""
     settings = settings or PlanSettings()
@@ -64,7 +66,7 @@ def make_plan(
         done = itertools.count(1)
         return lambda: progress(name, next(done) / steps) if progress else None
 
-    def fit(table: Sites, how: PlanSettings) -> Fit:
+    def fit(table: Sites, how: PlanSettings) -> ValidatedSurrogate:
         return fit_and_validate(table, how, stage("Cross-validating", fold_labels(table, how).max() + 1))
 
     # The matrices are small, and one thread gives the same figures on any number of cores.
@@ -77,5 +79,5 @@ def make_plan(
         front = find_front(used, for_front.model, held, settings, stage("NSGA-II", settings.generations))
     agrees = first_source(used, for_front.model, starts) == sources[0].name
     remarks = front_remarks(front, for_front, for_ranking, agrees)
-    verdict = judge(sites, for_ranking, sources, remarks)
+    verdict = judge_plan(sites, for_ranking, sources, remarks)
     return Plan(sites, site, settings, for_ranking, for_front, whole, sources, front, verdict)

@@ -43,7 +43,7 @@ def read_sites(
 def _read(table: Table, roles: Roles, names: str | None, options: ReadOptions) -> Iterator[Sites]:
     notes = Notes()
     top, header = _find_header(table, roles, options)
-    columns = [_claim(header, name) for name in roles.columns]
+    columns = [_match_column(header, name) for name in roles.columns]
     choice = RowFilter(header, options)
     choice.insist()
     rows = choice.rows(table.all_rows(top.line), notes)
@@ -93,7 +93,7 @@ def _find_header(table: Table, roles: Roles, options: ReadOptions) -> tuple[Row,
     return top, header
 
 
-def _claim(header: Header, name: str) -> int:
+def _match_column(header: Header, name: str) -> int:
     """A header may be given without its unit, so long as that leaves one column."""
     column = header.require(name)
     simplify: Callable[[str], str] = fold if fold(name) in map(fold, header.cells) else bare

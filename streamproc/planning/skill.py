@@ -33,7 +33,7 @@ class Skill:
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Fit:
+class ValidatedSurrogate:
     """The models of the outputs on one choice of inputs, with each one's skill."""
 
     sites: Sites
@@ -47,7 +47,7 @@ class Fit:
         return f"{words} as {kept} component{'s' * (kept > 1)}" if kept < inputs else words
 
 
-def fit_and_validate(sites: Sites, settings: PlanSettings, advance: Callable[[], None]) -> Fit:
+def fit_and_validate(sites: Sites, settings: PlanSettings, advance: Callable[[], None]) -> ValidatedSurrogate:
     """`advance` is called after each fold."""
     model = fit_surrogate(sites, settings)
     held_out, folds = np.empty_like(sites.outputs), fold_labels(sites, settings)
@@ -71,7 +71,7 @@ def fit_and_validate(sites: Sites, settings: PlanSettings, advance: Callable[[],
             sites.roles.outputs, sites.outputs.T, held_out.T, model.predict(sites.inputs).T, strict=True
         )
     )
-    return Fit(sites, model, skills)
+    return ValidatedSurrogate(sites, model, skills)
 
 
 def _rmse(observed: Floats, predicted: Floats) -> float:

@@ -8,11 +8,11 @@ import numpy as np
 from streamproc.planning.front import Front
 from streamproc.planning.ranking import PollutionSource
 from streamproc.planning.sites import Sites
-from streamproc.planning.skill import Fit, Skill
+from streamproc.planning.skill import Skill, ValidatedSurrogate
 
 SITES_PER_INPUT = 10  # the usual rule of thumb for a regression
 STABLE_SHARE = 0.8
-ENTANGLED = 0.8  # a correlation at which two inputs' effects are hard to tell apart
+COLLINEAR = 0.8  # a correlation at which two inputs' effects are hard to tell apart
 WORTHWHILE_GAIN = 0.02
 
 
@@ -23,13 +23,15 @@ class Support(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class PlanVerdict:
     support: Support
     headline: str
     reasons: tuple[str, ...]
 
 
-def judge(sites: Sites, fit: Fit, sources: tuple[PollutionSource, ...], remarks: list[str]) -> Verdict:
+def judge_plan(
+    sites: Sites, fit: ValidatedSurrogate, sources: tuple[PollutionSource, ...], remarks: list[str]
+) -> PlanVerdict:
     """`fit` gave the ranking, and may see fewer inputs than `sites` has. `remarks` change no verdict."""
     count, inputs, first = np.unique(sites.groups).size, len(fit.sites.roles.inputs), sources[0]
     failures, doubts = _failures(fit.skills, first), _doubts(sites, first)
@@ -39,18 +41,20 @@ def judge(sites: Sites, fit: Fit, sources: tuple[PollutionSource, ...], remarks:
         )
     if failures:
         headline = f"These {count} sites cannot carry a conclusion. Do not act on the ranking or the front."
-        return Verdict(Support.NONE, headline, (*failures, *doubts))
+        return PlanVerdict(Support.NONE, headline, (*failures, *doubts))
     action = f"{'cut' if first.cut else 'raise'} {first.name} first"
     evidence = "The models predict unseen sites better than the mean does."
     if len(sources) > 1:
         evidence += f" This source ranks first in {first.first_share:.0%} of refits."
     if doubts:
         headline = f"A lead, not a finding: {action}. These {count} sites cannot settle it."
-        return Verdict(Support.WEAK, headline, (evidence, *doubts, *remarks))
-    return Verdict(Support.FIRM, f"The table supports a conclusion: {action}.", (evidence, *remarks))
+        return PlanVerdict(Support.WEAK, headline, (evidence, *doubts, *remarks))
+    return PlanVerdict(Support.FIRM, f"The table supports a conclusion: {action}.", (evidence, *remarks))
 
 
-def front_remarks(front: Front, for_front: Fit, for_ranking: Fit, agrees: bool) -> list[str]:
+def front_remarks(
+    front: Front, for_front: ValidatedSurrogate, for_ranking: ValidatedSurrogate, agrees: bool
+) -> list[str]:
     """`agrees` says whether the front's models put the same source first as the ranking's."""
     remarks = []
     if for_front is not for_ranking and not (agrees and all(skill.shown for skill in for_front.skills)):
@@ -91,5 +95,5 @@ def _doubts(sites: Sites, first: PollutionSource) -> list[str]:
     return [
         f"{first.name} moves with {name} across the sites (r = {r:.2f}), so either may be the cause."
         for name, r in zip(names, correlations, strict=True)
-        if name != first.name and abs(r) >= ENTANGLED
+        if name != first.name and abs(r) >= COLLINEAR
     ]

@@ -22,7 +22,7 @@ NOTABLE_SHARE = 0.05
 
 
 @dataclass(frozen=True, slots=True)
-class Section:
+class BacktestSection:
     """One analyte."""
 
     analyte: str
@@ -57,7 +57,7 @@ def write_backtest_report(path: Path | str, backtest: Backtest, evaluation: Eval
     )
 
 
-def _section(backtest: Backtest, analyte: str, evaluated: AnalyteEvaluation | None) -> Section:
+def _section(backtest: Backtest, analyte: str, evaluated: AnalyteEvaluation | None) -> BacktestSection:
     series, unit = backtest.series(analyte), backtest.unit(analyte)
     if evaluated and not (evaluated.rows and evaluated.rows[0].count):
         evaluated = None
@@ -79,7 +79,7 @@ def _section(backtest: Backtest, analyte: str, evaluated: AnalyteEvaluation | No
         sentences.append(f"{unfit:.0%} of the readings come from a calibration that is not fit for use.")
     if tone != "bad" and (unfit >= NOTABLE_SHARE or _too_narrow(coverage, count)):
         tone = "warn"
-    return Section(
+    return BacktestSection(
         analyte=analyte,
         unit=unit,
         tone=tone,

@@ -4,8 +4,7 @@ import numpy as np
 
 from streamproc.domain.records import Decision, DecisionKind, DriftStatus, LabRecord, LabState
 from streamproc.domain.times import HOUR
-from streamproc.reports.agreement import agreement
-from streamproc.reports.charts import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, Chart, colour_of
+from streamproc.reports.charts import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, Chart, agreement, colour_of
 from streamproc.reports.thinning import BUCKETS, thin
 from streamproc.station.backtest.series import Series
 from streamproc.station.evaluation import AnalyteEvaluation

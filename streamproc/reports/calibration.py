@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streamproc.calibration.comparison import Entry
+from streamproc.calibration.comparison import RankedRecipe
 from streamproc.calibration.model import FEW_WAVELENGTHS, Model
 from streamproc.calibration.recipe import preprocessed
 from streamproc.reports import calibration_charts as draw
@@ -18,13 +18,13 @@ FEW_SAMPLES = 30
 
 
 @dataclass(frozen=True, slots=True)
-class Section:
+class CalibrationSection:
     model: Model
     tone: str
     headline: str
     sentences: list[str]
     outliers: list[Outlier]
-    ranking: Sequence[Entry]
+    ranking: Sequence[RankedRecipe]
     half_width: float  # of the 90% interval, for a typical sample
     preprocessing: str
     charts: dict[str, Chart | None]
@@ -34,14 +34,14 @@ def write_calibration_report(
     path: Path | str,
     models: Sequence[Model],
     notes: Sequence[str] = (),
-    rankings: Mapping[str, Sequence[Entry]] | None = None,
+    rankings: Mapping[str, Sequence[RankedRecipe]] | None = None,
 ) -> None:
     """`notes` say how the input was read. `rankings` holds each analyte's recipes, the best first."""
     sections = [_section(model, (rankings or {}).get(model.analyte, ())) for model in models]
     write_page(path, "calibration.html", sections=sections, notes=notes, few_wavelengths=FEW_WAVELENGTHS)
 
 
-def _section(model: Model, ranking: Sequence[Entry]) -> Section:
+def _section(model: Model, ranking: Sequence[RankedRecipe]) -> CalibrationSection:
     outliers, half_width, preprocessing = find_outliers(model), model.interval.scale, ""
     band = model.equation.band(model.samples.spectra)
     band = band[np.isfinite(band).all(axis=1)]
@@ -62,7 +62,9 @@ def _section(model: Model, ranking: Sequence[Entry]) -> Section:
         names, errors = [entry.recipe for entry in ranking], [entry.errors.rmse for entry in ranking]
         chart = Chart(f"RMSE, {model.unit}".rstrip(", "), height=90 + 34 * len(names))
         charts["ranking"] = chart.bars(names, errors, across=True)
-    return Section(model, *_verdict(model, outliers), outliers, ranking, half_width, preprocessing, charts)
+    return CalibrationSection(
+        model, *_verdict(model, outliers), outliers, ranking, half_width, preprocessing, charts
+    )
 
 
 def _verdict(model: Model, outliers: list[Outlier]) -> tuple[str, str, list[str]]:

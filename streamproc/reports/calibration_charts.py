@@ -8,10 +8,8 @@ from streamproc.chemometrics.components import principal_axes
 from streamproc.domain.arrays import Floats, Times
 from streamproc.domain.numbers import format_number
 from streamproc.domain.units import AbsorbanceUnit
-from streamproc.reports.agreement import agreement
-from streamproc.reports.charts import BLUE, GREEN, GREY, ORANGE, RED, Chart, tint
+from streamproc.reports.charts import BLUE, GREEN, GREY, ORANGE, RED, Chart, agreement, scree, tint
 from streamproc.reports.outliers import Outlier, sample_names
-from streamproc.reports.scree import scree
 
 MAX_CURVES = 45
 MAX_CHANNELS = 420

@@ -20,6 +20,8 @@ BLUE, ORANGE, GREEN, PURPLE, RED, SKY = "#0b6fb0", "#e08a00", "#00916a", "#b5609
 INK, GREY, RULE = "#1b2733", "#7d8b99", "#e8edf2"
 PALETTE = (BLUE, ORANGE, GREEN, PURPLE, RED, SKY)
 FONT = 'system-ui, -apple-system, "Segoe UI", Roboto, "Liberation Sans", sans-serif'
+MAX_POINTS = 3_000  # in an agreement chart
+_SCREE_COMPONENTS = 12
 
 
 def label(text: str) -> str:
@@ -206,3 +208,32 @@ def _numbers(values: ArrayLike) -> list[float | None]:
 def _moments(times: Times) -> list[str]:
     """As text, because plotly would shift numbers into the browser's time zone."""
     return list(np.datetime_as_string(times.astype("datetime64[us]"), unit="s").tolist())
+
+
+def agreement(
+    reference: Floats, estimate: Floats, x_title: str, y_title: str, names: Sequence[str] | None = None
+) -> Chart:
+    """Of very many points, an even sample is drawn, along with the worst errors."""
+    chart = Chart(x_title, y_title, height=340)
+    rows = np.flatnonzero(np.isfinite(reference) & np.isfinite(estimate))
+    if not rows.size:
+        return chart
+    ends = [reference[rows].min(), reference[rows].max()]
+    chart.line(ends, ends, "", GREY, 1, dash="dash", hoverinfo="skip")
+    if rows.size > MAX_POINTS:
+        worst = rows[np.argsort(np.abs(reference - estimate)[rows])[-MAX_POINTS // 100 :]]
+        rows = np.union1d(worst, rows[np.linspace(0, rows.size - 1, MAX_POINTS - worst.size).astype(int)])
+    notes = None if names is None else [names[row] for row in rows.tolist()]
+    size = 8 if rows.size < 100 else 6 if rows.size < 600 else 4
+    return chart.points(reference[rows], estimate[rows], "", BLUE, notes=notes, size=size, opacity=0.8)
+
+
+def scree(explained: Floats, kept: int, height: int = 320) -> Chart:
+    """`explained` holds each component's share. The first `kept` are in colour."""
+    percent = 100 * explained[:_SCREE_COMPONENTS]
+    places = np.arange(percent.size)
+    chart = Chart("principal component", "% of the variance", height=height)
+    chart.bars([str(place + 1) for place in places], percent, "each", chosen=kept)
+    chart.line(places, percent.cumsum(), "in all", ORANGE, hoverinfo="skip")
+    chart.y_axis["range"] = [0, 104]
+    return chart.points(places, percent.cumsum(), "", ORANGE, hoverinfo="y")

@@ -8,12 +8,10 @@ from scipy.optimize import isotonic_regression
 from streamproc.domain.arrays import Floats
 from streamproc.domain.numbers import format_number
 from streamproc.planning.plan import Plan
-from streamproc.planning.skill import Fit
+from streamproc.planning.skill import ValidatedSurrogate
 from streamproc.planning.verdict import Support
-from streamproc.reports.agreement import agreement
-from streamproc.reports.charts import BLUE, GREY, INK, ORANGE, RED, Chart
+from streamproc.reports.charts import BLUE, GREY, INK, ORANGE, RED, Chart, agreement, scree
 from streamproc.reports.page import write_page
-from streamproc.reports.scree import scree
 
 _TONES = {Support.FIRM: "good", Support.WEAK: "warn", Support.NONE: "bad"}
 MAX_CAPTIONS = 15
@@ -78,7 +76,7 @@ def _along(plan: Plan, column: int) -> Chart:
     return chart.points(plan.front.outputs[:, 0], plan.front.inputs[:, column], "", BLUE, size=5.5)
 
 
-def _biplot(fit: Fit) -> Chart | None:
+def _biplot(fit: ValidatedSurrogate) -> Chart | None:
     model, names = fit.model, fit.sites.names
     if len(model.explained) < 2:
         return None

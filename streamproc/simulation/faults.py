@@ -43,20 +43,20 @@ def simulate_faults(site: Site, days: Floats, random: Generator) -> Faults:
     )
     events = [Event(site.first_time + int(at) + after, kind) for at in arrivals for after, kind in steps]
     bubbling = bubbles.random(len(days)) < site.bubbles_per_month * site.interval / DAY / MONTH_DAYS
-    frozen = spells(stuck, site.stuck_spells_per_month, days, 0.5)
+    frozen = random_periods(stuck, site.stuck_spells_per_month, days, 0.5)
     frozen[0] = False
     return Faults(
         fouling=_fouling(site, days, (arrivals + _VISIT // 2) / DAY, growth),
         bubbles=np.where(bubbling, bubbles.lognormal(np.log(0.2), 0.7, len(days)), 0.0),
-        dry=spells(dry, site.dry_spells_per_month, days, 1.0),
+        dry=random_periods(dry, site.dry_spells_per_month, days, 1.0),
         stuck=frozen,
-        status=spells(status, site.status_faults_per_month, days, 0.25),
+        status=random_periods(status, site.status_faults_per_month, days, 0.25),
         visit=visit,
         events=tuple(events) if site.cleanings_logged else (),
     )
 
 
-def spells(random: Generator, per_month: float, days: Floats, mean_days: float) -> Mask:
+def random_periods(random: Generator, per_month: float, days: Floats, mean_days: float) -> Mask:
     count = random.poisson(per_month * days[-1] / MONTH_DAYS)
     starts = random.uniform(0, days[-1], count)
     return _inside(days, starts, starts + random.exponential(mean_days, count))

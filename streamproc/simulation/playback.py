@@ -17,7 +17,7 @@ from streamproc.domain.timeline import Input, frame_times
 from streamproc.formats import wire
 from streamproc.runtime.mqtt.broker import Broker
 from streamproc.runtime.mqtt.publisher import Publisher
-from streamproc.simulation.sender import Content, Sender, Sent
+from streamproc.simulation.sender import Content, PlaybackSender, Sent
 
 Timeline = Iterable[tuple[int, Input]]
 
@@ -59,7 +59,9 @@ def play(
     )
     receipts_of = list(timelines) if len(timelines) <= _MOST_SUBSCRIPTIONS else ["+"]
     with Publisher(broker, receipts_of, stop) as publisher:
-        sender = Sender(publisher, stop, sent, playback.compact, playback.lockstep, playback.speed > 1)
+        sender = PlaybackSender(
+            publisher, stop, sent, playback.compact, playback.lockstep, playback.speed > 1
+        )
         pace, next_report = _Pace(playback), 0.0
         for moment, station, content in messages:
             if (wait := pace.seconds_until(moment)) > 0:

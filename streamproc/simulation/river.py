@@ -19,7 +19,7 @@ from streamproc.domain.labs import LabResult
 from streamproc.domain.spectra import Spectra, concatenate
 from streamproc.domain.times import DAY
 from streamproc.simulation import probe
-from streamproc.simulation.faults import Faults, simulate_faults, spells
+from streamproc.simulation.faults import Faults, random_periods, simulate_faults
 from streamproc.simulation.laboratory import UNIT, analyse
 from streamproc.simulation.site import Site
 from streamproc.simulation.water import Water, simulate_water
@@ -100,7 +100,7 @@ def simulate_station(site: Site | None = None, /, **settings: Any) -> SimulatedS
     """Simulate a `Site`, or one made of `settings`."""
     site = site or Site(**settings)
     elapsed = np.arange(site.frames, dtype=np.int64) * site.interval
-    running = ~spells(_stream(site, _OUTAGES), site.outages_per_month, elapsed / DAY, 1.0)
+    running = ~random_periods(_stream(site, _OUTAGES), site.outages_per_month, elapsed / DAY, 1.0)
     running[0] = True
     days = elapsed[running] / DAY
     water = simulate_water(site, _stream(site, _WATER)).at(days)

@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 
 Content = list[wire.Spelled] | LabResult | Event
 
-_MOST_AHEAD = 400  # messages; well inside the 1,000 that Mosquitto queues by default
-_FIRST_ECHO_S, _LATER_ECHO_S = 3.0, 15.0
+_MOST_UNCONFIRMED = 400  # messages; well inside the 1,000 that Mosquitto queues by default
+_FIRST_RECEIPT_S, _LATER_RECEIPT_S = 3.0, 15.0
 _RESEND_S = 10.0
 _POLL_S = 0.1
 
@@ -43,7 +43,7 @@ class Sent:
         return f"{frames}, {labs} and {events}"
 
 
-class Sender:
+class PlaybackSender:
     """Every message asks for a receipt, which is the only way to learn of a refusal.
 
     In `lockstep` each waits for the one before. With `await_fits`, frames wait for their station's fits.
@@ -65,15 +65,15 @@ class Sender:
         self._confirmed = bytearray()  # by message; with no service listening, none is ever struck off
         self._confirmed_to = 0  # messages up to the newest that is confirmed
         self._last_labs: dict[str, tuple[int, LabResult]] = {}  # by station, while its fits may be running
-        self._patience_s = _FIRST_ECHO_S  # none while no service answers
+        self._timeout_s = _FIRST_RECEIPT_S  # none while no service answers
 
     def send(self, station: str, content: Content) -> None:
         if isinstance(content, list) and station in self._last_labs:
             self._await_fits(station)
         number = self._sent.messages
         # A broker silently drops what overflows its queue, so keep pace with a service that answers.
-        if not self._wait(lambda: number - self._confirmed_to < _MOST_AHEAD):
-            self._go_on_alone()
+        if not self._wait(lambda: number - self._confirmed_to < _MOST_UNCONFIRMED):
+            self._continue_unconfirmed()
         self._sent.messages += 1
         self._sent.unconfirmed += 1
         self._confirmed.append(False)
@@ -111,23 +111,23 @@ class Sender:
         number, lab = self._last_labs.pop(station)
         while not self._wait(lambda: bool(self._confirmed[number])):
             # A long fit is as silent as a service that has gone. A repeat, answered at once, tells which.
-            if not (self._confirmed_to and self._patience_s and self._answers(station, lab)):
-                self._go_on_alone()
+            if not (self._confirmed_to and self._timeout_s and self._service_answers(station, lab)):
+                self._continue_unconfirmed()
                 return
             # A restart forgets the receipts it owes.
             self._publish(station, lab, self._receipt(number), await_fits=True)
 
-    def _answers(self, station: str, repeat: LabResult) -> bool:
+    def _service_answers(self, station: str, repeat: LabResult) -> bool:
         question = uuid.uuid4().hex
         self._publish(station, repeat, question)
-        return self._publisher.await_receipt(question, self._patience_s)
+        return self._publisher.await_receipt(question, self._timeout_s)
 
     def _wait(self, done: Callable[[], bool], silence_s: float | None = None) -> bool:
         """False if the service falls silent first."""
         self._take_receipts(0.0)
         heard = time.monotonic()
         while not done():
-            if self._stop.is_set() or time.monotonic() - heard >= (silence_s or self._patience_s):
+            if self._stop.is_set() or time.monotonic() - heard >= (silence_s or self._timeout_s):
                 return False
             if self._take_receipts(_POLL_S):
                 heard = time.monotonic()
@@ -135,25 +135,25 @@ class Sender:
 
     def _take_receipts(self, timeout: float) -> bool:
         waiting = self._sent.unconfirmed
-        for echo in self._publisher.take_receipts(timeout):
-            ours = self._our_receipt.fullmatch(echo.receipt)
+        for reply in self._publisher.take_receipts(timeout):
+            ours = self._our_receipt.fullmatch(reply.receipt)
             number = int(ours[1]) if ours else None
             if number is not None and number < self._sent.messages and not self._confirmed[number]:
-                self._confirm(number, echo)
+                self._confirm(number, reply)
         return self._sent.unconfirmed < waiting
 
-    def _confirm(self, number: int, echo: wire.Receipt) -> None:
+    def _confirm(self, number: int, reply: wire.Receipt) -> None:
         self._confirmed[number] = True
         self._sent.unconfirmed -= 1
-        self._confirmed_to, self._patience_s = max(number + 1, self._confirmed_to), _LATER_ECHO_S
-        for reason, places in echo.also_quarantined.items():
+        self._confirmed_to, self._timeout_s = max(number + 1, self._confirmed_to), _LATER_RECEIPT_S
+        for reason, places in reply.also_quarantined.items():
             self._sent.refused[reason] += len(places)
-        if echo.outcome == "quarantined":
-            self._sent.refused[echo.reason] += 1
+        if reply.outcome == "quarantined":
+            self._sent.refused[reply.reason] += 1
 
-    def _go_on_alone(self) -> None:
-        if self._patience_s and not self._stop.is_set():
+    def _continue_unconfirmed(self) -> None:
+        if self._timeout_s and not self._stop.is_set():
             log.warning(
                 "no service confirms that these messages are stored; going on, though they may be lost"
             )
-        self._patience_s = 0.0
+        self._timeout_s = 0.0

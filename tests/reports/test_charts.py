@@ -3,8 +3,7 @@ import json
 import numpy as np
 
 from streamproc.domain.times import HOUR
-from streamproc.reports.agreement import MAX_POINTS, agreement
-from streamproc.reports.charts import Chart
+from streamproc.reports.charts import MAX_POINTS, Chart, agreement
 from streamproc.reports.thinning import thin
 
 

@@ -26,7 +26,7 @@ from tests.support.service import running, write_config
 
 @pytest.fixture(autouse=True)
 def short_first_wait(monkeypatch):
-    monkeypatch.setattr(sender, "_FIRST_ECHO_S", 0.05)
+    monkeypatch.setattr(sender, "_FIRST_RECEIPT_S", 0.05)
 
 
 class Listener:
@@ -186,7 +186,7 @@ def test_lockstep_waits_for_each_receipt_and_asks_again(listener, background, mo
 
 
 def test_a_service_that_falls_behind_holds_the_playback_back(listener, background, monkeypatch):
-    monkeypatch.setattr(sender, "_FIRST_ECHO_S", 600)
+    monkeypatch.setattr(sender, "_FIRST_RECEIPT_S", 600)
     background(simulate_station(days=1, interval="1min", channels=3))
     listener.hear(400)
     assert len(listener.items) == 400 and listener.hears_nothing_more()
@@ -201,7 +201,7 @@ def test_without_a_service_the_playback_goes_on_and_says_so(background, caplog):
 
 @pytest.mark.parametrize("options", [(), ("--lockstep",), ("--batch", 10)])
 def test_replay_counts_every_refusal_and_fails(cli, mosquitto, tmp_path, monkeypatch, options):
-    monkeypatch.setattr(sender, "_FIRST_ECHO_S", 600)
+    monkeypatch.setattr(sender, "_FIRST_RECEIPT_S", 600)
     replay = ("replay", tmp_path / "s.csv", "--station", "a", "--broker", mosquitto.url, *options)
     finished = []
     with running(write_config(tmp_path, mosquitto)):
@@ -217,8 +217,8 @@ def test_replay_counts_every_refusal_and_fails(cli, mosquitto, tmp_path, monkeyp
 def test_frames_wait_for_a_lab_results_fits_but_not_for_a_service_that_has_gone(
     listener, background, monkeypatch
 ):
-    monkeypatch.setattr(sender, "_FIRST_ECHO_S", 600)
-    monkeypatch.setattr(sender, "_LATER_ECHO_S", 1)
+    monkeypatch.setattr(sender, "_FIRST_RECEIPT_S", 600)
+    monkeypatch.setattr(sender, "_LATER_RECEIPT_S", 1)
     playing = background(simulate_station(days=2, analytes=["cod"], lab_delay="0"))
     wait_for(lambda: listener.poll() or any(item.envelope.await_fits for item in listener.items))
     count = len(listener.items)

@@ -1,1 +1,1 @@
-"""The recipes, one to a file. `calibration.recipe` says what one is."""
+"""The recipes, with one family to a file. `calibration.recipe` defines a recipe and lists them all."""

@@ -8,7 +8,7 @@ from streamproc.domain.arrays import Floats
 
 DIMENSIONS = 9
 DERIVATIVES = 3  # none, first and second
-_STANDING = 32
+_FIXED_CANDIDATES = 32
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,13 @@ def candidate_at(position: Floats, derivative: int, wavelengths: Floats) -> Cand
     )
 
 
-def standing_candidates(wavelengths: Floats) -> list[Candidate]:
+def fixed_candidates(wavelengths: Floats) -> list[Candidate]:
     """An even spread of linear candidates, which compete in every fit whatever the search found.
 
     They let a model that was tuned on a few samples outgrow that choice without another search.
     """
     primes = [2, 3, 7, 11, 13, 17, 19, 23, 29, 5]
-    spread = np.outer(np.arange(1, _STANDING + 1), np.sqrt(primes)) % 1  # Richtmyer's sequence
+    spread = np.outer(np.arange(1, _FIXED_CANDIDATES + 1), np.sqrt(primes)) % 1  # Richtmyer's sequence
     lower = np.array([0.0, 0, 0, 0, 0.15, 0, 0.2, 0.0, 0, 0.0])
     upper = np.array([0.6, 1, 1, 1, 0.65, 1, 0.8, 0.5, 1, 2.6])  # the last, rounded down, is the derivative
     return [candidate_at(at[:-1], int(at[-1]), wavelengths) for at in lower + spread * (upper - lower)]

@@ -6,8 +6,8 @@ import numpy as np
 
 from streamproc.calibration.equation import Equation, Kernel, Offset, Restraint
 from streamproc.calibration.recipes.auto_candidates import Candidate
-from streamproc.calibration.recipes.auto_evidence import DRIFT_TIME, Evidence
-from streamproc.calibration.training import Training
+from streamproc.calibration.recipes.auto_evidence import DRIFT_TIME, CandidateEvaluator
+from streamproc.calibration.training import TrainingSet
 from streamproc.chemometrics.components import principal_axes
 from streamproc.chemometrics.lssvm import solve, squared_distances
 from streamproc.domain.arrays import Floats
@@ -20,7 +20,7 @@ _STORM_COMPONENTS = 3  # nitrate, organic matter and scatter
 _RESTRAINT = 3.0  # times the calibration's own distance from the free components
 
 
-def average(data: Training, parts: list[Evidence], shares: dict[Candidate, float]) -> Equation:
+def average(data: TrainingSet, parts: list[CandidateEvaluator], shares: dict[Candidate, float]) -> Equation:
     """The mean over `parts` of the data, and by `shares` over candidates, of an LSSVM for each pair.
 
     All linear terms add up to one row and all drift terms to one offset. Gaussian terms stay apart.
@@ -52,11 +52,11 @@ def average(data: Training, parts: list[Evidence], shares: dict[Candidate, float
     return replace(equation, restraint=_restraint(data.absorbance[:, read]))
 
 
-def _leading_rows(evidence: Evidence, candidate: Candidate) -> Floats:
+def _leading_rows(evaluator: CandidateEvaluator, candidate: Candidate) -> Floats:
     """The matrix that gives the principal scores of a candidate's features from a centred spectrum."""
-    axes, variances = principal_axes(evidence.features(candidate))
+    axes, variances = principal_axes(evaluator.features(candidate))
     needed = int(np.count_nonzero(np.cumsum(variances[::-1]) > _IGNORED_VARIANCE))
-    return evidence.on_spectrum(candidate, axes[: min(needed, _MOST_FEATURES)])
+    return evaluator.on_spectrum(candidate, axes[: min(needed, _MOST_FEATURES)])
 
 
 def _thinned(centres: Floats, weights: Floats) -> tuple[Floats, Floats]:

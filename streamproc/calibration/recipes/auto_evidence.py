@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from streamproc.calibration.recipes.auto_candidates import Candidate
-from streamproc.calibration.training import Training
+from streamproc.calibration.training import TrainingSet
 from streamproc.chemometrics.lssvm import solve, squared_distances
 from streamproc.chemometrics.preprocessing import savitzky_golay, window_channels
 from streamproc.domain.arrays import Floats, Mask, Times
@@ -19,12 +19,12 @@ from streamproc.domain.times import DAY
 
 DRIFT_TIME = 60 * DAY
 _EPISODE_TIME = DAY
-_MEMORY = 200 * DAY  # over which a sample's say in the choice of candidates fades
+_IMPORTANCE_TIME = 200 * DAY  # over which a sample's importance to the choice of candidates fades
 _WINDOWS = (1 / 50, 1 / 16)  # fine and smooth, as shares of the span of wavelengths
 _BIAS = 1e4  # a constant kernel term this large leaves the bias free
 _CURVATURE_COST = 4.0  # in log evidence: curvature extrapolates worse and costs more to score
 _OUTLIER = 2.5  # robust standard deviations, beyond which a lab result loses weight
-# Outliers are judged by a more pliable kernel, so that a lasting step or new water is not taken for blunders.
+# Outliers are judged by a more flexible kernel, so that a lasting step or new water is not taken for blunders.
 _LEAST_DRIFT = 5.0
 _MORE_LINEAR = 4.0
 _REWEIGHTINGS = 3
@@ -60,10 +60,10 @@ def _fading(distances: Floats | Times, scale: float) -> Floats:
     return np.exp(-np.minimum(distances / scale, 40.0))
 
 
-class Evidence:
+class CandidateEvaluator:
     """Samples must come in time order. Candidates are judged with the weights that `reweigh` last set."""
 
-    def __init__(self, data: Training) -> None:
+    def __init__(self, data: TrainingSet) -> None:
         self.data = data
         self.mean: Floats = data.absorbance.mean(axis=0)
         self._centred = data.absorbance - self.mean
@@ -85,14 +85,16 @@ class Evidence:
         return np.array([constant, _fading(apart, DRIFT_TIME), _fading(apart, _EPISODE_TIME)])
 
     @cached_property
-    def _say(self) -> Floats:
+    def _importance(self) -> Floats:
         """Recent samples have most. A storm that was sampled hourly counts about once."""
         times = self.data.times
         if times is None:
             return np.ones(len(self.data))
         *_, episode = self._terms
-        say: Floats = _fading(times.max() - times, _MEMORY) / episode.reshape(len(times), -1).sum(axis=1)
-        return say
+        importance: Floats = _fading(times.max() - times, _IMPORTANCE_TIME) / episode.reshape(
+            len(times), -1
+        ).sum(axis=1)
+        return importance
 
     @property
     def weights(self) -> Floats:
@@ -140,23 +142,25 @@ class Evidence:
         if failed:
             return math.inf
         errors = np.abs(lapack.dtrtrs(factor, self._targets, lower=1)[0][1:])
-        spreads, say = factor.diagonal()[1:], self._say[1:]
-        total = say.sum()
-        neg_log_evidence = total * math.log(errors @ say / total + 1e-300) + np.log(spreads) @ say
+        spreads, importance = factor.diagonal()[1:], self._importance[1:]
+        total = importance.sum()
+        neg_log_evidence = (
+            total * math.log(errors @ importance / total + 1e-300) + np.log(spreads) @ importance
+        )
         return float(neg_log_evidence) + _CURVATURE_COST * bool(candidate.curved)
 
-    def typical_error(self, surprises: Floats) -> Floats:
+    def typical_error(self, neg_log_evidences: Floats) -> Floats:
         """Surprises as sizes of error, in the analyte's unit."""
-        errors: Floats = np.exp(np.minimum(surprises / self._say[1:].sum(), 60.0))
+        errors: Floats = np.exp(np.minimum(neg_log_evidences / self._importance[1:].sum(), 60.0))
         return errors
 
-    def reweigh(self, candidates: Sequence[Candidate]) -> None:
+    def downweight_outliers(self, candidates: Sequence[Candidate]) -> None:
         """Give a sample that the others contradict just enough noise to stop being an outlier."""
-        pliable = [
+        flexible = [
             replace(each, drift=max(each.drift, _LEAST_DRIFT), linear=_MORE_LINEAR * each.linear)
             for each in candidates
         ]
-        kernel = np.asarray(sum(map(self.kernel, pliable))) / len(pliable)
+        kernel = np.asarray(sum(map(self.kernel, flexible))) / len(flexible)
         self.noise = self._usual_noise
         for _ in range(_REWEIGHTINGS):
             solution = solve(kernel, self.data.values, 1.0, 1 / self.noise)

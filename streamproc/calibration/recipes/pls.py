@@ -3,8 +3,8 @@
 from typing import Any
 
 from streamproc.calibration.equation import Equation
-from streamproc.calibration.recipe import Choice, Count, Fit, Recipe, Search, Settings
-from streamproc.calibration.training import Training
+from streamproc.calibration.recipe import Count, FittedEquation, Recipe, SearchContext, SearchResult, Settings
+from streamproc.calibration.training import TrainingSet
 from streamproc.chemometrics.pls import cross_validated_rmse, pls_path
 
 
@@ -13,17 +13,17 @@ class PlsSettings(Settings, frozen=True):
     max_components: Count = 12
 
 
-def search(data: Training, settings: PlsSettings, _: Search) -> Choice:
+def search(data: TrainingSet, settings: PlsSettings, _: SearchContext) -> SearchResult:
     most = min(len(data) - 1, len(data.grid), settings.components or settings.max_components)
     if settings.components:
-        return Choice({"components": most})
+        return SearchResult({"components": most})
     errors = cross_validated_rmse(data.absorbance, data.values, most, data.blocks())
-    return Choice({"components": int(errors.argmin()) + 1}, errors)
+    return SearchResult({"components": int(errors.argmin()) + 1}, errors)
 
 
-def fit(data: Training, _: PlsSettings, chosen: dict[str, Any]) -> Fit:
+def fit(data: TrainingSet, _: PlsSettings, chosen: dict[str, Any]) -> FittedEquation:
     coefficients, intercepts = pls_path(data.absorbance, data.values, chosen["components"])
-    return Fit(Equation(data.grid, coefficients[-1], float(intercepts[-1])))
+    return FittedEquation(Equation(data.grid, coefficients[-1], float(intercepts[-1])))
 
 
 RECIPE = Recipe(PlsSettings, search, fit)

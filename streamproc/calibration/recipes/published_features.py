@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from streamproc.calibration.recipe import Count, NotNegative, Preprocessed, Settings
-from streamproc.calibration.training import Training
+from streamproc.calibration.training import TrainingSet
 from streamproc.chemometrics import preprocessing
 from streamproc.chemometrics.projection import Projection
 from streamproc.domain.arrays import Floats
@@ -28,7 +28,7 @@ class Features(NamedTuple):
     explained_variance: Floats | None
 
 
-def learn_features(data: Training, settings: FeatureSettings) -> Features:
+def learn_features(data: TrainingSet, settings: FeatureSettings) -> Features:
     steps, channels, _ = _cleaning(data.wavelengths, settings)
     spaced = channels if settings.components else min(channels, settings.max_features)
     scatter = np.arange(len(data.grid), len(steps.shift))
@@ -42,7 +42,7 @@ def learn_features(data: Training, settings: FeatureSettings) -> Features:
     return Features(steps, steps(data.absorbance), shares)
 
 
-def show_features(data: Training, settings: FeatureSettings, _: dict[str, Any]) -> Preprocessed:
+def show_features(data: TrainingSet, settings: FeatureSettings, _: dict[str, Any]) -> Preprocessed:
     steps, channels, words = _cleaning(data.wavelengths, settings)
     cleaned = steps(data.absorbance)[:, :channels]
     return Preprocessed(data.wavelengths[:channels], cleaned, ", ".join(words) or "as measured")

@@ -9,9 +9,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVR
 
 from streamproc.calibration.equation import Equation, Kernel
-from streamproc.calibration.recipe import Choice, Fit, NotNegative, Positive, Progress, Recipe, Search
+from streamproc.calibration.recipe import (
+    FittedEquation,
+    NotNegative,
+    Positive,
+    Progress,
+    Recipe,
+    SearchContext,
+    SearchResult,
+)
 from streamproc.calibration.recipes.published_features import FeatureSettings, learn_features, show_features
-from streamproc.calibration.training import Training
+from streamproc.calibration.training import TrainingSet
 from streamproc.chemometrics.gaussian_search import usual_distance
 from streamproc.chemometrics.projection import Projection
 from streamproc.domain.arrays import Floats, Indices
@@ -53,7 +61,7 @@ def _scale(features: Floats, chosen: dict[str, Any]) -> float:
 
 def choose_svr(
     features: Floats, values: Floats, folds: Indices, candidates: list[dict[str, Any]], progress: Progress
-) -> Choice:
+) -> SearchResult:
     """The candidate (kernel, penalty, epsilon, width) with the least held-out absolute error."""
     errors, leading = np.full(len(candidates), np.inf), np.full(len(values), np.inf)
     for number, candidate in enumerate(candidates):
@@ -68,10 +76,10 @@ def choose_svr(
             errors[number] = misses.mean()
             leading = min(leading, misses, key=np.sum)
         progress((number + 1) / len(candidates))
-    return Choice(candidates[errors.argmin()], np.minimum.accumulate(errors))
+    return SearchResult(candidates[errors.argmin()], np.minimum.accumulate(errors))
 
 
-def svr_equation(steps: Projection, data: Training, chosen: dict[str, Any]) -> Equation:
+def svr_equation(steps: Projection, data: TrainingSet, chosen: dict[str, Any]) -> Equation:
     """An SVR on the features that `steps` give."""
     features = steps(data.absorbance)
     machine, spread = _solve(features, data.values, chosen)
@@ -100,16 +108,16 @@ def list_candidates(
     ]
 
 
-def search(data: Training, settings: SvrSettings, how: Search) -> Choice:
+def search(data: TrainingSet, settings: SvrSettings, context: SearchContext) -> SearchResult:
     candidates = list_candidates(settings, (3.0, 30.0, 300.0, 3000.0), (0.02, 0.2))
     return choose_svr(
-        learn_features(data, settings).values, data.values, data.blocks(), candidates, how.progress
+        learn_features(data, settings).values, data.values, data.blocks(), candidates, context.progress
     )
 
 
-def fit(data: Training, settings: SvrSettings, chosen: dict[str, Any]) -> Fit:
+def fit(data: TrainingSet, settings: SvrSettings, chosen: dict[str, Any]) -> FittedEquation:
     steps, _, shares = learn_features(data, settings)
-    return Fit(svr_equation(steps, data, chosen), explained_variance=shares)
+    return FittedEquation(svr_equation(steps, data, chosen), explained_variance=shares)
 
 
 RECIPE = Recipe(SvrSettings, search, fit, show_features)

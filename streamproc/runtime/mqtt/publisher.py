@@ -66,5 +66,5 @@ class Publisher:
         messages = self._connection.poll(timeout)
         self._connection.acknowledge(messages)
         self._receipts.update(
-            (echo.receipt, echo) for message in messages if (echo := decode_receipt(message.payload))
+            (reply.receipt, reply) for message in messages if (reply := decode_receipt(message.payload))
         )
