@@ -86,7 +86,7 @@ def find_samples(
     window: int = WINDOW,
     clock_offset: int = 0,
 ) -> Gathered:
-    """Pair the results of these analytes, or of all, with spectra that have no probe fault."""
+    """Pair the lab results of these analytes, or of all, with spectra that have no probe fault."""
     labs = list(labs)
     present = sorted({lab.analyte for lab in labs if not lab.withdrawn})
     wanted = [name if name in present else standardise(name, "")[0] for name in analytes]
@@ -119,7 +119,7 @@ def fit_analytes(
     rank_by: str = "rmse",
     workers: Workers = HERE,
 ) -> Calibrated:
-    """An analyte that cannot be fitted is an error if `every` one was asked for, or if no other can be."""
+    """Fit each analyte. One that cannot be fitted raises if `every` is set, or if no analyte can be fitted."""
     from streamproc.calibration import comparison, fitting  # scoring does without SciPy
 
     shared = comparison.share_settings(recipes, settings)
@@ -161,7 +161,7 @@ def calibrate(
     clock_offset: str = "0",
     progress: Callable[[str, float], None] | None = None,
 ) -> tuple[Model, ...]:
-    """A model for each analyte named, or for all. What was left out or is not fit for use is logged."""
+    """Fit a model for each analyte named, or for all. Omissions and models not fit for use are logged."""
     analytes = [analytes] if isinstance(analytes, str) else analytes
     gathered = find_samples(spectra, labs, analytes, parse_duration(window), parse_duration(clock_offset))
     for line in gathered.explain_unpaired():
@@ -187,7 +187,7 @@ def compare(
     window: str = "30min",
     clock_offset: str = "0",
 ) -> "Comparison":
-    """Two or more recipes on the same splits: their `ranking`, and the `best` one's model."""
+    """Validate two or more recipes on the same splits, and give their `ranking` and the `best` model."""
     if isinstance(recipes, str) or len(set(recipes)) < 2:
         raise InputError("a comparison needs a list of two or more recipes")
     gathered = find_samples(spectra, labs, [analyte], parse_duration(window), parse_duration(clock_offset))

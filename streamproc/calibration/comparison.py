@@ -45,7 +45,7 @@ MEASURES: dict[str, Callable[[RankedRecipe], float]] = {
 
 
 def share_settings(recipes: Sequence[str], settings: Mapping[str, Any] | None) -> dict[str, dict[str, Any]]:
-    """Each recipe's settings, checked. `KEY` goes to every recipe that has it, and `RECIPE.KEY` to one."""
+    """Give each recipe its checked settings. `KEY` goes to every recipe that has it, `RECIPE.KEY` to one."""
     shared: dict[str, dict[str, Any]] = {name: {} for name in recipes}
     known = {name: find_recipe(name, comparing=len(shared) > 1).settings.__struct_fields__ for name in shared}
     for key, value in sorted((settings or {}).items(), key=lambda item: "." in item[0]):
@@ -77,9 +77,9 @@ def compare(
     progress: Callable[[str, float], None] | None = None,
     workers: Workers = HERE,
 ) -> dict[str, Comparison | InputError]:
-    """For each analyte, the recipes of `shared` with their settings, ranked; or why none could be fitted.
+    """Rank the recipes of `shared` for each analyte, or give the error if none could be fitted.
 
-    They are validated on the samples that all of them can read, so that their splits are the same.
+    All recipes are validated on the samples that every one can read, so that their splits are the same.
     """
     if rank_by not in MEASURES:
         raise InputError(f"cannot rank by {rank_by!r}: use one of {', '.join(MEASURES)}")
@@ -99,7 +99,7 @@ def compare(
 def _rank(
     samples: Samples, outcomes: dict[str, RankedRecipe | InputError], rank_by: str
 ) -> Comparison | InputError:
-    """A model that is fit for use is kept before any that is not."""
+    """Rank the recipes, and choose the best model that is fit for use, if there is one."""
     ranking = sorted(
         (each for each in outcomes.values() if isinstance(each, RankedRecipe)), key=MEASURES[rank_by]
     )

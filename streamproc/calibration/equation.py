@@ -109,7 +109,7 @@ class Offset:
 
 @dataclass(frozen=True, eq=False)
 class Restraint:
-    """Bounds the say of an absorber that the calibration never met, such as a pesticide's peak.
+    """Limits the effect of an absorber that the calibration never saw, such as a pesticide's peak.
 
     The part of a spectrum off the `axes` is shrunk to a norm of `limit`, if it is larger. A storm enlarges
     every part, so the limit grows by the root of `growth @ scores²` where that is above one.
@@ -180,7 +180,7 @@ class Equation:
 
     @property
     def rows(self) -> Floats:
-        """Every linear function of the spectrum that it reads: its own, then its kernels'."""
+        """The coefficients of the linear term, followed by the rows of each kernel's projection."""
         return np.concatenate([self.coefficients[None], *(kernel.projection for kernel in self.kernels)])
 
     def band(self, spectra: Spectra) -> Floats:
@@ -190,7 +190,7 @@ class Equation:
         return self(self.band(spectra), spectra.times)
 
     def trimmed(self) -> "Equation":
-        """Without the channels that it does not read, so that a NaN there costs no reading."""
+        """Drop the channels that the equation does not read, so that a NaN there does not lose a reading."""
         used = np.asarray(self.rows.any(axis=0))
         if used.all() or not used.any() or self.restraint:
             return self

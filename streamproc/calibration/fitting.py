@@ -43,7 +43,7 @@ def tune(
     settings: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> Model:
-    """Search, fit and validate. The search is rerun without each block, so it flatters no figure."""
+    """Search, fit and validate. Validation repeats the search without each block, so it is not optimistic."""
     fitter = _Fitter.start(samples, recipe, read_settings(recipe, settings))
     with _blas().limit(limits=1):
         return fitter.finish(*fitter.search(seed, progress), seed)
@@ -56,7 +56,7 @@ def validate(
     settings: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> Validation:
-    """The validation of `tune` without its model, which a recipe for comparisons only cannot give."""
+    """Validate as `tune` does, but make no model. This works for comparison-only recipes too."""
     fitter = _Fitter.start(samples, recipe, read_settings(recipe, settings, comparing=True))
     with _blas().limit(limits=1):
         return fitter.judge(fitter.search(seed, progress)[1])
@@ -70,8 +70,8 @@ def usable_samples(samples: Samples, recipe: str, settings: Mapping[str, Any] | 
 def refit(model: Model, samples: Samples) -> Model:
     """Fit what the model's search chose to these samples, which may be on another grid.
 
-    A sample that the model knows keeps its held-out prediction, and a new one is predicted by the model as
-    it stood. So validation costs nothing here, and still owes nothing to the search.
+    A sample that the model knows keeps its held-out prediction, and a new one is predicted by the old model.
+    So validation needs no further fits, and no sample is predicted by a search that saw it.
     """
     fitter = _Fitter.start(samples, model.recipe, read_settings(model.recipe, model.settings), model.band)
     known = {}
@@ -89,12 +89,12 @@ def refit(model: Model, samples: Samples) -> Model:
 
 @cache
 def _blas() -> Any:
-    """One thread is quicker on matrices this small, and gives the same bits however many cores there are."""
+    """The BLAS thread pools. One thread is faster on small matrices, and gives the same bits on any machine size."""
     return ThreadpoolController().select(user_api="blas")
 
 
 def _plain(content: Any) -> dict[str, Any]:
-    """As it will read back from a model file."""
+    """Convert to JSON values, as they will be read back from a model file."""
     text = msgspec.json.encode(content, enc_hook=lambda numbers: numbers.tolist())
     return msgspec.json.decode(text, type=dict[str, Any])
 
@@ -128,7 +128,7 @@ def _check_count(samples: Samples, kept: Mask) -> None:
 
 @dataclass(frozen=True, eq=False)
 class _Fitter:
-    """One recipe on one set of samples. Rows count the `kept` samples, which make up `data`."""
+    """Runs one recipe on one set of samples. Row numbers refer to `data`, which holds the `kept` samples."""
 
     samples: Samples
     name: str
@@ -163,7 +163,7 @@ class _Fitter:
         return cls(samples, name, recipe, settings, band, data, kept, measured, blocks)
 
     def search(self, seed: int, progress: Progress | None) -> tuple[SearchResult, Floats]:
-        """The choice on all samples, and each block's predictions by a search that never saw it."""
+        """Search on all samples, and predict each block with a search that did not see it."""
         if seed < 0:
             raise InputError("a seed is a whole number from 0 up")
         searches = 0

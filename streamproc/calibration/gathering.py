@@ -1,4 +1,4 @@
-"""Samples from a record of any length: only the spectra near a lab result are kept in memory."""
+"""Collecting calibration samples from a record of any length, keeping only the spectra near a lab result."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -68,13 +68,13 @@ def gather_samples(
 
 
 def _latest(labs: Sequence[LabResult]) -> list[LabResult]:
-    """Without what a later result corrects or withdraws. Bench results that share a name are replicates."""
+    """Drop the results that a later one corrects or withdraws. Bench results with one name are replicates."""
     latest = {place if lab.time is None else lab.key: lab for place, lab in enumerate(labs)}
     return [lab for lab in latest.values() if not lab.withdrawn]
 
 
 def _join(parts: list[tuple[Spectra, Mask]]) -> tuple[Spectra, Mask]:
-    """On the last batch's grid, which is the probe that the model will most likely serve."""
+    """Join the batches on the last one's grid, since the model will most likely serve that probe."""
     if len({spectra.unit for spectra, _ in parts}) > 1:
         raise InputError(
             "some spectra are in AU and others in Abs/m: give --path-mm, so that all can be Abs/m"

@@ -58,7 +58,7 @@ def load_models(path: str | Path) -> tuple[Model, ...]:
 
 
 def split_model(model: Model) -> tuple[bytes, Absorbance]:
-    """A model without its samples' spectra, and those spectra, which its versions can then share."""
+    """Encode a model and its samples' spectra apart, so that versions of the model can share the spectra."""
     absorbance = model.samples.spectra.absorbance
     return _pack((model,), absorbance), absorbance
 
@@ -68,7 +68,7 @@ def join_model(body: bytes, absorbance: Absorbance) -> Model:
 
 
 def read_models(file: BinaryIO, name: str, apart: Absorbance | None = None) -> tuple[Model, ...]:
-    """The models in an open file, which errors call `name`."""
+    """Read the models in an open file. Error messages call the file `name`."""
     try:
         with zipfile.ZipFile(file) as archive:
             text = _unpack(archive, _TEXT)

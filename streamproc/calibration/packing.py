@@ -101,7 +101,7 @@ def _unlimited(channels: int) -> Validity:
 
 
 def _shared_axes(model: Model, validity: Validity) -> int:
-    """A restraint's axes usually begin with those of T², which then need no second rows."""
+    """Count the restraint's leading axes that are also those of T², and so need not be stored twice."""
     restraint, count = model.equation.restraint, len(validity.axes)
     if not restraint or len(restraint.axes) < count:
         return 0

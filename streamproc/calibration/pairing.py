@@ -21,7 +21,7 @@ WINDOW = 30 * MINUTE
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    """Frames, and each one's share in the spectrum (or the reading) at the sampling time."""
+    """The frames around a sampling time, and the weight of each in the interpolated spectrum or reading."""
 
     rows: Indices
     shares: Floats
@@ -63,7 +63,7 @@ def pair_frames(spectra: Spectra, usable: Mask, time: int, window: int = WINDOW)
 
 
 def _missing_channels(absorbance: Absorbance) -> Indices:
-    """Missing channels in each spectrum, not counting the few at either edge that are ordinary."""
+    """Count each spectrum's missing channels, except the few at either edge that are normally missing."""
     edge = len(absorbance.T) // 10
     holes: Indices = (~(np.abs(absorbance[:, edge : len(absorbance.T) - edge]) < IMPOSSIBLE)).sum(axis=1)
     return holes
@@ -80,7 +80,7 @@ def on_grid(spectra: Spectra, grid: Grid) -> Spectra:
 def pair_labs(
     spectra: Spectra, usable: Mask, labs: Iterable[LabResult], window: int = WINDOW, clock_offset: int = 0
 ) -> tuple[dict[str, Samples], list[Unpaired]]:
-    """Each analyte's samples, and the results left over. The offset is the probe's clock less the lab's."""
+    """Give each analyte's samples, and the unpaired results. The offset is the probe's clock minus the lab's."""
     valid = [result for result in labs if not result.withdrawn]
     named: dict[str, list[int]] = defaultdict(list)
     for row, name in enumerate(spectra.samples or ()):
@@ -118,7 +118,7 @@ def pair_labs(
 
 
 def _reused_names(labs: Sequence[LabResult]) -> set[tuple[str, str]]:
-    """Each analyte and name that has results a day or more apart: a bottle's number or a place, not a water."""
+    """Find sample names with results a day or more apart. Such a name is a bottle or a place, not a sample."""
     times: dict[tuple[str, str], list[int]] = defaultdict(list)
     for result in labs:
         if result.sample and result.time is not None:

@@ -1,4 +1,4 @@
-"""What a recipe is, and how to find one by name."""
+"""The interface of a recipe, the table of all recipes, and their settings."""
 
 import pkgutil
 from collections.abc import Callable, Mapping
@@ -53,7 +53,7 @@ class SearchContext:
 
 @dataclass(frozen=True, eq=False)
 class SearchResult:
-    """What a search found: JSON values only, and wavelengths in nm, since a refit may see another grid."""
+    """What a search found. `chosen` holds JSON values, with wavelengths in nm since a refit may use another grid."""
 
     chosen: dict[str, Any] = field(default_factory=dict)
     convergence: Floats | None = None
@@ -91,7 +91,7 @@ S = TypeVar("S", bound=Settings)
 
 @dataclass(frozen=True)
 class Recipe(Generic[S]):
-    """A costly `search` for what to fit, and a cheap `fit` of that. Both are pure."""
+    """A slow `search` chooses hyperparameters, and a fast `fit` makes an equation with them. Both are pure."""
 
     settings: type[S]
     search: Callable[[TrainingSet, S, SearchContext], SearchResult]
@@ -110,7 +110,7 @@ def find_recipe(name: str, comparing: bool = False) -> Recipe[Any]:
 
 
 def read_settings(name: str, given: Mapping[str, Any] | None, comparing: bool = False) -> Any:
-    """A recipe's settings, from values or from text such as `{"band": "220,400", "particles": "30"}`."""
+    """Parse a recipe's settings, from values or from text such as `{"band": "220,400", "particles": "30"}`."""
     kind = find_recipe(name, comparing).settings
     values = {}
     for key, value in (given or {}).items():

@@ -39,7 +39,7 @@ class Scores:
 
 
 class Scorer:
-    """Keeps only the numbers that scoring needs, and no state: threads and stations can share one."""
+    """Scores spectra on one grid. It has no mutable state, so threads and stations can share one."""
 
     def __init__(self, models: Iterable[Model], grid: Grid) -> None:
         self.grid = grid

@@ -1,4 +1,4 @@
-"""What a recipe is given: complete spectra on a band, and plain values."""
+"""The training set that a recipe receives: complete spectra on a band, and their lab values."""
 
 from dataclasses import dataclass, replace
 
@@ -50,7 +50,7 @@ class TrainingSet:
 
 
 def default_band(samples: Samples, deep_uv: bool) -> Band:
-    """All that the probe can be trusted to deliver, clear of the edges where channels come and go."""
+    """The widest band that the probe delivers reliably, without the edges where channels are often missing."""
     wavelengths = samples.spectra.grid.wavelengths
     finite = np.abs(samples.spectra.absorbance) < IMPOSSIBLE
     lead, trail = _edge(finite), _edge(finite[:, ::-1])
@@ -66,14 +66,14 @@ def default_band(samples: Samples, deep_uv: bool) -> Band:
 
 
 def _edge(finite: Mask) -> int:
-    """The longest ordinary run of missing channels at the start. A rare long one is a torn spectrum."""
+    """The longest usual run of missing channels at the start. A rare long run is a damaged spectrum."""
     runs = finite.argmax(axis=1)
     ordinary = max(np.quantile(runs, 0.9, method="lower"), 0.15 * finite.shape[1])
     return int(runs[runs <= ordinary].max())
 
 
 def prepare(samples: Samples, band: Band) -> tuple[TrainingSet, Mask]:
-    """The band's dependable channels in the samples that have them all, and which samples those are."""
+    """Make a training set of the band's reliable channels, and say which samples have them all."""
     wavelengths = samples.spectra.grid.wavelengths
     finite = np.abs(samples.spectra.absorbance) < IMPOSSIBLE
     inside = (wavelengths >= band[0]) & (wavelengths <= band[1])

@@ -1,7 +1,7 @@
-"""Carrying a model to another probe, from spectra of the same waters on both.
+"""Carrying a model to another probe, using spectra of the same waters on both.
 
-It is the samples that are carried, into what the new probe would have measured, and the model is refitted
-on them. So it works for every recipe, and later lab results on the new probe join samples of their own kind.
+The samples are converted to what the new probe would have measured, and the model is refitted on them.
+This works for every recipe, and later lab results on the new probe can simply be added.
 """
 
 from dataclasses import dataclass, replace
@@ -42,7 +42,7 @@ class Transfer:
 
 
 def carry_by_pairs(model: Model, old: Spectra, new: Spectra, method: str = "auto") -> Transfer:
-    """Row i of `old` and of `new` is the same water. The plainest method wins unless another is clearly better."""
+    """Row i of `old` and of `new` is the same water. The simplest method is used unless another is clearly better."""
     _check_direction(model, old, new)
     readings = model.equation.predict(replace(old, times=None))
     untimed = replace(new, times=None)
@@ -73,7 +73,7 @@ def carry_by_pairs(model: Model, old: Spectra, new: Spectra, method: str = "auto
 
 
 def _check_direction(model: Model, old: Spectra, new: Spectra) -> None:
-    """Swapped probes would agree just as well, and double the error instead of removing it."""
+    """Refuse probes that were given in the wrong order, which would double the error instead of removing it."""
     if model.validity:
         old_q, new_q = (
             np.median(model.validity.distances(model.equation.band(each))[1]) for each in (old, new)
@@ -99,10 +99,10 @@ def known_channels(spectra: Spectra, grid: Grid) -> Floats:
 def refit_carried(
     model: Model, probe: Spectra, absorbance: Floats | Absorbance, gaps: Floats | None = None
 ) -> Model:
-    """The model on its samples as `probe` would see them.
+    """Refit the model on its samples as `probe` would have measured them.
 
-    The transfer's own errors, `gaps`, are dealt out over the held-out predictions. So they count in the
-    interval and the verdict, and go on counting after a refit.
+    The transfer's own errors, `gaps`, are added to the held-out predictions. They therefore count in the
+    interval and the verdict, also after later refits.
     """
     spectra = replace(model.samples.spectra, grid=probe.grid, absorbance=absorbance.astype(np.float32))
     samples, validation = replace(model.samples, spectra=spectra), model.validation

@@ -1,4 +1,4 @@
-"""Telling a spectrum in another unit or path length from one of other water. The scoring kernel applies it."""
+"""Limits that tell a spectrum in a wrong unit from one of unusual water. The scoring kernel applies them."""
 
 import math
 from dataclasses import dataclass
@@ -16,11 +16,11 @@ _BEYOND = 4.0
 
 @dataclass(frozen=True, eq=False)
 class SizeLimits:
-    """A wrong unit scales everything alike. A storm mostly adds scatter, and clear water keeps the probe's noise.
+    """Limits on the norm of a spectrum's dissolved part, which is what `Scatter` cannot explain.
 
-    So a spectrum is judged by the norm of its dissolved part (what `Scatter` cannot explain), and fails only
-    if its noise has moved the same way, and it either has the calibration's shape or is scaled throughout.
-    Water with far more or less nitrate has another shape, and differs in a few channels only.
+    A wrong unit scales the whole spectrum, whereas a storm mostly adds scatter and clear water keeps the
+    probe's noise. So a spectrum beyond these limits fails only if its noise has moved the same way, and it
+    either has the calibration's shape or is scaled in most channels.
     """
 
     smallest: float

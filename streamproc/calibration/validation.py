@@ -64,7 +64,7 @@ def split_blocks(absorbance: Floats, times: Times | None, count: int = BLOCKS) -
 
 
 def judge(held_out: Floats, values: Floats, unit: str) -> Validation:
-    """Fit for use means clearly better than always guessing the median. NaN values are not judged."""
+    """A model is fit for use if it is clearly better than always guessing the median. NaN values are ignored."""
     judged = np.isfinite(held_out) & np.isfinite(values)
     predicted, lab = held_out[judged], values[judged]
     errors = measure_errors(predicted, lab)
@@ -88,9 +88,9 @@ def judge(held_out: Floats, values: Floats, unit: str) -> Validation:
 
 
 def _winsorised(ours: Floats, guessed: Floats) -> tuple[Floats, Floats, int]:
-    """Two sets of errors with their extremes cut alike, and how many results both miss by far.
+    """Cap the extremes of two sets of errors alike, and count the results that both miss by far.
 
-    A lab's blunder is missed by both, so the part of a gross miss that they share says nothing of either.
+    Both predictors miss a lab's blunder, so the shared part of a gross miss says nothing about either.
     """
     limit = GROSS_SPREADS * SPREAD_PER_MEDIAN * max(np.median(ours), np.median(guessed)) or np.inf
     shared = np.maximum(np.minimum(ours, guessed) - limit, 0.0)

@@ -1,4 +1,4 @@
-"""Orthonormal bases of spectra."""
+"""Principal component analysis of centred spectra."""
 
 import numpy as np
 

@@ -41,8 +41,10 @@ def tune_gaussian(
     penalties: tuple[float, float] = PENALTIES,
     widths: tuple[float, float] = WIDTHS,
 ) -> TunedGaussian:
-    """`published` flies `swarm` over both parameters. `quick` flies a small one over the width alone, and
-    reads the best penalty for each width off one eigendecomposition. `auto` goes by the number of samples.
+    """Find the penalty and the width with the least leave-one-out error.
+
+    The method `published` runs `swarm` over both. `quick` runs a small swarm over the width alone, and gets the
+    best penalty for each width from one eigendecomposition. `auto` chooses by the number of samples.
     """
     distances = squared_distances(features, features)
     lower, upper = np.log10([sorted(penalties), usual_distance(features) * np.sort(widths)]).T

@@ -36,7 +36,7 @@ def evolve(
     seed: int = 0,
     progress: Callable[[float], None] | None = None,
 ) -> Selection:
-    """The `count` different channels of least cost. An individual is their indices, coded in binary."""
+    """Find the `count` distinct channels of least cost. An individual is their indices, coded in binary."""
     from streamproc.chemometrics.genetic_kernels import breeder  # numba is slow to import
 
     if not 1 <= count <= channels:

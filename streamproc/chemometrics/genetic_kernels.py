@@ -26,7 +26,7 @@ def _draw_parent(costs: Any, chance: float) -> int:
 
 @inlined
 def _decode(genes: Any, channels: int, chosen: Any) -> None:
-    """A channel that is already taken gives way to the next free one."""
+    """Turn genes into channels. A channel that is already taken is replaced by the next free one."""
     bits = len(genes) // len(chosen)
     for place in range(len(chosen)):
         code = 0
@@ -44,7 +44,7 @@ def _decode(genes: Any, channels: int, chosen: Any) -> None:
 def breed(
     genes: Any, costs: Any, chances: Any, crossover: float, mutation: float, channels: int, chosen: Any
 ) -> None:
-    """Replace `genes` by the next generation, and decode it into `chosen`. The best parent lives on."""
+    """Replace `genes` by the next generation, and decode it into `chosen`. The best parent is kept."""
     parents, length, best = genes.copy(), genes.shape[1], 0
     for parent in range(len(costs)):
         if costs[parent] < costs[best]:

@@ -57,6 +57,7 @@ _unsigned = np.uint64  # an index that cannot be negative lets a loop vectorise
 
 @inlined
 def _resample(spectrum: Any, taps: Any, shares: Any, resampled: Any) -> None:
+    """Interpolate the spectrum onto the model's band."""
     for j in range(len(shares)):
         resampled[j] = (1 - shares[j]) * spectrum[taps[j]] + shares[j] * spectrum[taps[len(shares) + j]]
 
@@ -84,7 +85,7 @@ def _centre(header: Any, spectrum: Any, mean: Any, line: Any, band: Any) -> Any:
 
 @inlined
 def _project(rows: Any, band: Any, features: Any) -> None:
-    """Six rows at a time, which share each load of `band`: five for T², and the linear term."""
+    """Multiply `rows` by `band`. Six rows at a time share each load: usually five for T² and the linear term."""
     channels, grouped = len(band), len(features) // 6 * 6
     for row in range(0, grouped, 6):
         a = b = c = d = e = f = 0.0
@@ -149,6 +150,7 @@ def _distances(header: Any, features: Any, t2_weights: Any, spread: float) -> An
 
 @inlined
 def _unexplained(off: float, size: float, scores: Any, growth: Any) -> Any:
+    """Take the part along these axes from the squared residual, and add it to the storm's size."""
     for k in range(len(growth)):
         off -= scores[k] ** 2
         size += scores[k] ** 2 * growth[k]
@@ -157,6 +159,7 @@ def _unexplained(off: float, size: float, scores: Any, growth: Any) -> Any:
 
 @inlined
 def _restore(share: float, axes: Any, scores: Any, band: Any) -> None:
+    """Add back `share` of the spectrum's part along these axes."""
     for k in range(len(scores)):
         for j in range(len(band)):
             band[j] += share * scores[k] * axes[_unsigned(k * len(band) + j)]
@@ -186,7 +189,7 @@ def _restrain(header: Any, rows: Any, features: Any, growth: Any, spread: float,
 
 @inlined
 def _kernel_sums(features: Any, fields: Any, numbers: Any, work: Any) -> Any:
-    """`numbers` holds each kernel's centres, a feature at a time, and then their weights."""
+    """Sum the kernel terms. `numbers` holds each kernel's centres, a feature at a time, then their weights."""
     total, row, at = 0.0, 0, 0
     for field in range(0, len(fields), _KERNEL_FIELDS):
         size, count, degree = fields[field], fields[field + 1], fields[field + 2]
@@ -232,7 +235,7 @@ def _offset(time: float, knots: Any, values: Any, fade: float) -> Any:
 
 @inlined
 def _take(items: Any, count: int) -> Any:
-    """The first `count`, and the rest."""
+    """Split off the first `count` items."""
     return items[:count], items[count:]
 
 

@@ -1,4 +1,4 @@
-"""NSGA-II over a box, by pymoo."""
+"""The multi-objective search NSGA-II within bounds, by pymoo."""
 
 from collections.abc import Callable
 from typing import Any

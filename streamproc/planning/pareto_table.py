@@ -15,7 +15,7 @@ _WARNINGS = {Support.NONE: "the sites cannot carry a conclusion", Support.WEAK: 
 
 
 def write_pareto_table(path: Path | str, plan: Plan) -> None:
-    """A row per point. The verdict stands in every row, because a table travels without its report."""
+    """Write a row per point. Every row repeats the verdict, because the table may be read without its report."""
     front, roles = plan.front, plan.sites.roles
     always = ["synthetic data" * plan.sites.synthetic, _WARNINGS.get(plan.verdict.support, "")]
     text = io.StringIO()

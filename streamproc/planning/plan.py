@@ -35,7 +35,7 @@ class Plan:
 
     @property
     def fits(self) -> dict[ValidatedSurrogate, str]:
-        """Each distinct fit, and what it serves."""
+        """Each distinct model, and what it is used for."""
         uses = {self.for_ranking: "ranking"}
         uses[self.for_front] = "ranking, front" if self.for_front in uses else "front"
         uses.setdefault(self.whole, "comparison")

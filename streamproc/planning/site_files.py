@@ -94,7 +94,7 @@ def _find_header(table: Table, roles: Roles, options: ReadOptions) -> tuple[Row,
 
 
 def _match_column(header: Header, name: str) -> int:
-    """A header may be given without its unit, so long as that leaves one column."""
+    """Find a column by its header. The unit may be left out if only one column then matches."""
     column = header.require(name)
     simplify: Callable[[str], str] = fold if fold(name) in map(fold, header.cells) else bare
     alike = [cell for cell in header.cells if cell and simplify(cell) == simplify(name)]
@@ -110,7 +110,7 @@ def _match_column(header: Header, name: str) -> int:
 
 
 def _labels(row: Row, header: Header, site: int | None) -> list[str]:
-    """The cells that may say what a row is. Those after a site's name describe that site."""
+    """Give the cells that may label a row. Cells after a site's name only describe that site."""
     leading = header.free()[:2]
     if site is not None and row.cell(site):
         leading = [*(column for column in leading if column < site), site]
@@ -118,7 +118,7 @@ def _labels(row: Row, header: Header, site: int | None) -> list[str]:
 
 
 def _refuse_other_header(row: Row, header: Header, columns: list[int], place: str) -> None:
-    """Where tables were joined, the header may come again, but not with other columns or units."""
+    """Refuse a repeated header, as in joined tables, if its columns or units differ from the first."""
     own = [header.cells[column] for column in columns]
     again = {bare(cell) for cell in row.cells if cell} & set(map(bare, own))
     if again and [fold(row.cell(column)) for column in columns] != list(map(fold, own)):
@@ -149,5 +149,5 @@ def _number(cell: str, mark: str | None, place: str, column: str) -> float:
 
 
 def _printable(name: str) -> str:
-    """A name goes to the terminal, where control characters would act."""
+    """Remove control characters, because names are printed to the terminal."""
     return " ".join("".join(letter if letter.isprintable() else " " for letter in name[:200]).split())

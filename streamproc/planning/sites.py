@@ -49,7 +49,7 @@ class Roles:
 
     @property
     def signs(self) -> Floats:
-        """What turns each output into something to lower."""
+        """The sign that turns each output into a cost to minimise."""
         return np.array([1.0] * len(self.to_lower) + [-1.0] * len(self.to_raise))
 
 

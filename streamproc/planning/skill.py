@@ -48,7 +48,7 @@ class ValidatedSurrogate:
 
 
 def fit_and_validate(sites: Sites, settings: PlanSettings, advance: Callable[[], None]) -> ValidatedSurrogate:
-    """`advance` is called after each fold."""
+    """Fit the models and cross-validate them. `advance` is called after each fold."""
     model = fit_surrogate(sites, settings)
     held_out, folds = np.empty_like(sites.outputs), fold_labels(sites, settings)
     for fold in np.unique(folds):

@@ -44,7 +44,7 @@ class Surrogate:
 
 
 def fold_labels(sites: Sites, settings: PlanSettings) -> Indices:
-    """A fold for each row, at random. A site's rows share one, or each would give the others away."""
+    """Assign each row to a random fold. A site's rows share a fold, so that none leaks into validation."""
     groups = sites.groups
     shuffled = np.random.default_rng(settings.seed).permutation(groups.max() + 1)
     return np.asarray(shuffled[groups] % settings.folds)

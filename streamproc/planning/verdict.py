@@ -1,4 +1,4 @@
-"""Whether the table can carry the plan's conclusion, in plain words."""
+"""Whether the table of sites supports the plan's conclusion, in plain words."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -32,7 +32,7 @@ class PlanVerdict:
 def judge_plan(
     sites: Sites, fit: ValidatedSurrogate, sources: tuple[PollutionSource, ...], remarks: list[str]
 ) -> PlanVerdict:
-    """`fit` gave the ranking, and may see fewer inputs than `sites` has. `remarks` change no verdict."""
+    """Judge the ranking that `fit` gave. It may use fewer inputs than `sites` has. `remarks` are only appended."""
     count, inputs, first = np.unique(sites.groups).size, len(fit.sites.roles.inputs), sources[0]
     failures, doubts = _failures(fit.skills, first), _doubts(sites, first)
     if count < (needed := SITES_PER_INPUT * inputs):
@@ -55,7 +55,7 @@ def judge_plan(
 def front_remarks(
     front: Front, for_front: ValidatedSurrogate, for_ranking: ValidatedSurrogate, agrees: bool
 ) -> list[str]:
-    """`agrees` says whether the front's models put the same source first as the ranking's."""
+    """Give cautions about the front. `agrees` says whether its models rank the same source first."""
     remarks = []
     if for_front is not for_ranking and not (agrees and all(skill.shown for skill in for_front.skills)):
         loss = "lose their skill" if agrees else "put another source first"
@@ -89,7 +89,7 @@ def _failures(skills: tuple[Skill, ...], first: PollutionSource) -> list[str]:
 
 
 def _doubts(sites: Sites, first: PollutionSource) -> list[str]:
-    """Fixed inputs count too: one that the models leave out lends its effect to a source that follows it."""
+    """List the inputs that correlate with the first source. Fixed inputs count too, since they can confound it."""
     names = sites.roles.inputs
     correlations = np.atleast_2d(np.corrcoef(sites.inputs.T))[names.index(first.name)]
     return [

@@ -23,7 +23,7 @@ NOTABLE_SHARE = 0.05
 
 @dataclass(frozen=True, slots=True)
 class BacktestSection:
-    """One analyte."""
+    """The part of the report for one analyte."""
 
     analyte: str
     unit: str

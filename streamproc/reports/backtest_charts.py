@@ -28,7 +28,7 @@ def draw(
     decisions: list[Decision],
     evaluated: AnalyteEvaluation | None,
 ) -> dict[str, Chart]:
-    """By name, the charts that have something to show."""
+    """Draw the charts that have something to show, and give them by name."""
     charts = {"series": _series(series, unit, labs, evaluated)}
     if any(record.residual is not None for record in labs):
         charts["residuals"] = _residuals(unit, [record for record in labs if record.residual is not None])

@@ -41,7 +41,7 @@ def residuals(model: Model, held_out: Floats, outliers: list[Outlier]) -> Chart:
 
 
 def _ring(chart: Chart, x: Floats | Times, y: Floats, outliers: list[Outlier]) -> Chart:
-    """The worst carry their numbers in the table of outliers."""
+    """Circle the outliers. The worst are labelled with their numbers in the table of outliers."""
     rows = [outlier.row for outlier in outliers]
     notes = [f"{outlier.name}: {outlier.why}" for outlier in outliers]
     captions = [str(place + 1) if place < MAX_CAPTIONS else "" for place in range(len(rows))]
@@ -92,7 +92,7 @@ def influence(model: Model, band: Floats) -> Chart:
 
 
 def explained_variance(model: Model, band: Floats) -> Chart | None:
-    """Of the recipe's own components, or else of the spectra in the model's band."""
+    """Draw the scree plot of the recipe's own components, or else of the spectra in the model's band."""
     if model.explained_variance is not None:
         return scree(model.explained_variance, model.chosen.get("components", model.explained_variance.size))
     _, variances = principal_axes(band - band.mean(axis=0))

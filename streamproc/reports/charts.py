@@ -199,21 +199,21 @@ def _axis(title: str) -> dict[str, Any]:
 
 
 def _numbers(values: ArrayLike) -> list[float | None]:
-    """Six digits are more than a screen shows, and a third of the bytes. JSON has no NaN."""
+    """Round to six digits, which is more than a screen shows. NaN becomes None, because JSON has no NaN."""
     numbers = np.asarray(values, dtype=np.float64)
     finite = np.isfinite(numbers).tolist()
     return [float(f"{n:.6g}") if ok else None for n, ok in zip(numbers.tolist(), finite, strict=True)]
 
 
 def _moments(times: Times) -> list[str]:
-    """As text, because plotly would shift numbers into the browser's time zone."""
+    """Format times as text, because plotly would shift numbers into the browser's time zone."""
     return list(np.datetime_as_string(times.astype("datetime64[us]"), unit="s").tolist())
 
 
 def agreement(
     reference: Floats, estimate: Floats, x_title: str, y_title: str, names: Sequence[str] | None = None
 ) -> Chart:
-    """Of very many points, an even sample is drawn, along with the worst errors."""
+    """Plot estimates against references. Of very many points, an even sample and the worst errors are drawn."""
     chart = Chart(x_title, y_title, height=340)
     rows = np.flatnonzero(np.isfinite(reference) & np.isfinite(estimate))
     if not rows.size:
@@ -229,7 +229,7 @@ def agreement(
 
 
 def scree(explained: Floats, kept: int, height: int = 320) -> Chart:
-    """`explained` holds each component's share. The first `kept` are in colour."""
+    """Plot each principal component's share of the variance. The first `kept` are in colour."""
     percent = 100 * explained[:_SCREE_COMPONENTS]
     places = np.arange(percent.size)
     chart = Chart("principal component", "% of the variance", height=height)

@@ -32,7 +32,7 @@ def sample_names(model: Model) -> list[str]:
 
 
 def find_outliers(model: Model) -> list[Outlier]:
-    """The largest miss first. A censored result counts only if the prediction is on its wrong side."""
+    """List the outliers, largest error first. A censored result counts only if the prediction is beyond its limit."""
     if model.validation is None or not len(model.samples):
         return []
     samples, predicted = model.samples, model.validation.held_out

@@ -41,7 +41,7 @@ Address = Annotated[tuple[str, int], BeforeValidator(_address)]
 
 
 class Section(BaseModel):
-    """Its validator is built on first use, so a file's sections are built once, with the file's."""
+    """A table of a configuration file. Its validator is built on first use, which saves time at start-up."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, validate_default=True, allow_inf_nan=False, defer_build=True
@@ -53,7 +53,7 @@ class ConfigFile(Section):
 
 
 def _lay_environment_over(content: dict[str, Any], shape: type[ConfigFile]) -> None:
-    """Variables that name no key at the file's top are for other commands, and are left alone."""
+    """Override keys from the environment. Variables that match no top-level key belong to other commands."""
     for variable, value in sorted(os.environ.items()):
         keys = variable[len(_PREFIX) :].lower().split(_NESTING)
         if not (value and variable.upper().startswith(_PREFIX)):

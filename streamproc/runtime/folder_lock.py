@@ -1,4 +1,4 @@
-"""The right to write a store's or a spool's folder. The system takes it back when its holder dies."""
+"""An exclusive lock on a store's or a spool's folder. The system releases it when its holder dies."""
 
 import fcntl
 from pathlib import Path

@@ -34,9 +34,9 @@ _CONNECT_S = 10
 
 
 class Workers:
-    """Use it in a `with` block, whose end stops whatever still runs. `Workers(1)` is this process alone.
+    """A pool for bulk work. Leaving its `with` block stops what still runs. `Workers(1)` is this process alone.
 
-    With no `count`, work starts here, and spreads to a process per core once it has proved long enough.
+    With no `count`, work starts in this process, and moves to a process per core if it takes long.
     """
 
     def __init__(self, count: int | None = None, scheduler: str | None = None) -> None:

@@ -35,7 +35,7 @@ def play_fleet(
     stop: threading.Event | None = None,
     progress: Callable[[Sent], None] | None = None,
 ) -> Sent:
-    """Play over `seconds`, if given, or at the playback's speed. What is dated ahead waits for the clock."""
+    """Play over `seconds`, if given, or at the playback's speed. Messages dated in the future wait for their time."""
     first = min(station.site.first_time for station in stations.values())
     last = max(station.site.last_time for station in stations.values())
     playback = replace(playback or Playback(), live_until=last)

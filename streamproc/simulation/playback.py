@@ -51,7 +51,7 @@ def play(
     stop: threading.Event | None = None,
     progress: Callable[[Sent], None] | None = None,
 ) -> Sent:
-    """Play each station's timeline. Returns once all is confirmed, no service answers, or `stop` is set."""
+    """Play each station's timeline, until all is confirmed, no service answers, or `stop` is set."""
     stop, sent = stop or threading.Event(), Sent()
     messages = heapq.merge(
         *(_messages(station, timeline, playback) for station, timeline in timelines.items()),

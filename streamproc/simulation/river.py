@@ -51,7 +51,7 @@ class SimulatedStation:
             yield Spectra(grid, absorbance, self.times[rows], status=status)
 
     def block_size(self, stations: int = 1) -> int:
-        """Frames that fit the cache, and fewer when a fleet holds a block for each of its stations."""
+        """How many frames to make at once: as many as fit the CPU's cache, and fewer in a large fleet."""
         return max(1, min(_BLOCK_VALUES, _FLEET_VALUES // stations) // self.site.channels)
 
     @cached_property
@@ -69,7 +69,7 @@ class SimulatedStation:
 
     @cached_property
     def labs(self) -> tuple[LabResult, ...]:
-        """In order of sampling. Each arrives `lab_delay` after it."""
+        """The lab results in order of sampling. Each arrives `lab_delay` after its sampling time."""
         return analyse(self.site, self.times, self.truth, _stream(self.site, _LAB))
 
     @property

@@ -44,9 +44,9 @@ class Sent:
 
 
 class PlaybackSender:
-    """Every message asks for a receipt, which is the only way to learn of a refusal.
+    """Sends messages that each ask for a receipt, which is the only way to learn of a refusal.
 
-    In `lockstep` each waits for the one before. With `await_fits`, frames wait for their station's fits.
+    In `lockstep` each message waits for the one before. With `await_fits`, frames wait for their station's fits.
     """
 
     def __init__(
@@ -107,7 +107,7 @@ class PlaybackSender:
         self._publisher.publish(wire.topic(station, kind), payload)
 
     def _await_fits(self, station: str) -> None:
-        """Or the frames that follow a lab result would all be scored before the model had learnt from it."""
+        """Wait until the model has learnt from the last lab result, so that the next frames are scored with it."""
         number, lab = self._last_labs.pop(station)
         while not self._wait(lambda: bool(self._confirmed[number])):
             # A long fit is as silent as a service that has gone. A repeat, answered at once, tells which.
@@ -123,7 +123,7 @@ class PlaybackSender:
         return self._publisher.await_receipt(question, self._timeout_s)
 
     def _wait(self, done: Callable[[], bool], silence_s: float | None = None) -> bool:
-        """False if the service falls silent first."""
+        """Wait until `done`. Gives False if the service stops answering first."""
         self._take_receipts(0.0)
         heard = time.monotonic()
         while not done():

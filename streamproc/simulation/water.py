@@ -74,13 +74,13 @@ def _discharge(site: Site, days: Floats) -> Floats:
 
 
 def _arrivals(random: Generator, per_month: float, days: Floats, likelihood: Floats) -> Floats:
-    """Zero, except for a size about 1 at each step where something begins."""
+    """A series that is zero, except for a size of about 1 at each step where an event begins."""
     begins = random.random(len(days)) < per_month / MONTH_DAYS * _STEP_DAYS * likelihood
     return np.where(begins, random.lognormal(-0.2, 0.7, len(days)), 0.0)
 
 
 def _pulses(arrivals: Floats, rise_days: float, fall_days: float) -> Floats:
-    """Each arrival rises to its size and recedes."""
+    """Turn each arrival into a pulse that rises to its size and recedes."""
     after = np.arange(0, 14 * fall_days, _STEP_DAYS)
     shape = (1 - np.exp(-after / rise_days)) ** 2 * np.exp(-after / fall_days)
     return np.convolve(arrivals, shape / shape.max())[: len(arrivals)]

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from streamproc.calibration.comparison import Entry
+from streamproc.calibration.comparison import RankedRecipe
 from streamproc.calibration.fitting import tune
 from streamproc.calibration.model import linear_model
 from streamproc.calibration.samples import BELOW, Samples
@@ -33,7 +33,7 @@ def blundered(samples):
 
 
 def test_the_page_shows_every_part_of_a_calibration(page, tmp_path, blundered):
-    ranking = [Entry(name, blundered.validation.errors, 1.5, None) for name in "ab"]
+    ranking = [RankedRecipe(name, blundered.validation.errors, 1.5, None) for name in "ab"]
     write_calibration_report(tmp_path / "r.html", [blundered], ["Taken as Abs/m."], {"cod": ranking})
     open_report(page, tmp_path / "r.html")
     assert "Fit for use" in page.inner_text(".verdict.good")

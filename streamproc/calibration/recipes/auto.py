@@ -49,7 +49,7 @@ class AutoSettings(Settings, frozen=True, kw_only=True):
 
 
 def search(data: TrainingSet, settings: AutoSettings, context: SearchContext) -> SearchResult:
-    """A swarm for each derivative. A single one would settle on whichever looked best first."""
+    """Run a swarm for each derivative, because a single swarm would settle on whichever looked best first."""
     evaluator = CandidateEvaluator(data.take(_interleaved_parts(data, _MOST_SEARCHED)[0]))
     fixed = fixed_candidates(data.wavelengths)
     evaluator.downweight_outliers(fixed[:_OUTLIER_CANDIDATES])
@@ -112,7 +112,7 @@ def preprocess(data: TrainingSet, _: AutoSettings, chosen: dict[str, Any]) -> Pr
 
 
 def _interleaved_parts(data: TrainingSet, most: int) -> list[Indices]:
-    """Rows in time order, dealt into parts that each span the whole record."""
+    """Split the rows into parts of at most `most`. Each is in time order and spans the whole record."""
     # Bench samples often come sorted by concentration, and must not be predicted in that order.
     keys = np.random.default_rng(0).permutation(len(data)) if data.times is None else data.times
     order = np.argsort(keys, kind="stable")
@@ -123,7 +123,7 @@ def _interleaved_parts(data: TrainingSet, most: int) -> list[Indices]:
 def _ensemble_shares(
     evaluator: CandidateEvaluator, optimism: dict[Candidate, float]
 ) -> dict[Candidate, float]:
-    """The likeliest candidates, best first, each with its share of the average."""
+    """Give the candidates with the most evidence, best first, each with its share of the average."""
     neg_log_evidences = {each: evaluator.neg_log_evidence(each) + excess for each, excess in optimism.items()}
     ranked = sorted(neg_log_evidences, key=neg_log_evidences.__getitem__)
     odds = {

@@ -47,9 +47,9 @@ def candidate_at(position: Floats, derivative: int, wavelengths: Floats) -> Cand
 
 
 def fixed_candidates(wavelengths: Floats) -> list[Candidate]:
-    """An even spread of linear candidates, which compete in every fit whatever the search found.
+    """Give an even spread of linear candidates, which compete in every fit whatever the search found.
 
-    They let a model that was tuned on a few samples outgrow that choice without another search.
+    With them, a model that was tuned on a few samples can improve without another search.
     """
     primes = [2, 3, 7, 11, 13, 17, 19, 23, 29, 5]
     spread = np.outer(np.arange(1, _FIXED_CANDIDATES + 1), np.sqrt(primes)) % 1  # Richtmyer's sequence
@@ -59,7 +59,7 @@ def fixed_candidates(wavelengths: Floats) -> list[Candidate]:
 
 
 def starting_positions() -> Floats:
-    """The whole band, without curvature and with it, and then its short end."""
+    """The first particles: the whole band without and with curvature, and the band's short end."""
     return np.array(
         [
             [0, 1.0, 1, 0.5, 0.4, 0.4, 0.5, 0.3, 0.6],

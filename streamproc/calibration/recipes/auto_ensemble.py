@@ -21,7 +21,7 @@ _RESTRAINT = 3.0  # times the calibration's own distance from the free component
 
 
 def average(data: TrainingSet, parts: list[CandidateEvaluator], shares: dict[Candidate, float]) -> Equation:
-    """The mean over `parts` of the data, and by `shares` over candidates, of an LSSVM for each pair.
+    """Fit an LSSVM for each candidate and each part of the data, and average them into one equation.
 
     All linear terms add up to one row and all drift terms to one offset. Gaussian terms stay apart.
     """
@@ -60,7 +60,7 @@ def _leading_rows(evaluator: CandidateEvaluator, candidate: Candidate) -> Floats
 
 
 def _thinned(centres: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Nearly the same sum of Gaussians from fewer centres, each as far as can be from those before it."""
+    """Approximate a sum of Gaussians with fewer centres, chosen by farthest-point sampling."""
     if len(centres) <= _MOST_CENTRES:
         return centres, weights
     kept, nearest = [0], np.full(len(centres), np.inf)

@@ -1,4 +1,4 @@
-"""The kernels of `auto`'s candidates on one set of samples, and how well each explains the lab results."""
+"""The kernel matrices of `auto`'s candidates, and each candidate's Bayesian evidence on a set of samples."""
 
 import math
 from collections.abc import Sequence
@@ -48,7 +48,7 @@ class _Selection(NamedTuple):
 
 @lru_cache(maxsize=12)
 def _filter(grid: Grid, derivative: int, smooth: bool) -> tuple[Floats, Floats]:
-    """Thinned to about five features in a window, so that 2,048 channels cost no more to search than 200."""
+    """The Savitzky-Golay rows, thinned to five a window, so that 2,048 channels cost no more to search than 200."""
     wavelengths = grid.wavelengths
     window = window_channels(wavelengths, float(np.ptp(wavelengths)) * _WINDOWS[smooth])
     kept = slice(None, None, max(round(window / 5), 1))
@@ -61,7 +61,7 @@ def _fading(distances: Floats | Times, scale: float) -> Floats:
 
 
 class CandidateEvaluator:
-    """Samples must come in time order. Candidates are judged with the weights that `reweigh` last set."""
+    """Evaluates candidates on samples in time order, with the noise that `downweight_outliers` last set."""
 
     def __init__(self, data: TrainingSet) -> None:
         self.data = data
@@ -86,7 +86,7 @@ class CandidateEvaluator:
 
     @cached_property
     def _importance(self) -> Floats:
-        """Recent samples have most. A storm that was sampled hourly counts about once."""
+        """Each sample's weight in the evidence. Recent ones weigh most, and those of one day share a weight."""
         times = self.data.times
         if times is None:
             return np.ones(len(self.data))
@@ -98,7 +98,7 @@ class CandidateEvaluator:
 
     @property
     def weights(self) -> Floats:
-        """1 for each sample that is believed in full, and less for an outlier."""
+        """Each sample's weight in the fit: 1 normally, and less for an outlier."""
         return self._usual_noise / self.noise
 
     def wavelengths(self, candidate: Candidate) -> Floats:
@@ -111,7 +111,7 @@ class CandidateEvaluator:
         return (filtered.features[band] * scale[:, None]).T
 
     def on_spectrum(self, candidate: Candidate, weights: Floats) -> Floats:
-        """The coefficients on a spectrum less `mean` that give `weights @ features`."""
+        """Convert weights on a candidate's features to coefficients on a centred spectrum."""
         filtered, band, scale = self._select(candidate)
         return (weights * scale) @ filtered.rows[band]
 
@@ -150,7 +150,7 @@ class CandidateEvaluator:
         return float(neg_log_evidence) + _CURVATURE_COST * bool(candidate.curved)
 
     def typical_error(self, neg_log_evidences: Floats) -> Floats:
-        """Surprises as sizes of error, in the analyte's unit."""
+        """Convert negative log evidences to sizes of error, in the analyte's unit."""
         errors: Floats = np.exp(np.minimum(neg_log_evidences / self._importance[1:].sum(), 60.0))
         return errors
 

@@ -74,7 +74,7 @@ _MOST_LEFT_OUT_SINGLY = 25  # bench samples; leave-one-out costs a fit of every 
 
 
 class DerivativeSvrSettings(DerivativeSettings, frozen=True):
-    """What is None is searched for. The first four are as in `svr`."""
+    """The search chooses each setting that is None. The first four are as in `svr`."""
 
     kernel: Literal["linear", "poly", "rbf"] | None = None
     penalty: Positive | None = None

@@ -49,7 +49,7 @@ def show_features(data: TrainingSet, settings: FeatureSettings, _: dict[str, Any
 
 
 def _cleaning(wavelengths: Floats, settings: FeatureSettings) -> tuple[Projection, int, list[str]]:
-    """The steps, how many of their first channels are of use, and the steps in words."""
+    """Give the preprocessing steps, how many of their first channels are useful, and their description."""
     window = preprocessing.window_channels(wavelengths, settings.smoothing_nm)
     steps = preprocessing.savitzky_golay(wavelengths, window, deriv=settings.derivative)
     words = [f"smoothed over {settings.smoothing_nm:g} nm"] if window > 3 else []

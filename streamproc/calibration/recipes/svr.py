@@ -30,7 +30,7 @@ _STEPS_PER_SAMPLE = 300  # libsvm can take minutes over a large C on noisy data,
 
 
 class SvrSettings(FeatureSettings, frozen=True):
-    """What is None is searched for."""
+    """The search chooses each setting that is None."""
 
     components: NotNegative = 8.0
     kernel: Literal["linear", "poly", "rbf"] | None = None
@@ -40,7 +40,7 @@ class SvrSettings(FeatureSettings, frozen=True):
 
 
 def _solve(features: Floats, values: Floats, chosen: dict[str, Any]) -> tuple[Any, float]:
-    """A machine fitted to values of unit spread, and that spread."""
+    """Fit an SVR to the values scaled to unit spread, and give it with that spread."""
     spread = float(values.std()) or 1.0
     machine = SVR(
         kernel=chosen["kernel"],

@@ -1,4 +1,4 @@
-"""An MQTT connection that its owner drives from one thread, and that comes back by itself.
+"""An MQTT connection that its owner drives from one thread, and that reconnects by itself.
 
 With no network thread, nothing competes for the GIL, and an acknowledgement cannot race a reconnect.
 """
@@ -99,7 +99,7 @@ class Connection:
                 return
 
     def acknowledge(self, messages: Iterable[Message]) -> None:
-        """In order of arrival. Those of an earlier connection are left: the broker sends them again."""
+        """Acknowledge in order of arrival. Messages of an earlier connection are skipped, and will come again."""
         if self._client.stream is not None:
             for message in messages:
                 if message.packet and message.link == self.links:

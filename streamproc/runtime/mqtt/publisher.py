@@ -1,4 +1,4 @@
-"""Publishing that waits for a broker that is down, and holds back for one that is slow."""
+"""Publishing that waits for a broker that is down, and slows down for one that is busy."""
 
 import threading
 import time
@@ -14,7 +14,7 @@ _POLL_S = 0.1
 
 
 class Publisher:
-    """For one thread. Leaving its `with` block waits until the broker has taken everything.
+    """A publisher for one thread. Leaving its `with` block waits until the broker has taken everything.
 
     Every wait ends early once `stop` is set. `receipts_of` names the stations to take receipts from.
     """
@@ -44,7 +44,7 @@ class Publisher:
         return self._receipts.pop(receipt, None) is not None
 
     def take_receipts(self, timeout: float = 0.0) -> list[Receipt]:
-        """Those that have come since the last call. If none has, waits up to `timeout` for news."""
+        """Give the receipts that have come since the last call. If there are none, wait up to `timeout`."""
         if timeout and not self._receipts:
             self._poll(timeout)
         taken, self._receipts = self._receipts, {}
