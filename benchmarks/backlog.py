@@ -23,6 +23,7 @@ from streamproc.formats import wire
 from streamproc.runtime.mqtt.broker import Broker
 from streamproc.runtime.mqtt.connection import Connection
 from streamproc.runtime.mqtt.publisher import Publisher
+from streamproc.service.start_up import load_stations
 from streamproc.simulation.river import simulate_station
 from tests.support.fleet import open_fleet
 from tests.support.servers import InfluxDB, Mosquitto, wait_for
@@ -119,7 +120,7 @@ def drain_with_service(load: Load, to_influxdb: bool = True, restarted: bool = F
         )
         if restarted:
             with open_fleet(config) as fleet, fleet.transaction():
-                fleet.load_all()
+                load_stations(fleet)
         command = [sys.executable, "-m", "streamproc", "run", "--config", config]
         if to_influxdb:
             return _time_to_influxdb(command, load, broker, influxdb)

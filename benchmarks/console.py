@@ -19,7 +19,7 @@ from streamproc.domain.labs import LabResult
 from streamproc.domain.readings import Readings
 from streamproc.domain.times import DAY, MINUTE
 from streamproc.service.config import load_config
-from streamproc.store import points
+from streamproc.store.readings import add_readings, pack
 from streamproc.store.rollups import RollupBuilder
 from tests.support.browser import launch_chromium
 from tests.support.console import figure
@@ -48,10 +48,10 @@ def fill(config: Path, year: Readings) -> float:
     with open_fleet(config) as fleet:
         take(fleet, *(frame_message(0, station=f"s{number}") for number in range(STATIONS)))
         with fleet.transaction():
-            member = fleet.member("s0")
-            points.add_readings(fleet.store, member.history.id, points.pack(year))
+            loaded = fleet.stations.get("s0")
+            add_readings(fleet.store, loaded.history.id, pack(year))
             for sampled in year.times[:: 7 * 1440].tolist():
-                member.station.take_lab(LabResult("cod", 15.0, "mg/L", sampled))
+                loaded.station.take_lab(LabResult("cod", 15.0, "mg/L", sampled))
         outliner, began = RollupBuilder(fleet.store), time.process_time()
         while outliner.step():
             pass

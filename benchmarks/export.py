@@ -14,7 +14,7 @@ from benchmarks.table import Row, print_table
 from benchmarks.whole_process import seconds
 from streamproc.domain.readings import Readings
 from streamproc.domain.times import format_time
-from streamproc.store import points
+from streamproc.store.readings import add_readings, pack
 from tests.support.fleet import open_fleet
 from tests.support.service import write_config
 
@@ -25,7 +25,7 @@ _OUTPUTS = {"CSV": ("csv", False), "Parquet": ("parquet", False), "a daily summa
 
 def _fill_store(config: Path, readings: Readings) -> None:
     with open_fleet(config) as fleet, fleet.transaction():
-        points.add_readings(fleet.store, fleet.member("s0").history.id, points.pack(readings))
+        add_readings(fleet.store, fleet.stations.get("s0").history.id, pack(readings))
 
 
 def _fill_table(path: Path, readings: Readings) -> None:

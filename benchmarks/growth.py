@@ -23,8 +23,8 @@ from streamproc.calibration.fitting import refit
 from streamproc.domain.times import DAY, now
 from streamproc.formats import wire
 from streamproc.runtime.mqtt.connection import Message
-from streamproc.service.admin.commands import SteerModel
-from streamproc.service.admin.operations import carry_out
+from streamproc.service.admin.commands import ModelAction
+from streamproc.service.admin.operations import execute
 from streamproc.service.jobs.fit_task import run_fit_task
 from streamproc.simulation.river import simulate_station
 from streamproc.store.database import FILE_NAME
@@ -96,7 +96,7 @@ def history() -> None:
 def _fill(fleet, years: int) -> tuple[int, str, str]:
     def steer(action: str) -> None:
         with fleet.transaction():
-            carry_out(fleet, SteerModel("up", "cod", action))
+            execute(fleet, ModelAction("up", "cod", action))
 
     river = simulate_station(days=365 * years, interval="10min", seed=1, analytes=["cod"], campaign_days=0)
     shift, labs, lab_s = (now() - int(river.times[-1])) // DAY * DAY, list(river.labs), []
@@ -109,7 +109,7 @@ def _fill(fleet, years: int) -> tuple[int, str, str]:
             take(fleet, lab_message(replace(result, time=result.time + shift)))
             lab_s.append(time.perf_counter() - start)
     steer("unpin")
-    fitted = run_fit_task(fleet.new_errands()[-1]).model  # it takes in all the results that came while pinned
+    fitted = run_fit_task(fleet.fits.take_all()[-1]).model  # it takes in the results that came while pinned
     start = time.perf_counter()
     refit(fitted, fitted.samples)
     weekly = f"{1000 * (time.perf_counter() - start):.0f} ({len(fitted.samples)} samples)"

@@ -17,8 +17,8 @@ from streamproc.formats import wire
 from streamproc.runtime.mqtt.broker import Broker
 from streamproc.runtime.mqtt.connection import Connection
 from streamproc.runtime.mqtt.publisher import Publisher
-from streamproc.service.admin.commands import SteerModel
-from streamproc.service.admin.control import Enquiry, ask
+from streamproc.service.admin.commands import ModelAction
+from streamproc.service.admin.control import HealthRequest, ask
 from tests.support.servers import InfluxDB, Mosquitto, wait_for
 from tests.support.service import ServiceProcess, write_config
 
@@ -51,11 +51,11 @@ def p99_ms(url: str, load: Load, phase: int, later: int = 0) -> float:
         while sent < min(len(payloads), (time.perf_counter() - start) * RATE):
             connection.publish(messages[sent][0], payloads[sent])
             sent += 1
-        echoes = connection.poll(0.001)
+        receipts = connection.poll(0.001)
         # From when each was due, so that a publisher that falls behind hides nothing.
         now = time.perf_counter() - start
-        waits += [now - int(wire.decode_receipt(echo.payload).receipt) / RATE for echo in echoes]
-        connection.acknowledge(echoes)
+        waits += [now - int(wire.decode_receipt(echo.payload).receipt) / RATE for echo in receipts]
+        connection.acknowledge(receipts)
     connection.close()
     return 1000 * float(np.quantile(waits, 0.99))
 
@@ -90,9 +90,9 @@ def rows() -> Iterator[Row]:
     with warm_service(load) as (service, url):
         calm = p99_ms(url, load, 1)
         for station in load.names:
-            ask(service.state_dir, SteerModel(station, "cod", "retune"))
+            ask(service.state_dir, ModelAction(station, "cod", "retune"))
         retuning = p99_ms(url, load, 2)
-        assert ask(service.state_dir, Enquiry(False)).fits_pending, "the re-tunes ended too soon"
+        assert ask(service.state_dir, HealthRequest(False)).fits_pending, "the re-tunes ended too soon"
     path = f"publish to committed reading at {RATE:,} frames/s, p99"
     yield Row(f"{path}, during re-tunes", "the same with none", retuning, calm, "ms", 0.5)
     for pace, pause_s in _FLOODS.items():

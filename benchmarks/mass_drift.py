@@ -13,7 +13,7 @@ from streamproc.domain.times import DAY, HOUR
 from streamproc.formats import wire
 from streamproc.runtime.mqtt.broker import Broker
 from streamproc.runtime.mqtt.publisher import Publisher
-from streamproc.service.admin.control import Enquiry, ask
+from streamproc.service.admin.control import HealthRequest, ask
 from streamproc.store.history import fleet_records
 from tests.support.servers import wait_for
 
@@ -46,8 +46,8 @@ def main(stations: int) -> None:
         taken_s = time.perf_counter() - start
         # Each station's first frame also pairs its last result, and closes its day.
         first, later = (p99_ms(url, load, phase, later=72 * DAY) for phase in (2, 3))
-        queued = ask(service.state_dir, Enquiry(False)).fits_pending
-        wait_for(lambda: not ask(service.state_dir, Enquiry(False)).fits_pending, 3600)
+        queued = ask(service.state_dir, HealthRequest(False)).fits_pending
+        wait_for(lambda: not ask(service.state_dir, HealthRequest(False)).fits_pending, 3600)
         done_s, busy_mb = time.perf_counter() - start, peak_mb(service.process.pid)
         decisions = fleet_records(service.state_dir, None, Decision)
     searched = {station for station, decision in decisions if decision.kind in _SEARCHED}

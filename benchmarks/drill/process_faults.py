@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks.drill.probes import ANALYTES
 from benchmarks.drill.rig import FILE_STATIONS, POLLED_STATION
-from streamproc.service.admin.commands import AddLabs, SteerModel
-from streamproc.service.admin.control import Enquiry, ask
+from streamproc.service.admin.commands import AddLabs, ModelAction
+from streamproc.service.admin.control import HealthRequest, ask
 
 _BLOCK = 4096
 _WORK_TICKS = 10  # of CPU time, at 100 a second
@@ -35,7 +35,7 @@ def kill_service(rig, random):
 
 def fill_services_disk(rig, random):
     with _disk_full(rig.service.process, random.choice([0, 30_000, 300_000])):
-        rig.until("the store to fail", lambda: _vitals(rig).store_problem)
+        rig.until("the store to fail", lambda: _health(rig).store_problem)
         time.sleep(random.uniform(0.5, 2))
         if random.random() < 0.25:
             with rig.killed(rig.service):
@@ -43,8 +43,8 @@ def fill_services_disk(rig, random):
     rig.await_traffic()
 
 
-def _vitals(rig):
-    return rig.until("the service to answer", lambda: ask(rig.service.state_dir, Enquiry(False)))
+def _health(rig):
+    return rig.until("the service to answer", lambda: ask(rig.service.state_dir, HealthRequest(False)))
 
 
 def damage_numba_cache(rig, random, how):
@@ -66,21 +66,21 @@ def damage_numba_cache(rig, random, how):
 def kill_retune_worker(rig, random):
     """Lab results warm the worker and change the models. Then a re-tune is killed while it computes."""
     station, state_dir = random.choice(FILE_STATIONS), rig.service.state_dir
-    probe, retune = rig.probes[station], SteerModel(station, random.choice(ANALYTES), "retune")
+    probe, retune = rig.probes[station], ModelAction(station, random.choice(ANALYTES), "retune")
     rig.until("three days of frames", lambda: rig.gateways[station].status().stored > 900)
     newest = probe.river.times[probe.written]
     ask(state_dir, AddLabs({station: [result for result in probe.river.labs if result.time < newest]}))
     deaths = "SELECT count(*) FROM records WHERE body LIKE '%tune failed (its process died)%'"
     before = rig.ask_store(deaths)
     for attempt in range(6):  # the first is left to finish, and a later one may finish before it is struck
-        rig.until("fits to end", lambda: not _vitals(rig).fits_pending)
+        rig.until("fits to end", lambda: not _health(rig).fits_pending)
         if rig.ask_store(deaths) > before:
             return
         worker = _worker(rig) if attempt else None
         idle = worker and _cpu_ticks(worker)
         ask(state_dir, retune)
-        rig.until("the re-tune to start", lambda: _vitals(rig).fits_pending)
-        while worker and _vitals(rig).fits_pending:
+        rig.until("the re-tune to start", lambda: _health(rig).fits_pending)
+        while worker and _health(rig).fits_pending:
             if _cpu_ticks(worker) >= idle + _WORK_TICKS:
                 os.kill(worker, signal.SIGKILL)
                 rig.until("the failure's record", lambda: rig.ask_store(deaths) > before or _settled(rig))
@@ -91,7 +91,7 @@ def kill_retune_worker(rig, random):
 
 def _settled(rig):
     """No fit is running, and the service has taken in the last one's outcome."""
-    return not _vitals(rig).fits_pending and ask(rig.service.state_dir, AddLabs({})) is not None
+    return not _health(rig).fits_pending and ask(rig.service.state_dir, AddLabs({})) is not None
 
 
 def _worker(rig):

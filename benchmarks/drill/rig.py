@@ -20,7 +20,7 @@ from tests.support.tcp_proxy import TcpProxy
 
 FILE_STATIONS, POLLED_STATION = ("upper", "middle", "lower"), "polled"
 _SPARE_FRAMES = 8_000  # for each probe, so that a slow machine does not run out before its last fault
-_PATIENCE_S = 280.0
+_TIMEOUT_S = 280.0
 
 
 class Rig:
@@ -88,7 +88,7 @@ class Rig:
                 )
             return condition()
 
-        return wait_for(check, _PATIENCE_S, lambda: what)
+        return wait_for(check, _TIMEOUT_S, lambda: what)
 
     @contextmanager
     def killed(self, program):

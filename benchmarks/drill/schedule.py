@@ -15,7 +15,7 @@ from benchmarks.drill import process_faults as process
 from benchmarks.drill.influx_faults import kill_influxdb, limit_body, refuse_writes, reject_line
 from benchmarks.drill.rig import POLLED_STATION
 from streamproc.service.config import load_config
-from streamproc.service.sinks.influxdb.cursors import backlog
+from streamproc.service.sinks.influxdb.sink import InfluxSink
 from streamproc.store.database import Store
 
 
@@ -117,6 +117,6 @@ def _drain(rig):
     rig.polled.spooled = -1
     rig.until("the last measurement", lambda: rig.handled(POLLED_STATION) >= rig.polled.written)
     rig.until("empty spools", lambda: not any(gateway.status().waiting for gateway in rig.gateways.values()))
-    settings = load_config(rig.service.config).influxdb
+    sink = InfluxSink(load_config(rig.service.config))
     with Store(rig.service.state_dir) as store:
-        rig.until("InfluxDB to have everything", lambda: not backlog(store, settings))
+        rig.until("InfluxDB to have everything", lambda: not sink.backlog(store))

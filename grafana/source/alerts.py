@@ -1,20 +1,14 @@
 """Grafana's alert rules. The service applies thresholds and hysteresis, so each rule only passes on its word."""
 
 from grafana.source.panels import DATASOURCE, Json, query
+from streamproc.domain.alarms import AlarmDefinition, Cause, Urgency
+from streamproc.service.health.alarms import SERVICE_ALARMS, STATION_ALARMS
 
 _WINDOW_S = 300
 _EXPRESSION = {"type": "__expr__", "uid": "__expr__"}
 
-# For each of the `station` measurement's alarms: title, cause, severity, and what to do.
-_STATION_RULES = {
-    "station_silent": ("Station silent", "probe", "critical", "Check its power and its link."),
-    "probe_fault": ("Probe fault", "probe", "critical", "The flagged readings give the reason."),
-    "limit_exceeded": ("Limit exceeded", "river", "critical", "Take a grab sample to confirm it."),
-    "cleaning_due": ("Cleaning due", "probe", "warning", "Clean the window, and record the cleaning."),
-    "unusual_spectrum": ("Unusual water", "river", "warning", "A grab sample now would help."),
-    "drift": ("Model drifting", "model", "warning", "It re-tunes itself; more lab results speed that up."),
-    "lab_overdue": ("Lab result overdue", "model", "warning", "Take a sample, or enter the results."),
-}
+_SEVERITIES = {Urgency.WARNING: "warning", Urgency.ALARM: "critical"}  # a notice gets no rule
+_RULE_NAMES = {"influxdb_backlog": "backlog"}  # Grafana knows a provisioned rule by this, so it cannot change
 
 
 def _rule(
@@ -48,10 +42,11 @@ def _rule(
     }
 
 
-def _station_rule(field: str, title: str, cause: str, severity: str, advice: str) -> Json:
-    text = f'SELECT last("{field}") FROM "station" WHERE $timeFilter GROUP BY "station"'
-    notes = {"summary": f"{{{{ $labels.station }}}}: {title.lower()}", "description": advice}
-    return _rule(field, title, text, ("gt", 0), {"cause": cause, "severity": severity}, notes)
+def _station_rule(alarm: AlarmDefinition) -> Json:
+    text = f'SELECT last("{alarm.kind}") FROM "station" WHERE $timeFilter GROUP BY "station"'
+    notes = {"summary": f"{{{{ $labels.station }}}}: {alarm.title.lower()}", "description": alarm.advice}
+    labels = {"cause": alarm.cause, "severity": _SEVERITIES[alarm.urgency]}
+    return _rule(alarm.kind, alarm.title, text, ("gt", 0), labels, notes)
 
 
 def _service_rule(
@@ -64,7 +59,7 @@ def _service_rule(
     wait: str = "0s",
 ) -> Json:
     text = f'SELECT {selection} FROM "service" WHERE $timeFilter'
-    labels, notes = {"cause": "service", "severity": severity}, {"summary": title, "description": advice}
+    labels, notes = {"cause": Cause.SERVICE, "severity": severity}, {"summary": title, "description": advice}
     return _rule(name, title, text, test, labels, notes, wait)
 
 
@@ -75,16 +70,17 @@ _SERVICE_RULES = [
     )
     | {"noDataState": "Alerting", "execErrState": "Alerting"},
     _service_rule("unhealthy", "Service in trouble", 'last("healthy")', ("lt", 1), "critical", _STATUS, "2m"),
-    _service_rule(
-        "disk_low",
-        "Disk low",
-        'last("disk_low")',
-        ("gt", 0),
-        "critical",
-        "Free some room, or set keep_frames.",
-    ),
-    _service_rule(
-        "backlog", "InfluxDB is behind", 'last("influxdb_backlog")', ("gt", 0), "warning", "Nothing is lost."
+    *(
+        _service_rule(
+            _RULE_NAMES.get(alarm.kind, alarm.kind),
+            alarm.title,
+            f'last("{alarm.kind}")',
+            ("gt", 0),
+            _SEVERITIES[alarm.urgency],
+            alarm.advice,
+        )
+        for alarm in SERVICE_ALARMS
+        if alarm.urgency in _SEVERITIES
     ),
     _service_rule(
         "quarantine",
@@ -101,7 +97,7 @@ RULES = {
     "groups": [
         {"orgId": 1, "name": name, "folder": "streamproc", "interval": "1m", "rules": rules}
         for name, rules in {
-            "stations": [_station_rule(field, *rule) for field, rule in _STATION_RULES.items()],
+            "stations": [_station_rule(alarm) for alarm in STATION_ALARMS if alarm.urgency in _SEVERITIES],
             "service": _SERVICE_RULES,
         }.items()
     ],

@@ -2,17 +2,17 @@
 
 from grafana.source.page import dashboard, variable
 from grafana.source.panels import Json, chart, column, query, stat, steps, table
-from grafana.source.vocabulary import (
+from grafana.source.shared_parts import (
     AGE_COLUMN,
     ANALYTE,
     ANALYTE_COLUMN,
     CLASS_COLUMN,
+    FINDING_COLUMNS,
     FLAG_COLUMN,
     NEWEST,
     NO_REPORT,
     RECENT,
     TIME_COLUMN,
-    VERDICT_COLUMNS,
 )
 
 _CAUSES = {
@@ -42,7 +42,7 @@ _STATIONS = table(
     ],
     {
         "station": _STATION_COLUMN,
-        **VERDICT_COLUMNS,
+        **FINDING_COLUMNS,
         "value": column("$analyte", 80),
         "unit": column("Unit", 70),
         "class": CLASS_COLUMN,

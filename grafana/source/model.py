@@ -2,7 +2,7 @@
 
 from grafana.source.page import dashboard, variable
 from grafana.source.panels import chart, colour, column, dashed, dots, look, query, stat, steps, table
-from grafana.source.vocabulary import (
+from grafana.source.shared_parts import (
     ANALYTE,
     MODEL_CHANGES,
     NEWEST,

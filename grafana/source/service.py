@@ -2,7 +2,7 @@
 
 from grafana.source.page import dashboard
 from grafana.source.panels import Json, chart, column, query, stat, steps, table, words
-from grafana.source.vocabulary import RECENT, TIME_COLUMN
+from grafana.source.shared_parts import RECENT, TIME_COLUMN
 
 _HEALTH = [
     *words({1: ("up", "green"), 0: ("in trouble", "red")}),
@@ -51,7 +51,7 @@ DASHBOARD = dashboard(
         ),
         _now("Disk free", "Where the store is.", "free_bytes", unit="bytes"),
         _history(
-            "MessageHandler",
+            "Intake",
             "A minute. Repeats are frames sent again, and do no harm.",
             _rates(frames="frames", repeats="repeats", quarantined="quarantined"),
         ),

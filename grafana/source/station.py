@@ -14,11 +14,12 @@ from grafana.source.panels import (
     timeline,
     words,
 )
-from grafana.source.vocabulary import (
+from grafana.source.shared_parts import (
     AGE_COLUMN,
     ANALYTE,
     ANALYTE_COLUMN,
     CLASS_COLUMN,
+    FINDING_COLUMNS,
     FLAG,
     FLAG_COLUMN,
     MODEL_CHANGES,
@@ -29,10 +30,9 @@ from grafana.source.vocabulary import (
     STATION_ANALYTES,
     STATIONS,
     TIME_COLUMN,
-    VERDICT_COLUMNS,
     VISITS,
 )
-from streamproc.service.sinks.influxdb.present import SPECTRUM_POINTS
+from streamproc.service.sinks.influxdb.snapshots import SPECTRUM_POINTS
 
 _LAB = f'SELECT "value" FROM "lab" WHERE {STATION} AND {ANALYTE} AND "valid" = 1 AND $timeFilter'
 _EDGE = {"lineWidth": 0, "showPoints": "never", "hideFrom": {"legend": True, "tooltip": False, "viz": False}}
@@ -45,7 +45,7 @@ _STATE = table(
         'SELECT "urgency", "cause", "headline", "data_age", "detail", "also" FROM "station" '
         f"WHERE {STATION} AND {RECENT} {NEWEST}"
     ],
-    {**VERDICT_COLUMNS, "data_age": AGE_COLUMN, "detail": column("Detail"), "also": column("Also")},
+    {**FINDING_COLUMNS, "data_age": AGE_COLUMN, "detail": column("Detail"), "also": column("Also")},
     NO_REPORT,
 )
 _LATEST = table(

@@ -13,7 +13,7 @@ def command(
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """Copy the store, also while the service runs. To restore, put it in an empty state folder."""
-    from streamproc.service.admin.backup import back_up
+    from streamproc.store.backup import back_up
     from streamproc.store.database import FILE_NAME
 
     back_up(open_config(config_path).state_dir, target)

@@ -27,10 +27,9 @@ def command(
     deadline = None if duration is None else time.monotonic() + parse_duration(duration) / SECOND
     influxdb = open_config(config_path).influxdb if config_path else None
     stop = stop_on_signal()
-    from streamproc.demo.settings import demo_config
-    from streamproc.demo.show import show
+    from streamproc.demo.run import demo_config, run_demo
     from streamproc.simulation.scenario import load_scenario
 
     scenario = load_scenario("demo")
     with tempfile.TemporaryDirectory(prefix="streamproc-demo-") as folder:
-        print(show(demo_config(Path(folder), scenario, influxdb), scenario, stop, deadline))
+        print(run_demo(demo_config(Path(folder), scenario, influxdb), scenario, stop, deadline))

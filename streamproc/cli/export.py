@@ -35,22 +35,22 @@ def command(
     from streamproc.formats.writers.csv_tables import write_spectra
     from streamproc.formats.writers.export_tables import write_reading_table, write_summary_table
     from streamproc.record.summaries import summarise_periods
-    from streamproc.store import points
     from streamproc.store.database import Store
     from streamproc.store.history import StoredHistory
+    from streamproc.store.readings import last_revision, readings_between, usual_interval
 
     config, (first, last) = open_config(config_path), period(start, end, tz)
     if spectra and (summary or revision or out.suffix.lower() == ".parquet"):
         raise InputError("--spectra writes CSV, and goes with neither --summary nor --revision")
     with Store(config.state_dir) as store:
         history = StoredHistory(store, station)
-        if revision > points.last_revision(store, history.id):
+        if revision > last_revision(store, history.id):
             raise InputError(f"{station} has no revision {revision}: `streamproc rescore` makes them")
-        readings = points.readings_between(store, history.id, first, last, revision)
+        readings = readings_between(store, history.id, first, last, revision)
         if spectra:
             rows = write_spectra(out, _on_one_grid(history.stream_spectra(first, last)))
         elif summary:
-            interval = points.usual_interval(store, history.id, first, last)
+            interval = usual_interval(store, history.id, first, last)
             periods = summarise_periods(readings, summary, find_zone(tz or "UTC"), interval, first, last)
             rows = write_summary_table(out, periods)
         else:

@@ -30,7 +30,7 @@ from streamproc.formats.read_options import ReadOptions
 if TYPE_CHECKING:
     from streamproc.domain.labs import LabResult
     from streamproc.domain.records import LabRecord
-    from streamproc.service.admin.lab_entry import Line, Results
+    from streamproc.service.admin.lab_entry import Results, SheetRow
     from streamproc.service.config import Config
 
 _MOST_DOUBTFUL = 20  # rows shown after an import
@@ -52,7 +52,7 @@ def add(
 ) -> None:
     """Add one result. The same station, analyte, time and sample again corrects it."""
     from streamproc.formats.typed import explain_name, parse_typed_result
-    from streamproc.service.admin.lab_entry import enter_results, twin_cautions
+    from streamproc.service.admin.lab_entry import enter_results, nitrogen_form_cautions
 
     if (value is None) != withdraw:
         raise InputError("give either --value or --withdraw")
@@ -60,7 +60,7 @@ def add(
     config, results = open_config(config_path), {station: [result]}
     print_rows(_row(station, record) for _, record, _ in enter_results(config, results))
     if not withdraw:
-        _say(explain_name(analyte, result.analyte) + twin_cautions(config, results))
+        _say(explain_name(analyte, result.analyte) + nitrogen_form_cautions(config, results))
 
 
 @command.command("import")
@@ -113,7 +113,7 @@ def import_(
 
 
 def _by_station(config: "Config", by_site: "Results", sheet: Path) -> "Results":
-    from streamproc.service.admin.site_names import stations_of_sites
+    from streamproc.service.admin.lab_entry import stations_of_sites
 
     if "" in by_site:
         raise InputError(f"{sheet}: some results name no station; say whose they are with --station")
@@ -128,7 +128,7 @@ def _by_station(config: "Config", by_site: "Results", sheet: Path) -> "Results":
     return results
 
 
-def _preview(lines: list["Line"], understood: list[str]) -> None:
+def _preview(lines: list["SheetRow"], understood: list[str]) -> None:
     for text in understood:
         print(plain(text))
     print_rows(

@@ -53,14 +53,14 @@ def _about(
     """COD, nitrate and more from the UV-Vis spectra of river stations."""
 
 
-def _spare_the_collector() -> None:
+def _tune_garbage_collector() -> None:
     """Imports make many objects and no garbage. Searching them, also at exit, took a fifth of a short command."""
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    _spare_the_collector()
+    _tune_garbage_collector()
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         build_app(arguments[0] if arguments else None)(arguments)

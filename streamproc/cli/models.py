@@ -134,13 +134,13 @@ def pin(
     station: StationId, analyte: Analyte, version: Version = None, config_path: ConfigPath = CONFIG_FILE
 ) -> None:
     """Hold a model in force, by default the present one: no refit or re-tune replaces it."""
-    _steer(config_path, station, analyte, "pin", version)
+    _act_on_model(config_path, station, analyte, "pin", version)
 
 
 @command.command()
 def unpin(station: StationId, analyte: Analyte, config_path: ConfigPath = CONFIG_FILE) -> None:
     """Let the station update its model again."""
-    _steer(config_path, station, analyte, "unpin")
+    _act_on_model(config_path, station, analyte, "unpin")
 
 
 @command.command()
@@ -148,7 +148,7 @@ def rollback(
     station: StationId, analyte: Analyte, version: Version = None, config_path: ConfigPath = CONFIG_FILE
 ) -> None:
     """Go back to an earlier model."""
-    _steer(config_path, station, analyte, "rollback", version)
+    _act_on_model(config_path, station, analyte, "rollback", version)
 
 
 @command.command()
@@ -166,7 +166,7 @@ def retune(
     check_choice(station, every)
     analyte = analyte and standardise(analyte, "")[0]
     if station and analyte and not (workers or scheduler):
-        _steer(config_path, station, analyte, "retune")
+        _act_on_model(config_path, station, analyte, "retune")
         return
     from streamproc.runtime.workers import Workers
     from streamproc.service.admin.retuning import retune_stations
@@ -189,16 +189,16 @@ def _history(config: "Config", station: str) -> Iterator["StoredHistory"]:
         yield StoredHistory(store, station)
 
 
-def _steer(
+def _act_on_model(
     config_path: Path,
     station: str,
     analyte: str,
     action: Literal["pin", "unpin", "rollback", "retune"],
     version: str | None = None,
 ) -> None:
-    from streamproc.service.admin.commands import SteerModel
+    from streamproc.service.admin.commands import ModelAction
 
-    _order(open_config(config_path), station, SteerModel(station, analyte, action, version))
+    _order(open_config(config_path), station, ModelAction(station, analyte, action, version))
 
 
 def _order(config: "Config", station: str, order: "Command") -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from streamproc.cli import playing
+from streamproc.cli import publishing
 from streamproc.cli.options import reads_files
 from streamproc.domain.errors import InputError
 from streamproc.domain.station_id import check_station_id
@@ -17,7 +17,7 @@ from streamproc.formats.read_options import ReadOptions
 def command(
     files: Annotated[list[Path], typer.Argument(help="Files or folders of spectra.")],
     station: Annotated[str, typer.Option(metavar="ID", help="The station to publish as.")],
-    broker: Annotated[str, typer.Option(metavar="URL", help=playing.BROKER_HELP)],
+    broker: Annotated[str, typer.Option(metavar="URL", help=publishing.BROKER_HELP)],
     options: ReadOptions,
     labs: Annotated[
         list[Path] | None, typer.Option(metavar="PATH", help="A lab sheet, or a folder of them. May repeat.")
@@ -28,11 +28,11 @@ def command(
     lab_delay: Annotated[
         str, typer.Option(metavar="DURATION", help="How long after sampling a lab result is sent.")
     ] = "0",
-    speed: playing.Speed = "max",
-    batch: playing.Batch = 1,
-    compact: playing.Compact = False,
-    lockstep: playing.Lockstep = False,
-    ca_file: playing.CaFile = None,
+    speed: publishing.Speed = "max",
+    batch: publishing.Batch = 1,
+    compact: publishing.Compact = False,
+    lockstep: publishing.Lockstep = False,
+    ca_file: publishing.CaFile = None,
 ) -> None:
     """Publish recorded spectra and lab results as a station would."""
     from streamproc.domain.timeline import in_arrival_order, interleave
@@ -43,8 +43,8 @@ def command(
     from streamproc.simulation.playback import Playback, play
 
     check_station_id(station)
-    target = playing.find_broker(broker, ca_file)
-    playback = Playback(playing.parse_speed(speed), batch, compact, lockstep)
+    target = publishing.find_broker(broker, ca_file)
+    playback = Playback(publishing.parse_speed(speed), batch, compact, lockstep)
     if (delay := parse_duration(lab_delay)) < 0:
         raise InputError(
             f"--lab-delay {lab_delay} is negative: no result is known before its sample is taken"
@@ -58,6 +58,6 @@ def command(
     results = read_labs(labs, options) if labs else []
     visits = read_events(events, options) if events else []
     timeline = in_arrival_order(interleave(recorded), results, visits, delay)
-    with playing.frames_shown(sum(map(len, recorded))) as progress:
+    with publishing.frames_shown(sum(map(len, recorded))) as progress:
         sent = play({station: timeline}, target, playback, progress=progress)
-    playing.report(sent, f"station {station}", target)
+    publishing.report(sent, f"station {station}", target)

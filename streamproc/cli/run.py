@@ -12,5 +12,5 @@ def command(config_path: ConfigPath = CONFIG_FILE, log_json: JsonLogs = False) -
     from streamproc.console.server import service_with_console
 
     with service_with_console(config) as (service, url):
-        ready = f"ready: taking frames from {service.vitals().broker}, console at {url}"
+        ready = f"ready: taking frames from {service.health().broker}, console at {url}"
         service.run(stop, lambda: print(ready, flush=True))

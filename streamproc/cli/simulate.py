@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from streamproc.cli import playing
+from streamproc.cli import publishing
 from streamproc.domain import times
 from streamproc.domain.errors import InputError
 
@@ -16,7 +16,7 @@ def command(
         Path | None,
         typer.Option(metavar="DIR", help="Write a folder of files for each station, with the truth."),
     ] = None,
-    broker: Annotated[str | None, typer.Option(metavar="URL", help=playing.BROKER_HELP)] = None,
+    broker: Annotated[str | None, typer.Option(metavar="URL", help=publishing.BROKER_HELP)] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Other weather, faults and lab errors.")] = None,
     history: Annotated[
         str | None,
@@ -24,11 +24,11 @@ def command(
             metavar="DURATION", help="Start this long ago. What is left is published as it happens."
         ),
     ] = None,
-    speed: playing.Speed = "max",
-    batch: playing.Batch = 1,
-    compact: playing.Compact = False,
-    lockstep: playing.Lockstep = False,
-    ca_file: playing.CaFile = None,
+    speed: publishing.Speed = "max",
+    batch: publishing.Batch = 1,
+    compact: publishing.Compact = False,
+    lockstep: publishing.Lockstep = False,
+    ca_file: publishing.CaFile = None,
 ) -> None:
     """Make up a river or a fleet, for a broker or as files."""
     from streamproc.simulation.fleet import play_fleet, simulate_fleet, write_fleet
@@ -38,8 +38,8 @@ def command(
     chosen = load_scenario(scenario, seed)
     if out is None and broker is None:
         raise InputError("say where the stations go: --out DIR, --broker URL, or both")
-    playback = Playback(playing.parse_speed(speed), batch, compact, lockstep)
-    target = None if broker is None else playing.find_broker(broker, ca_file)
+    playback = Playback(publishing.parse_speed(speed), batch, compact, lockstep)
+    target = None if broker is None else publishing.find_broker(broker, ca_file)
     if history is not None:
         if not 0 <= (past := times.parse_duration(history)) <= 25 * 365 * times.DAY:
             raise InputError(f"--history must be from 0 to 25y, not {history}")
@@ -47,10 +47,10 @@ def command(
     frames = sum(site.frames for site in chosen.sites.values())
     stations = f"{len(chosen.sites):,} station" + "s" * (len(chosen.sites) > 1)
     if out is not None:
-        with playing.frames_shown(frames) as progress:
+        with publishing.frames_shown(frames) as progress:
             written = write_fleet(chosen, out, progress)
         print(f"wrote {written} of {stations} to {out}")
     if target is not None:
-        with playing.frames_shown(frames) as progress:
+        with publishing.frames_shown(frames) as progress:
             sent = play_fleet(simulate_fleet(chosen), target, playback, progress=progress)
-        playing.report(sent, stations, target)
+        publishing.report(sent, stations, target)

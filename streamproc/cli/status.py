@@ -20,17 +20,15 @@ _TIMES = ("time", "started", "newest", "heard")
 def command(
     config_path: ConfigPath = CONFIG_FILE,
     station: AnyStation = None,
-    check: Annotated[bool, typer.Option(help="Try the broker and InfluxDB by a round trip.")] = True,
+    check: Annotated[bool, typer.Option(help="Try the broker and the sinks by a round trip.")] = True,
     as_json: AsJson = False,
 ) -> None:
     """Show the service, its servers and each station. Exits with 1 if a round trip or a worker fails."""
-    import msgspec
-
     from streamproc.service.health.status import read_status
 
     status = read_status(open_config(config_path), station, check)
     if as_json:
-        print_json({"running": status.vitals is not None} | _spell_times(msgspec.to_builtins(status)))
+        print_json(_format_times(_as_json(status)))
     else:
         _print_service(status)
         print()
@@ -39,38 +37,52 @@ def command(
         if status.moved:
             print(f"{station} has moved to another service. This is how it left.")
         _print_alarms(status)
-    vitals = status.vitals
-    if any(status.round_trips.values()) or (vitals and (vitals.dead_workers or vitals.store_problem)):
+    if any(status.round_trips.values()) or (status.health and status.health.failures):
         raise typer.Exit(1)
 
 
-def _spell_times(content: Any) -> Any:
+def _as_json(status: "Status") -> dict[str, Any]:
+    """The keys are public, so they do not follow the names in the code."""
+    import msgspec
+
+    from streamproc.service.sinks.registry import SINK_TITLES
+
+    content = msgspec.to_builtins(status)
+    if health := content.pop("health"):
+        problems = health.pop("sink_problems")
+        health |= {f"{name}_problem": problems.get(name, "") for name in SINK_TITLES}
+    for station in content["stations"]:
+        station["verdict"], *station["also"] = station.pop("findings")
+    return {"running": health is not None, "vitals": health, **content}
+
+
+def _format_times(content: Any) -> Any:
     if isinstance(content, dict):
         return {
-            name: format_time(value) if name in _TIMES and isinstance(value, int) else _spell_times(value)
+            name: format_time(value) if name in _TIMES and isinstance(value, int) else _format_times(value)
             for name, value in content.items()
         }
-    return [_spell_times(value) for value in content] if isinstance(content, list | tuple) else content
+    return [_format_times(value) for value in content] if isinstance(content, list | tuple) else content
 
 
 def _print_service(status: "Status") -> None:
     lines = {"service": "stopped"}
-    if vitals := status.vitals:
-        lines["service"] = f"running for {format_duration(now() - vitals.started)}"
-        lines["service"] += f", {vitals.fits_pending} fits pending" * bool(vitals.fits_pending)
-        lines["service"] += "".join(f"; DEAD: {worker}" for worker in vitals.dead_workers)
-        lines["broker"] = f"{vitals.broker}: {vitals.broker_problem or 'subscribed'}"
-        lines["influxdb"], lines["store"] = vitals.influxdb_problem, vitals.store_problem
+    if health := status.health:
+        lines["service"] = f"running for {format_duration(now() - health.started)}"
+        lines["service"] += f", {health.fits_pending} fits pending" * bool(health.fits_pending)
+        lines["service"] += "".join(f"; DEAD: {worker}" for worker in health.dead_workers)
+        lines["broker"] = f"{health.broker}: {health.broker_problem or 'subscribed'}"
+        lines |= health.other_sink_problems | {"store": health.store_problem}
     for server, problem in status.round_trips.items():
-        verdict = f"round trip FAILED: {problem}" if problem else "round trip passed"
+        result = f"round trip FAILED: {problem}" if problem else "round trip passed"
         known = lines.get(server, "").removesuffix(problem).removesuffix(": ")
-        lines[server] = f"{known}; {verdict}" if known else verdict
+        lines[server] = f"{known}; {result}" if known else result
     lines["counts"] = ", ".join(
         f"{name.replace('_', ' ')} {count:,}" for name, count in status.counts.items()
     )
     for name, text in lines.items():
         if text:
-            print(f"{name:9}{plain(text)}")
+            print(f"{name:8} {plain(text)}")
 
 
 def _station_rows(station: "StationOverview") -> Iterator[dict[str, object]]:

@@ -15,8 +15,8 @@ from streamproc.domain.numbers import format_number
 from streamproc.domain.records import LabRecord
 from streamproc.domain.times import format_minute
 from streamproc.formats.typed import explain_name, parse_typed_result, parse_typed_time
-from streamproc.service.admin.commands import AddEvent, SteerModel
-from streamproc.service.admin.lab_entry import enter_results, twin_cautions
+from streamproc.service.admin.commands import AddEvent, ModelAction
+from streamproc.service.admin.lab_entry import enter_results, nitrogen_form_cautions
 from streamproc.service.admin.model_history import find_version
 from streamproc.service.service import Service
 from streamproc.store.database import Store
@@ -56,7 +56,9 @@ def enter_result(service: Service, station: str, form: FormData) -> Response:
         text += f" The reading was {format_number(record.reading)}: residual {signed(record.residual)}."
     if record.note:
         text += f" It is {record.state}: {record.note}."
-    for note in explain_name(analyte, result.analyte) + twin_cautions(service.config, {station: [result]}):
+    for note in explain_name(analyte, result.analyte) + nitrogen_form_cautions(
+        service.config, {station: [result]}
+    ):
         text += f" Note: {note}."
     return PlainTextResponse(text, headers={"x-analyte": quote(result.analyte)})
 
@@ -88,13 +90,13 @@ def record_event(service: Service, station: str, form: FormData) -> Response:
     return PlainTextResponse(f"Recorded at {format_minute(time)} UTC: {EVENTS[event.kind].lower()}.")
 
 
-def steer_model(service: Service, station: str, form: FormData) -> Response:
+def act_on_model(service: Service, station: str, form: FormData) -> Response:
     check_station(service, station)
     analyte, version = field(form, "analyte"), field(form, "version") or None
     if (action := field(form, "action")) not in _OUTCOMES:
         raise InputError(f"the action must be one of {', '.join(_OUTCOMES)}")
-    steering = cast(Literal["pin", "unpin", "rollback", "retune"], action)
-    service.submit(SteerModel(station, analyte, steering, version))
+    checked = cast(Literal["pin", "unpin", "rollback", "retune"], action)
+    service.submit(ModelAction(station, analyte, checked, version))
     with Store(service.config.state_dir) as store:
         in_force = find_version(StoredHistory(store, station), analyte, None)
     return PlainTextResponse(

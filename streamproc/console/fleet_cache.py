@@ -1,4 +1,4 @@
-"""The fleet's overview, shared by all visitors, so that watching a large fleet does not slow its intake."""
+"""The fleet's overview, shared by all visitors, so that watching a large fleet does not slow its frames."""
 
 import threading
 import time
@@ -6,8 +6,9 @@ import time
 from streamproc.service.config import Config
 from streamproc.service.health.overview import StationOverview, overviews
 from streamproc.store.database import StationRow, Store
+from streamproc.store.records import stations_with_records_after
 
-_REST = 30  # after a refresh, this many times its own cost passes before the next
+_PAUSE_FACTOR = 30  # after a refresh, this many times its own cost passes before the next
 
 
 class FleetCache:
@@ -25,19 +26,16 @@ class FleetCache:
                 began = time.thread_time()
                 with store.transaction():
                     self._refresh(store)
-                self._fresh_until = time.monotonic() + _REST * (time.thread_time() - began)
+                self._fresh_until = time.monotonic() + _PAUSE_FACTOR * (time.thread_time() - began)
             return list(self._known.values())
 
     def expire(self) -> None:
         self._fresh_until = 0.0
 
     def _refresh(self, store: Store) -> None:
-        rows, recorded = store.stations(), self._recorded_since(store) if self._known else set()
+        rows = store.stations()
+        recorded = stations_with_records_after(store, self._last_record) if self._known else set()
         stale = [row for row in rows if row.id in recorded or row not in self._known]
         fresh = dict(zip(stale, overviews(store, self._config, stale), strict=True))
         self._known = {row: fresh.get(row) or self._known[row] for row in rows}
         self._last_record = store.last_id("records")
-
-    def _recorded_since(self, store: Store) -> set[int]:
-        query = "SELECT DISTINCT station FROM records WHERE id > ?"
-        return {station for (station,) in store.sql.execute(query, (self._last_record,))}

@@ -10,15 +10,15 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from streamproc.console.rendering import render
-from streamproc.console.surroundings import surroundings
+from streamproc.console.rendering import base_context, render
+from streamproc.domain.alarms import Cause, Urgency
 from streamproc.domain.flags import Flag
 from streamproc.domain.times import DAY, HOUR
 from streamproc.reports.thinning import thin
-from streamproc.service.health.overview import Cause, StationOverview, Urgency
+from streamproc.service.health.overview import StationOverview
 from streamproc.station.summary import AnalyteSummary
 from streamproc.store.database import Store
-from streamproc.store.rollups import read_outline
+from streamproc.store.rollups import read_rollup
 
 _PAGE = 25
 _SPARK_SPAN = 14 * DAY
@@ -33,7 +33,7 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class CauseCount:
     cause: Cause
     count: int
     urgency: Urgency  # the highest among them
@@ -46,25 +46,29 @@ def fleet_page(request: Request) -> Response:
         raise HTTPException(400, "The page must be a number.")
     with Store(service.config.state_dir) as store:
         stations = request.app.state.fleet.stations(store)
-        around = surroundings(service, store)
+        base = base_context(service, store)
     chosen = sorted(
-        (one for one in stations if cause in ("", one.verdict.cause) and search.lower() in one.name.lower()),
-        key=lambda one: -one.verdict.urgency,
+        (
+            one
+            for one in stations
+            if cause in ("", one.main_finding.cause) and search.lower() in one.name.lower()
+        ),
+        key=lambda one: -one.main_finding.urgency,
     )
     pages = max(1, -(-len(chosen) // _PAGE))
     number = min(max(int(page), 1), pages)
     return render(
         "fleet.html",
         total=len(stations),
-        pressing=sum(one.verdict.urgency >= Urgency.WARNING for one in stations),
-        tallies=_tallies(stations),
+        pressing=sum(one.main_finding.urgency >= Urgency.WARNING for one in stations),
+        cause_counts=_cause_counts(stations),
         rows=[_row(service.config.state_dir, one) for one in chosen[(number - 1) * _PAGE : number * _PAGE]],
         query={name: value for name, value in (("cause", cause), ("q", search)) if value},
         page=number,
         pages=pages,
         searchable=len(stations) > 8 or bool(search),
-        broker=service.vitals().broker,
-        **around,
+        broker=service.health().broker,
+        **base,
     )
 
 
@@ -78,10 +82,10 @@ def leading_analyte(station: StationOverview) -> AnalyteSummary | None:
     return max(station.analytes, key=rank, default=None)
 
 
-def _tallies(stations: list[StationOverview]) -> list[Tally]:
-    counts = Counter((one.verdict.cause, one.verdict.urgency) for one in stations)
+def _cause_counts(stations: list[StationOverview]) -> list[CauseCount]:
+    counts = Counter((one.main_finding.cause, one.main_finding.urgency) for one in stations)
     return [
-        Tally(
+        CauseCount(
             cause,
             sum(counts[cause, urgency] for urgency in Urgency),
             max((urgency for urgency in Urgency if counts[cause, urgency]), default=Urgency.CALM),
@@ -103,11 +107,11 @@ def _row(state_dir: Path, station: StationOverview) -> Row:
 def _spark(state_dir: Path, station: str, analyte: str, stage: tuple[int, int]) -> str:
     end = (stage[0] + 1) * HOUR
     with Store(state_dir) as store, store.transaction():
-        dots = read_outline(store, store.station(station).id, analyte, end - _SPARK_SPAN, end)
-    dots = dots[(dots["flag"] != Flag.FAIL) & np.isfinite(dots["value"])]
-    if len(dots) < 2:
+        points = read_rollup(store, store.station(station).id, analyte, end - _SPARK_SPAN, end)
+    points = points[(points["flag"] != Flag.FAIL) & np.isfinite(points["value"])]
+    if len(points) < 2:
         return ""
-    trend = thin(dots["time"], dots["value"], buckets=_SPARK_WIDTH // 3)
+    trend = thin(points["time"], points["value"], buckets=_SPARK_WIDTH // 3)
     low, high = np.nanmin(trend.value), np.nanmax(trend.value)
     extent = max(high - low, 0.25 * abs(high)) or 1.0  # or a calm river's noise would fill the height
     across = (1 - (end - trend.times) / _SPARK_SPAN) * _SPARK_WIDTH

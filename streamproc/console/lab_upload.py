@@ -14,8 +14,14 @@ from streamproc.domain.records import LabState
 from streamproc.formats.labs.files import read_lab_upload
 from streamproc.formats.notes import Notes, quote
 from streamproc.formats.read_options import ReadOptions
-from streamproc.service.admin.lab_entry import Line, Results, compare_sheet, enter_results, to_enter
-from streamproc.service.admin.site_names import stations_of_sites
+from streamproc.service.admin.lab_entry import (
+    Results,
+    SheetRow,
+    compare_sheet,
+    enter_results,
+    stations_of_sites,
+    to_enter,
+)
 from streamproc.service.service import Service
 
 LARGEST_SHEET = 2 << 20
@@ -85,7 +91,7 @@ def _unplaced(sites: list[str], on_station_page: bool) -> InputError:
     return InputError(f"the sheet's stations ({names}) have other names here: {advice} --site")
 
 
-def _preview(lines: list[Line], notes: Notes) -> Response:
+def _preview(lines: list[SheetRow], notes: Notes) -> Response:
     # What replaces a stored value most needs a second look.
     lines.sort(key=lambda line: line.change)
     changes = Counter(line.change for line in lines)

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
-from streamproc.domain.alarms import AlarmKind
 from streamproc.domain.times import SECOND
-from streamproc.service.admin.control import Vitals
+from streamproc.service.health.alarms import DEFINITIONS
 from streamproc.service.health.overview import StationOverview, service_alarms
 from streamproc.service.service import Service
-from streamproc.service.sinks.influxdb.cursors import backlog
+from streamproc.service.sinks.registry import configured_sinks
 from streamproc.store.database import Store
 
 if TYPE_CHECKING:
@@ -28,14 +27,8 @@ _COUNTERS = {
 }
 
 
-def failures(vitals: Vitals) -> list[str]:
-    """What is wrong with the service itself. A server that is down is waited for, and is no failure."""
-    found = [f"a worker has died or stalled: {worker}" for worker in vitals.dead_workers]
-    return found + [f"the store cannot be written: {vitals.store_problem}"] * bool(vitals.store_problem)
-
-
-async def health(request: Request) -> Response:
-    found = failures(request.app.state.service.vitals())
+async def healthz(request: Request) -> Response:
+    found = request.app.state.service.health().failures
     return PlainTextResponse("\n".join(found or ["ok"]) + "\n", 503 if found else 200)
 
 
@@ -54,27 +47,28 @@ def metrics(request: Request) -> Response:
 def _of_service(service: Service, store: Store, stations: list[StationOverview]) -> Iterator["Metric"]:
     from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-    vitals, counts, influxdb = service.vitals(), store.counters(), service.config.influxdb
+    health, counts = service.health(), store.counters()
     for name, meaning in _COUNTERS.items():
         yield CounterMetricFamily(f"streamproc_{name}", meaning, counts.get(name, 0))
     gauges = [
-        ("healthy", "1 while /healthz passes.", not failures(vitals)),
-        ("broker_connected", "1 while subscribed to the broker.", not vitals.broker_problem),
-        ("fits_pending", "Fits that are waiting or running.", vitals.fits_pending),
+        ("healthy", "1 while /healthz passes.", not health.failures),
+        ("broker_connected", "1 while subscribed to the broker.", not health.broker_problem),
+        ("fits_pending", "Fits that are waiting or running.", health.fits_pending),
         ("stations", "Stations in the store.", len(stations)),
     ]
-    if influxdb:
+    for sink in configured_sinks(service.config):
+        name, unit = sink.name, sink.backlog_unit
         gauges += [
-            ("influxdb_up", "0 while writes to InfluxDB fail.", not vitals.influxdb_problem),
-            ("influxdb_backlog_frames", "Frames whose readings are still to send.", backlog(store, influxdb)),
+            (f"{name}_up", f"0 while writes to {sink.title} fail.", not health.sink_problems[name]),
+            (f"{name}_backlog_{unit}", f"How many {unit} wait for {sink.title}.", sink.backlog(store)),
         ]
     for name, meaning, value in gauges:
         yield GaugeMetricFamily(f"streamproc_{name}", meaning, value)
     active = Counter(alarm.kind for station in stations for alarm in station.alarms)
     active.update(alarm.kind for alarm in service_alarms(store))
     alarms = GaugeMetricFamily("streamproc_alarms", "Alarms that are on.", labels=["kind"])
-    for kind in AlarmKind:
-        alarms.add_metric([kind.value], active[kind])
+    for definition in DEFINITIONS:
+        alarms.add_metric([definition.kind], active[definition.kind])
     yield alarms
 
 
@@ -88,7 +82,7 @@ def _of_stations(stations: list[StationOverview]) -> list["Metric"]:
         "streamproc_station_urgency", "0 calm, 1 notice, 2 warning, 3 alarm.", labels=["station", "cause"]
     )
     for station in stations:
-        urgency.add_metric([station.name, station.verdict.cause.value], station.verdict.urgency)
+        urgency.add_metric([station.name, station.main_finding.cause.value], station.main_finding.urgency)
         if station.heard is not None:
             heard.add_metric([station.name], station.heard / SECOND)
     return [heard, urgency]

@@ -1,11 +1,17 @@
 """Filling the console's templates."""
 
+from typing import Any
+
 import jinja2
 from starlette.responses import HTMLResponse
 
 from streamproc.console import wording
 from streamproc.domain.numbers import format_number, format_share
 from streamproc.domain.times import format_minute
+from streamproc.service.health.overview import service_alarms
+from streamproc.service.service import Service
+from streamproc.service.sinks.registry import SINK_TITLES
+from streamproc.store.database import Store
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -35,3 +41,15 @@ _templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan
 def render(template: str, status: int = 200, **context: object) -> HTMLResponse:
     # An uploaded file's name need not be valid Unicode.
     return HTMLResponse(_templates.get_template(template).render(context).encode(errors="replace"), status)
+
+
+def base_context(service: Service, store: Store) -> dict[str, Any]:
+    """What every page shows above its own content: the problems of the service itself."""
+    health = service.health()
+    problems = health.failures
+    if health.broker_problem:
+        problems.append(f"no frames can arrive, for want of the broker: {health.broker_problem}")
+    for name, problem in health.other_sink_problems.items():
+        problems.append(f"outgoing data are kept until {SINK_TITLES[name]} takes them: {problem}")
+    problems += [alarm.text for alarm in service_alarms(store)]
+    return {"problems": problems, "signed_in": service.config.console.password is not None}

@@ -16,7 +16,7 @@ from streamproc.domain.times import HOUR
 from streamproc.reports.charts import GREY, Chart, label, tint
 from streamproc.reports.thinning import thin
 from streamproc.station.settings import Limit
-from streamproc.store.rollups import Course, Dots
+from streamproc.store.rollups import ChartPoints, ChartSeries
 
 Figure = dict[str, Any]
 Period = tuple[int, int]
@@ -51,31 +51,31 @@ def _over_time(unit: str, period: Period) -> Chart:
 
 
 def trend(
-    course: Course,
+    series: ChartSeries,
     labs: Sequence[LabRecord],
     limits: Sequence[Limit],
     marks: Sequence[Event | Decision],
     unit: str,
     period: Period,
 ) -> Figure | None:
-    dots, labs = course.dots, [lab for lab in labs if lab.state is not LabState.WITHDRAWN]
-    if not len(dots) and not labs:
+    points, labs = series.points, [lab for lab in labs if lab.state is not LabState.WITHDRAWN]
+    if not len(points) and not labs:
         return None
     chart = _over_time(unit, period)
     chart.layout["yaxis2"] = {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True}
-    failed = dots["flag"] == Flag.FAIL
-    if course.outlined:  # there, a failed reading breaks the line only if its hour has no other
-        hours = dots["time"] // HOUR
+    failed = points["flag"] == Flag.FAIL
+    if series.rolled_up:  # there, a failed reading breaks the line only if its hour has no other
+        hours = points["time"] // HOUR
         kept = ~failed
         kept[failed] = ~np.isin(hours[failed], hours[kept])
-        dots, failed = dots[kept], failed[kept]
-    value = np.where(failed, np.nan, dots["value"])
-    line = thin(dots["time"], value, dots["lower"], dots["upper"], _BUCKETS)
+        points, failed = points[kept], failed[kept]
+    value = np.where(failed, np.nan, points["value"])
+    line = thin(points["time"], value, points["lower"], points["upper"], _BUCKETS)
     chart.trend(line, "Reading", _BLUE, band="90% interval")
     if "fill" in (band := chart.data[0]):
         band["fillcolor"] = tint(_BLUE, 0.24)  # strong enough for a dark page
     _add_labs(chart, labs, [lab.result.value for lab in labs])
-    _add_flags(chart, course.dots, period)
+    _add_flags(chart, series.points, period)
     _add_marks(chart, marks)
     _scale(chart, np.append(line.value, [lab.result.value for lab in labs]), line.lower, line.upper, limits)
     return chart.figure()
@@ -131,9 +131,9 @@ def _lab_note(lab: LabRecord) -> str:
     return note
 
 
-def _add_flags(chart: Chart, dots: Dots, period: Period) -> None:
+def _add_flags(chart: Chart, points: ChartPoints, period: Period) -> None:
     for flag, name, colour in ((Flag.SUSPECT, "Suspect", _YELLOW), (Flag.FAIL, "Failed", _RED)):
-        flagged = dots[dots["flag"] == flag]
+        flagged = points[points["flag"] == flag]
         places = (flagged["time"] - period[0]) // ((period[1] - period[0]) // _FLAG_TICKS + 1)
         flagged = flagged[np.unique(places, return_index=True)[1]]
         notes = [f"{name}: {explain(reasons)[1]}" for reasons in flagged["reasons"].tolist()]

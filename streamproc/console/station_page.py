@@ -1,4 +1,4 @@
-"""One station: its state, its readings against the lab, and the story of its models."""
+"""One station: its state, its readings against the lab, and the history of its models."""
 
 import time
 import zlib
@@ -10,10 +10,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from streamproc.console import station_charts
-from streamproc.console.aspects import aspects
 from streamproc.console.fleet_page import leading_analyte
-from streamproc.console.rendering import render
-from streamproc.console.surroundings import surroundings
+from streamproc.console.rendering import base_context, render
+from streamproc.console.status_cards import status_cards
 from streamproc.domain.events import Event
 from streamproc.domain.flags import explain
 from streamproc.domain.records import Decision, DecisionKind, DriftStatus, LabRecord
@@ -23,8 +22,7 @@ from streamproc.service.health.overview import StationOverview, station_overview
 from streamproc.store.database import StationRow, Store
 from streamproc.store.history import StoredHistory
 from streamproc.store.models import model_versions
-from streamproc.store.points import PUBLISHED
-from streamproc.store.rollups import read_course
+from streamproc.store.rollups import read_series
 
 # Each ends at the station's newest frame, so that a replayed or silent station has something to show.
 SPANS = {"24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "90d": 90 * DAY, "1y": 365 * DAY, "all": 36_500 * DAY}
@@ -44,15 +42,15 @@ def station_page(request: Request) -> Response:
     service = request.app.state.service
     with Store(service.config.state_dir) as store, store.transaction():
         row = find_station(store, request.path_params["station"])
-        history, around = StoredHistory(store, row.name), surroundings(service, store)
+        history, base = StoredHistory(store, row.name), base_context(service, store)
         station = station_overview(store, service.config, row)
         # A page that polls is drawn again only when there is news, or its ages have grown by a minute.
-        news = (station, store.last_id("records"), around, int(time.time()) // 60)
+        news = (station, store.last_id("records"), base, int(time.time()) // 60)
         tag = f'"{zlib.crc32(repr(news).encode(errors="replace"))}"'
         if request.headers.get("if-none-match") == tag:
             return Response(status_code=304, headers={"etag": tag})
         content = _content(history, service.config, station, request.query_params)
-    response = render("station.html", **content, **around)
+    response = render("station.html", **content, **base)
     response.headers["etag"] = tag
     return response
 
@@ -76,7 +74,7 @@ def _content(
     drift = [one for one in history.records(DriftStatus, limit=50) if one.analyte == analyte]
     shown_labs = own(history.records(LabRecord, start, end, _MOST_RECORDS))
     unit = unit or (labs[-1].result.unit if labs else "")
-    course = read_course(store, history.id, analyte, start, end)
+    series = read_series(store, history.id, analyte, start, end)
     limits = [limit for limit in settings.limits if limit.analyte == analyte]
     marks: list[Event | Decision] = [
         *history.records(Event, start, end, _MOST_RECORDS),
@@ -84,14 +82,14 @@ def _content(
     ]
     frames = history.frames(station.newest, station.newest) if station.newest is not None else []
     figures = {
-        "trend": station_charts.trend(course, shown_labs, limits, marks, unit, (start, end)),
+        "trend": station_charts.trend(series, shown_labs, limits, marks, unit, (start, end)),
         "residuals": station_charts.residuals(shown_labs, unit, (start, end)),
         "spectrum": station_charts.spectrum(frames[0].spectra) if frames else None,
     }
     routine = query.get("refits") == "all"
     return {
         "station": station,
-        "aspects": aspects(station),
+        "status_cards": status_cards(station),
         "chosen": chosen,
         "unit": unit,
         "min_samples": settings.min_samples,
@@ -99,13 +97,13 @@ def _content(
         "span": span,
         "query": {name: query[name] for name in ("analyte", "span", "from", "to", "refits") if name in query},
         "unzoomed": {name: query[name] for name in ("analyte", "refits") if name in query},
-        "outlined": course.outlined,
+        "rolled_up": series.rolled_up,
         "figures": figures,
         "frame_checks": explain(int(frames[0].checks[0]))[1] if frames else "",
         "labs": labs[::-1][:_LISTED],
         "drift": drift[-1] if drift else None,
         "versions": {one.model: one for one in model_versions(store, history.id) if one.analyte == analyte},
-        "decisions": _story(decisions, routine),
+        "decisions": _listed_decisions(decisions, routine),
         "routine": routine,
         "events": history.records(Event, limit=_LISTED)[::-1],
     }
@@ -124,17 +122,13 @@ def _period(
     if (span := query.get("span", _USUAL_SPAN)) not in SPANS:
         raise HTTPException(400, f"span must be one of {', '.join(SPANS)}.")
     end = now() if station.newest is None else station.newest
-    firsts = history.store.sql.execute(
-        "SELECT min(time) FROM frames WHERE station = ?1 "
-        "UNION ALL SELECT min(time) FROM readings WHERE station = ?1 AND revision = ?2",
-        (history.id, PUBLISHED),
-    )
-    first = min((first for (first,) in firsts if first is not None), default=end - SPANS["30d"])
+    if (first := history.first_time()) is None:
+        first = end - SPANS["30d"]
     start = max(end - SPANS[span], min(first, end - HOUR))
     return span, start, end + (end - start) // 100  # room for the last point's marker
 
 
-def _story(decisions: list[Decision], routine: bool) -> list[Decision]:
+def _listed_decisions(decisions: list[Decision], routine: bool) -> list[Decision]:
     """Newest first. Each lab result brings a refit, and all but the last of those would bury the rest."""
     newest = sorted(decisions, key=lambda decision: -decision.number)
     last_refit = next((one for one in newest if one.kind is DecisionKind.REFITTED), None)

@@ -12,7 +12,7 @@ from streamproc.domain.times import DAY, EARLIEST
 from streamproc.simulation.river import SimulatedStation
 from streamproc.store.database import Store
 from streamproc.store.history import StoredHistory
-from streamproc.store.points import readings_between
+from streamproc.store.readings import readings_between
 
 ANALYTE = "cod"
 _RECENT = 14 * DAY

@@ -20,7 +20,7 @@ _MARKS = {
     DecisionKind.RETUNED: ("▲", "bold green", "PSO re-tune"),
 }
 _LABEL_WIDTH, _FIGURE_WIDTH = 8, 11
-_STORIES = 4
+_DECISIONS_SHOWN = 4
 
 
 def draw(stations: Sequence[StationProgress], width: int, footer: str) -> RenderableType:
@@ -34,7 +34,7 @@ def draw(stations: Sequence[StationProgress], width: int, footer: str) -> Render
         Text.assemble((mark, style), f" {name}") for mark, style, name in _MARKS.values()
     )
     blocks = [line for station in stations for line in _station(station, cells)]
-    return Group(title, legend, *blocks, Text(), _stories(stations), Text(footer, "bold"))
+    return Group(title, legend, *blocks, Text(), _decision_table(stations), Text(footer, "bold"))
 
 
 def _station(station: StationProgress, cells: int) -> list[Text]:
@@ -80,7 +80,7 @@ def _row(label: str, picture: Text, figure: float | None) -> Text:
     return Text.assemble((f"  {label}".ljust(_LABEL_WIDTH), "dim"), picture, ending)
 
 
-def _stories(stations: Sequence[StationProgress]) -> Table:
+def _decision_table(stations: Sequence[StationProgress]) -> Table:
     told = [
         (decision, station)
         for station in stations
@@ -90,7 +90,7 @@ def _stories(stations: Sequence[StationProgress]) -> Table:
     table = Table.grid(padding=(0, 1), expand=True)
     for ratio in (None, None, None, 1):
         table.add_column(no_wrap=True, overflow="ellipsis", ratio=ratio)
-    for decision, station in sorted(told, key=lambda story: story[0].time)[-_STORIES:]:
+    for decision, station in sorted(told, key=lambda story: story[0].time)[-_DECISIONS_SHOWN:]:
         mark, style, _ = _MARKS[decision.kind]
         table.add_row(
             Text(mark, style), f"day {station.day(decision.time)}", station.name, Text(decision.evidence)

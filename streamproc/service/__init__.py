@@ -1,1 +1,1 @@
-"""The long-running service: MQTT in, the store, InfluxDB out."""
+"""The long-running service: MQTT in, the store, and the sinks out."""

@@ -127,9 +127,9 @@ class StationSection(Section):
         given = self.model_dump(
             include={field.name for field in fields(StationSettings)} - {"limits"}, exclude_none=True
         )
-        return StationSettings(**given, limits=tuple(self._ladder()))
+        return StationSettings(**given, limits=tuple(self._limits()))
 
-    def _ladder(self) -> Iterator[Limit]:
+    def _limits(self) -> Iterator[Limit]:
         for analyte, classes in (self.limits or {}).items():
             for name, above in classes.items() if isinstance(classes, dict) else [("", classes)]:
                 yield Limit(standardise(analyte, "")[0], above, name)

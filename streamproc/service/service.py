@@ -15,22 +15,21 @@ from streamproc.runtime import systemd
 from streamproc.runtime.folder_lock import try_lock
 from streamproc.runtime.mqtt.connection import Message
 from streamproc.service.admin.commands import Command
-from streamproc.service.admin.control import ControlServer, Vitals
-from streamproc.service.admin.operations import carry_out
+from streamproc.service.admin.control import ControlServer, ServiceHealth
+from streamproc.service.admin.operations import execute
 from streamproc.service.config import Config
 from streamproc.service.fleet import Fleet
-from streamproc.service.health.alarms import Watch
-from streamproc.service.health.round_trip import round_trips
+from streamproc.service.health.alarms import AlarmMonitor
+from streamproc.service.health.status import round_trips
 from streamproc.service.ingest.consumer import Consumer
+from streamproc.service.ingest.overflow import in_steps, is_backed_up
 from streamproc.service.ingest.subscription import note_session, session_id, subscribe
-from streamproc.service.ingest.workload import in_steps, is_backed_up
 from streamproc.service.jobs.fit_pool import FitPool
-from streamproc.service.jobs.fit_task import FitTask, Outcome
-from streamproc.service.retention import Pruner
-from streamproc.service.sinks.mqtt import MqttSink
-from streamproc.service.sinks.sink import Sink, Undeliverable
-from streamproc.service.sinks.webhook import WebhookSink
-from streamproc.service.warm_up import warm_up
+from streamproc.service.jobs.fit_task import FitOutcome, FitTask, apply_outcome
+from streamproc.service.retention import Retention
+from streamproc.service.sinks.registry import configured_sinks
+from streamproc.service.sinks.sink import Rejected, SinkContext, SinkThread, Undeliverable
+from streamproc.service.start_up import load_stations, warm_up
 from streamproc.service.write_queue import WriteQueue
 from streamproc.store import quarantine
 from streamproc.store.database import Store
@@ -38,33 +37,32 @@ from streamproc.store.rollups import RollupBuilder
 
 if TYPE_CHECKING:
     from streamproc.service.ingest.embedded_broker import EmbeddedBroker
-    from streamproc.service.sinks.influxdb.sink import InfluxSink
 
 log = logging.getLogger(__name__)
 
 _POLL_S = 0.25
-_SAVE_EVERY_S = _BEAT_EVERY_S = 1.0
-_WATCH_EVERY_S = 10.0
+_SAVE_EVERY_S = _HEARTBEAT_EVERY_S = 1.0
+_HOUSEKEEPING_EVERY_S = 10.0
 _STORE_RETRY_S = 1.0
 _STALLED_S = 120.0
 _COMMAND_S = 600.0
-_TRICKLE = 20  # more messages than this in one turn mean that others are waiting
+_FEW_MESSAGES = 20  # more messages than this in one iteration mean that others are waiting
 
 
 class Service:
-    """Enter it, then `run` it, in one thread. `submit` and `vitals` are for any thread."""
+    """Enter it, then `run` it, in one thread. `submit` and `health` are for any thread."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
         self.workers: list[threading.Thread] = []  # the service is unhealthy once any of these has died
         self._started = times.now()
-        self._mailbox = WriteQueue()
-        self._feeds: list[Sink] = []
-        self._influx: InfluxSink | None = None
+        self._write_queue = WriteQueue()
+        self._sinks = configured_sinks(config)
+        self._loop_sinks = [sink for sink in self._sinks if sink.in_main_loop]
         self._embedded: EmbeddedBroker | None = None
         self._saved: dict[str, int] = {}
         self._store_problem = ""
-        self._last_beat = self._next_save = self._next_watch = time.monotonic()
+        self._last_heartbeat = self._next_save = self._next_housekeeping = time.monotonic()
         self._subscribed_on = 0
 
     def __enter__(self) -> "Service":
@@ -82,21 +80,11 @@ class Service:
         if lock is None:
             raise InputError(f"{config.state_dir}: another streamproc is using this state folder")
         stack.enter_context(lock)
-        stack.callback(self._mailbox.close)
+        stack.callback(self._write_queue.close)
         self._store = store = stack.enter_context(Store(config.state_dir, write=True))
         self._fleet = Fleet(store, config)
         with self._fleet.transaction():
-            self._fleet.load_all()
-            self._announcer = MqttSink(store, config.mqtt.publish_readings)
-            if config.influxdb:
-                from streamproc.service.sinks.influxdb.sink import InfluxSink
-
-                self._influx = InfluxSink(store, config, self.vitals, self._reject_lines)
-                self._feeds.append(self._influx)
-            if config.alarms.webhook:
-                self._feeds.append(
-                    WebhookSink(store, config.state_dir, config.alarms.webhook.get_secret_value())
-                )
+            load_stations(self._fleet)
             broker = config.mqtt.broker
             if broker is None:
                 from streamproc.service.ingest.embedded_broker import EmbeddedBroker
@@ -104,20 +92,23 @@ class Service:
                 self._embedded = EmbeddedBroker(config.mqtt.listen, session_id(store, config))
                 broker = self._embedded.broker
             self.connection = subscribe(store, config, broker)
-        warm_up()
-        self._fleet.compile_scorers()
+            context = SinkContext(self.connection, self.health, self._quarantine_lines)
+            for sink in self._sinks:
+                sink.open(store, context)
+        warm_up(self._fleet)
         self._consumer = Consumer(self._fleet, self.connection)
-        self._outliner = RollupBuilder(store)
-        self._pruner = Pruner(store, config)
-        self._watch = Watch(store, config, self._started)
-        stack.callback(self._attempt, self._save_cursors)
+        self._rollups = RollupBuilder(store)
+        self._retention = Retention(store, config)
+        self._alarms = AlarmMonitor(store, config, self._started)
+        stack.callback(self._try_write, self._save_cursors)
         self._fits = FitPool(
             config.fits.workers, config.fits.timeout / times.SECOND, self._deliver_fit, config.fits.niceness
         )
         stack.callback(self._fits.close)
         self.workers += self._fits.threads
-        control = ControlServer(config.state_dir, self.submit, self.vitals)
-        for worker in (*self._feeds, control, self._embedded):
+        control = ControlServer(config.state_dir, self.submit, self.health)
+        sink_threads = [SinkThread(sink) for sink in self._sinks if not sink.in_main_loop]
+        for worker in (*sink_threads, control, self._embedded):
             if worker is not None:
                 worker.start()
                 stack.callback(worker.stop)
@@ -127,7 +118,7 @@ class Service:
     def run(self, stop: threading.Event, on_ready: Callable[[], object] = lambda: None) -> None:
         systemd.notify("READY=1")  # a broker that is down is waited for, and is no reason to be restarted
         while not stop.is_set():
-            self._turn(stop)
+            self._iterate(stop)
             if self.connection.ready and self._subscribed_on != self.connection.links:
                 first, self._subscribed_on = not self._subscribed_on, self.connection.links
                 self._note_subscribed()
@@ -135,70 +126,73 @@ class Service:
                     on_ready()
         # The embedded broker's queue dies with it, and its publishers have had their acknowledgements.
         deadline = time.monotonic() + 60
-        while self._embedded and not self._store_problem and self._turn(stop) and time.monotonic() < deadline:
+        while (
+            self._embedded and not self._store_problem and self._iterate(stop) and time.monotonic() < deadline
+        ):
             pass
 
     def submit(self, command: Command) -> int:
-        return self._mailbox.post(partial(carry_out, self._fleet, command)).result(_COMMAND_S)
+        return self._write_queue.put(partial(execute, self._fleet, command)).result(_COMMAND_S)
 
-    def vitals(self, check: bool = False) -> Vitals:
-        stalled = time.monotonic() - self._last_beat > _STALLED_S
-        return Vitals(
+    def health(self, check: bool = False) -> ServiceHealth:
+        stalled = time.monotonic() - self._last_heartbeat > _STALLED_S
+        return ServiceHealth(
             started=self._started,
             broker=f"{self.connection.broker}{' (embedded)' if self._embedded else ''}",
             broker_problem=self.connection.problem,
-            influxdb_problem=self._influx.problem if self._influx else "",
+            sink_problems={sink.name: sink.health() for sink in self._sinks},
             store_problem=self._store_problem,
             fits_pending=self._fits.pending,
             dead_workers=[worker.name for worker in self.workers if not worker.is_alive()]
-            + ["intake"] * stalled,
-            round_trips=round_trips(self.connection.broker, self.config.influxdb) if check else {},
+            + ["main loop"] * stalled,
+            round_trips=round_trips(self.connection.broker, self.config) if check else {},
         )
 
-    def _turn(self, stop: threading.Event) -> bool:
-        """One round of everything. True if messages came."""
+    def _iterate(self, stop: threading.Event) -> bool:
+        """Run the main loop once, and say whether messages came."""
         catching_up = self._consumer.behind and not self._store_problem
-        messages = self.connection.poll(0 if catching_up else _POLL_S, wake=self._mailbox.fileno())
+        messages = self.connection.poll(0 if catching_up else _POLL_S, wake=self._write_queue.fileno())
         self._take(messages, stop)
         if self._consumer.behind and not is_backed_up(messages):  # the others' frames may be behind these
-            self._attempt(self._consumer.catch_up)
-        self._answer_post()
-        for errand in self._fleet.new_errands():
-            self._fits.submit(errand)
-        self._consumer.echo_receipts()
-        self._announcer.announce(self.connection)
-        self._beat()
+            self._try_write(self._consumer.catch_up)
+        self._run_queued_writes()
+        for task in self._fleet.fits.take_all():
+            self._fits.submit(task)
+        self._consumer.publish_receipts()
+        for sink in self._loop_sinks:
+            sink.attempt(self._store)
+        self._heartbeat()
         now = time.monotonic()
         if now >= self._next_save:
             self._next_save = now + _SAVE_EVERY_S
-            self._attempt(self._save_cursors)
-        if now >= self._next_watch:
-            self._next_watch = now + _WATCH_EVERY_S
-            self._attempt(self._keep_house)
-        if len(messages) <= _TRICKLE:
-            self._attempt(self._outliner.work)
+            self._try_write(self._save_cursors)
+        if now >= self._next_housekeeping:
+            self._next_housekeeping = now + _HOUSEKEEPING_EVERY_S
+            self._try_write(self._housekeeping)
+        if len(messages) <= _FEW_MESSAGES:
+            self._try_write(self._rollups.work)
         return bool(messages)
 
     def _take(self, messages: list[Message], stop: threading.Event) -> None:
         for step in in_steps(messages):
-            while not self._attempt(partial(self._consumer.take, step)):
-                self._beat()
+            while not self._try_write(partial(self._consumer.take, step)):
+                self._heartbeat()
                 if stop.wait(_STORE_RETRY_S):
                     return  # never acknowledged, so the broker still has them
-            self._consumer.echo_receipts()
-            self._beat()
+            self._consumer.publish_receipts()
+            self._heartbeat()
 
-    def _beat(self) -> None:
+    def _heartbeat(self) -> None:
         now = time.monotonic()
-        if now - self._last_beat < _BEAT_EVERY_S:
+        if now - self._last_heartbeat < _HEARTBEAT_EVERY_S:
             return
-        self._last_beat = now
-        if not self.vitals().dead_workers:
+        self._last_heartbeat = now
+        if not self.health().dead_workers:
             systemd.notify("WATCHDOG=1")
 
-    def _attempt(self, write: Callable[[], object]) -> bool:
+    def _try_write(self, write: Callable[[], object]) -> bool:
         """False if the store cannot be written now, as on a full disk."""
-        changes = self._store.sql.total_changes
+        changes = self._store.changes
         try:
             write()
         except sqlite3.OperationalError as error:
@@ -208,13 +202,13 @@ class Service:
                 )
             self._store_problem = str(error)
             return False
-        if self._store_problem and self._store.sql.total_changes != changes:
+        if self._store_problem and self._store.changes != changes:
             log.info("the store can be written again")
             self._store_problem = ""
         return True
 
-    def _answer_post(self) -> None:
-        for work, future in self._mailbox.collect():
+    def _run_queued_writes(self) -> None:
+        for work, future in self._write_queue.take_all():
             try:
                 with self._fleet.transaction():
                     answer = work()
@@ -225,16 +219,19 @@ class Service:
             else:
                 future.set_result(answer)
 
-    def _deliver_fit(self, errand: FitTask, outcome: Outcome) -> None:
-        self._mailbox.post(partial(self._fleet.take_fit, errand.station, errand.order, outcome))
+    def _deliver_fit(self, task: FitTask, outcome: FitOutcome) -> None:
+        def apply() -> None:
+            apply_outcome(task.station, self._fleet.stations.get(task.station).station, task.job, outcome)
 
-    def _reject_lines(self, rejected: list[tuple[str, str]]) -> None:
+        self._write_queue.put(apply)
+
+    def _quarantine_lines(self, sink: str, rejected: Rejected) -> None:
         def hold() -> None:
             for line, reason in rejected:
-                quarantine.hold(self._store, times.now(), quarantine.REJECTED_TOPIC, reason, line.encode())
+                quarantine.hold(self._store, times.now(), sink, reason, line.encode())
 
-        try:  # waited for, or the feed's cursor could pass a line that is nowhere accounted for
-            self._mailbox.post(hold).result(_STALLED_S)
+        try:  # waited for, or the sink's cursor could pass a line that is nowhere accounted for
+            self._write_queue.put(hold).result(_STALLED_S)
         except (sqlite3.OperationalError, TimeoutError):
             raise Undeliverable("it rejects lines, and the quarantine cannot be written") from None
 
@@ -242,19 +239,17 @@ class Service:
         if self._embedded:
             self._embedded.subscribed.set()
         else:
-            self._attempt(partial(note_session, self._store, self.config, self.connection))
+            self._try_write(partial(note_session, self._store, self.config, self.connection))
 
     def _save_cursors(self) -> None:
-        cursors = dict(self._announcer.cursors)
-        for feed in self._feeds:
-            cursors |= feed.cursors
+        cursors = {sink.cursor_name(table): at for sink in self._sinks for table, at in sink.cursors.items()}
         if cursors != self._saved:
             with self._store.transaction():
                 for name, at in cursors.items():
                     self._store.set_setting(name, at)
             self._saved = cursors
 
-    def _keep_house(self) -> None:
+    def _housekeeping(self) -> None:
         with self._fleet.transaction():
-            self._watch.look(times.now(), self.connection.ready)
-            self._pruner.step()
+            self._alarms.evaluate(times.now(), self.connection.ready)
+            self._retention.step()

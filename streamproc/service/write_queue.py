@@ -12,28 +12,28 @@ T = TypeVar("T")
 
 class WriteQueue:
     def __init__(self) -> None:
-        self._letters: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
-        self._bell, self._rope = socket.socketpair()
-        self._bell.setblocking(False)
-        self._rope.setblocking(False)
+        self._work: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
+        self._wake_reader, self._wake_writer = socket.socketpair()
+        self._wake_reader.setblocking(False)
+        self._wake_writer.setblocking(False)
 
     def fileno(self) -> int:
-        """Readable while there is post."""
-        return self._bell.fileno()
+        """Readable while work is waiting."""
+        return self._wake_reader.fileno()
 
-    def post(self, work: Callable[[], T]) -> Future[T]:
+    def put(self, work: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
-        self._letters.put((work, future))
-        with contextlib.suppress(OSError):  # it is ringing already, or the service has stopped
-            self._rope.send(b"!")
+        self._work.put((work, future))
+        with contextlib.suppress(OSError):  # the reader has yet to wake, or the service has stopped
+            self._wake_writer.send(b"!")
         return future
 
-    def collect(self) -> Iterator[tuple[Callable[[], Any], Future[Any]]]:
+    def take_all(self) -> Iterator[tuple[Callable[[], Any], Future[Any]]]:
         with contextlib.suppress(BlockingIOError):
-            self._bell.recv(1 << 16)
-        for _ in range(self._letters.qsize()):
-            yield self._letters.get()
+            self._wake_reader.recv(1 << 16)
+        for _ in range(self._work.qsize()):
+            yield self._work.get()
 
     def close(self) -> None:
-        self._bell.close()
-        self._rope.close()
+        self._wake_reader.close()
+        self._wake_writer.close()

@@ -10,7 +10,10 @@ from streamproc.domain.errors import InputError
 from streamproc.store.schema import APPLICATION_ID, MIGRATIONS
 
 FILE_NAME = "streamproc.sqlite"
-SERVICE = "@service"  # holds the service's own alarms; no station can have this id
+SERVICE, SERVICE_ID = (
+    "@service",
+    0,
+)  # the row of `stations` for the service's own alarms; no station has this name
 _CACHED_IDS = 50_000
 
 
@@ -86,8 +89,13 @@ class Store:
         row = self.sql.execute(query, parameters).fetchone()
         return None if row is None else row[0]
 
+    @property
+    def changes(self) -> int:
+        """How many rows this connection has written."""
+        return self.sql.total_changes
+
     def intern(self, table: str, content: bytes) -> int:
-        """The id of a grid or lineup, which many rows share."""
+        """The id of a grid or model set, which many rows share."""
         found = self._ids.get((table, content))
         if found is None:
             if len(self._ids) > _CACHED_IDS:
@@ -141,12 +149,6 @@ class Store:
 
     def forget_setting(self, name: str) -> None:
         self.sql.execute("DELETE FROM settings WHERE name = ?", (name,))
-
-    def cursor_from_now(self, name: str, table: str) -> int:
-        """A saved cursor; a new one starts at the table's end, since old news is not worth announcing."""
-        if self.setting(name) is None:
-            self.set_setting(name, self.last_id(table))
-        return int(self.setting(name))
 
     def count(self, increments: Mapping[str, int]) -> None:
         self.sql.executemany(

@@ -13,9 +13,10 @@ from streamproc.domain.records import Record
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.times import DAY, EARLIEST, LATEST
 from streamproc.station.history import Published
-from streamproc.store import journal, models, points
+from streamproc.store import models
 from streamproc.store.database import Store
-from streamproc.store.journal import R
+from streamproc.store.readings import PUBLISHED, ROW_OF_EACH_TIME, add_readings, pack, read_model_set, unpack
+from streamproc.store.records import R, add_record, find_record, find_records
 
 if TYPE_CHECKING:
     from streamproc.calibration.model import Model
@@ -24,7 +25,10 @@ if TYPE_CHECKING:
 class StoredHistory:
     def __init__(self, store: Store, station: str) -> None:
         self.store = store
-        self.id = store.station(station).id
+        row = store.station(station)
+        self.id = row.id
+        # No stored frame is later than this. The station's own clock may be earlier.
+        self.latest_time = EARLIEST if row.newest is None else row.newest
 
     def add_frames(self, published: Published) -> None:
         spectra = published.spectra
@@ -37,12 +41,27 @@ class StoredHistory:
             absorbance = spectra.absorbance[start:end].astype("<f4", copy=False).tobytes()
             rows = absorbance, 4 * len(spectra.grid), msgspec.json.encode(times[start:end]).decode()
             self.store.sql.execute(
-                f"INSERT INTO frames SELECT NULL, ?4, value, ?5, ?6, ?7, ?8, {points.ROW_OF_EACH_TIME}",
+                f"INSERT INTO frames SELECT NULL, ?4, value, ?5, ?6, ?7, ?8, {ROW_OF_EACH_TIME}",
                 (*rows, self.id, grid, checks, status, spectra.serial),
             )
             start = end
+        self.latest_time = max([self.latest_time, *times])
         if published.readings.analytes:
-            points.add_readings(self.store, self.id, points.pack(published.readings))
+            add_readings(self.store, self.id, pack(published.readings))
+
+    def count_frames(self, frames: int, heard: int) -> None:
+        """Bring the station's row up to date, once for all the frames that a transaction has added."""
+        self.store.count_frames(self.id, frames, self.latest_time, heard)
+
+    def first_time(self) -> int | None:
+        """The time of the oldest frame or reading. Readings outlive the frames that retention removes."""
+        first: int | None = self.store.value(
+            "SELECT min(time) FROM (SELECT min(time) AS time FROM frames WHERE station = ?1 "
+            "UNION ALL SELECT min(time) FROM readings WHERE station = ?1 AND revision = ?2)",
+            self.id,
+            PUBLISHED,
+        )
+        return first
 
     def frames(self, start: int, end: int) -> list[Published]:
         rows = self.store.sql.execute(
@@ -50,12 +69,12 @@ class StoredHistory:
             "FROM frames LEFT JOIN readings ON readings.station = frames.station AND revision = ? "
             "AND readings.time = frames.time "
             "WHERE frames.station = ? AND frames.time BETWEEN ? AND ? ORDER BY frames.time",
-            (points.PUBLISHED, self.id, int(start), int(end)),
+            (PUBLISHED, self.id, int(start), int(end)),
         ).fetchall()
         batches = []
-        for (grid, serial, lineup), run in groupby(rows, lambda row: row[:3]):
+        for (grid, serial, model_set), run in groupby(rows, lambda row: row[:3]):
             *_, times, checks, status, absorbance, packed = zip(*run, strict=True)
-            readings = points.unpack(points.read_lineup(self.store, lineup), times, packed)
+            readings = unpack(read_model_set(self.store, model_set), times, packed)
             spectra = Spectra(
                 Grid.shared(self.store.interned("grids", grid)),
                 np.frombuffer(bytearray().join(absorbance), "<f4").reshape(len(times), -1),
@@ -73,7 +92,7 @@ class StoredHistory:
             start = first + DAY
             yield from (published.spectra for published in self.frames(first, min(end, start - 1)))
 
-    def take_out(self, time: int) -> Spectra:
+    def remove_frame(self, time: int) -> Spectra:
         """Remove a frame, to make way for another. Its published readings stay."""
         (published,) = self.frames(time, time)
         self.store.sql.execute("DELETE FROM frames WHERE station = ? AND time = ?", (self.id, time))
@@ -87,15 +106,15 @@ class StoredHistory:
         return None if row is None else (row[0], row[1])
 
     def add(self, record: Record) -> None:
-        journal.add_record(self.store, self.id, record)
+        add_record(self.store, self.id, record)
 
     def record(self, kind: type[R], key: str) -> R | None:
-        return journal.find_record(self.store, self.id, kind, key)
+        return find_record(self.store, self.id, kind, key)
 
     def records(
         self, kind: type[R], start: int = EARLIEST, end: int = LATEST, limit: int | None = None
     ) -> list[R]:
-        return journal.find_records(self.store, self.id, kind, start, end, limit)
+        return find_records(self.store, self.id, kind, start, end, limit)
 
     def add_model(self, model: "Model") -> None:
         models.add_model(self.store, self.id, model)
@@ -124,5 +143,5 @@ def fleet_records(
         return [
             (row.name, record)
             for row in store.chosen_stations(station)
-            for record in journal.find_records(store, row.id, kind, start, end, None)
+            for record in find_records(store, row.id, kind, start, end, None)
         ]

@@ -9,14 +9,14 @@ import numpy as np
 from streamproc.domain.alarms import Alarm
 from streamproc.station.state import STATE_NAME
 from streamproc.store.database import Store
-from streamproc.store.points import POINT, PUBLISHED, ModelSet
+from streamproc.store.readings import POINT, PUBLISHED, ModelSet
 
 # One value for all stations. SQLite gives up the GIL at every row, and a busy service is slow to hand it back.
 _QUERY = """
     SELECT json_group_array(json_object(
         'station', asked.value,
         'time', readings.time,
-        'lineup', CAST(lineups.content AS TEXT),
+        'model_set', CAST(lineups.content AS TEXT),
         'points', hex(points),
         'state', hex(memory.content),
         'alarms', json((
@@ -36,7 +36,7 @@ _QUERY = """
 class _Row(msgspec.Struct):
     station: int
     time: int | None
-    lineup: str | None
+    model_set: str | None
     points: str
     state: str
     alarms: list[Alarm]
@@ -52,7 +52,7 @@ class Point(NamedTuple):
 
 class Latest(NamedTuple):
     points: dict[str, Point]  # of its newest frame that has readings, by analyte
-    state: bytes | None  # as the station remembered it
+    state: bytes | None  # as the station saved it
     alarms: list[Alarm]  # the oldest first
 
 
@@ -68,8 +68,8 @@ def read_latest(store: Store, stations: Sequence[int]) -> dict[int, Latest]:
 
 
 def _points(row: _Row) -> dict[str, Point]:
-    if row.time is None or row.lineup is None:
+    if row.time is None or row.model_set is None:
         return {}
-    analytes, _ = msgspec.json.decode(row.lineup, type=ModelSet)
+    analytes, _ = msgspec.json.decode(row.model_set, type=ModelSet)
     points = np.frombuffer(bytes.fromhex(row.points), POINT).tolist()
     return {analyte: Point(row.time, *point) for analyte, point in zip(analytes, points, strict=True)}

@@ -1,4 +1,7 @@
-"""What could not be taken in or sent on, kept with the reason."""
+"""Messages that were refused, and lines that a sink rejected, each kept with the reason.
+
+A rejected line has its sink's name in place of a topic.
+"""
 
 import hashlib
 from itertools import groupby
@@ -7,7 +10,6 @@ from typing import NamedTuple
 from streamproc.domain.errors import InputError
 from streamproc.store.database import Store
 
-REJECTED_TOPIC = "influxdb"  # stands in for the topic of a line that InfluxDB rejected
 REPLACED_AT = "replaced at "  # with its station, for the topic of a frame that made way for another
 CAPACITY_BYTES = 256 << 20
 LONGEST_PAYLOAD = 4 << 20  # twice the largest message that could ever be retried

@@ -1,6 +1,6 @@
-"""Outlines: a day's readings cut down to each hour's extremes, so that years read as fast as days.
+"""Rollups: a day's readings cut down to each hour's extremes, so that years read as fast as days.
 
-They are only ever a short cut. A day whose outline is missing or out of date is read from its readings.
+They are only ever a short cut. A day whose rollup is missing or out of date is read from its readings.
 """
 
 import time
@@ -16,9 +16,9 @@ from streamproc.domain.flags import Flag
 from streamproc.domain.readings import Readings
 from streamproc.domain.times import DAY, HOUR
 from streamproc.store.database import Store
-from streamproc.store.points import PUBLISHED, readings_between
+from streamproc.store.readings import PUBLISHED, readings_between
 
-DOT = np.dtype(
+CHART_POINT = np.dtype(
     [
         ("time", "<i8"),
         ("value", "<f4"),
@@ -28,7 +28,7 @@ DOT = np.dtype(
         ("flag", "u1"),
     ]
 )
-Dots = NDArray[np.void]
+ChartPoints = NDArray[np.void]
 
 _CURSOR = "outlined"  # readings up to this id have marked their day as out of date
 _FEWEST_NEW, _MOST_NEW = 2_000, 10_000  # readings per step; fewer are not worth a commit
@@ -39,15 +39,15 @@ _MOST_IN_FULL = 12_000  # over a week of one-minute readings
 _DAY_OF = f"(time - (time % {DAY} + {DAY}) % {DAY}) / {DAY}"
 
 
-class Course(NamedTuple):
+class ChartSeries(NamedTuple):
     """One analyte's readings over a period, in time order."""
 
-    dots: Dots
-    outlined: bool
+    points: ChartPoints
+    rolled_up: bool
 
 
-def mark_station(store: Store, station: int) -> None:
-    """Make every day due, for a station whose readings did not come in past the cursor."""
+def mark_all_days_stale(store: Store, station: int) -> None:
+    """Mark every day as out of date, for a station whose readings did not come in past the cursor."""
     store.sql.execute(
         f"INSERT OR REPLACE INTO outlines SELECT DISTINCT station, {_DAY_OF}, NULL FROM readings "
         "WHERE station = ? AND revision = ?",
@@ -56,7 +56,7 @@ def mark_station(store: Store, station: int) -> None:
 
 
 class RollupBuilder:
-    """Keeps the outlines up to date, in short steps of the writer's thread."""
+    """Keeps the rollups up to date, in short steps of the writer's thread."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -79,7 +79,7 @@ class RollupBuilder:
         with store.transaction():
             if new >= _FEWEST_NEW:
                 self._mark(cursor, cursor + new)
-            self._days_due = self._draw_some()
+            self._days_due = self._build_some()
         return True
 
     def _mark(self, after: int, until: int) -> None:
@@ -91,7 +91,7 @@ class RollupBuilder:
         )
         self._store.set_setting(_CURSOR, until)
 
-    def _draw_some(self) -> bool:
+    def _build_some(self) -> bool:
         """True if time ran out first. A station's present day is left until it is over."""
         store, deadline = self._store, time.monotonic() + _STEP_S
         due = (
@@ -102,7 +102,7 @@ class RollupBuilder:
         for station, day in days:
             found = list(readings_between(store, station, day * DAY, (day + 1) * DAY - 1))
             analytes = {analyte for readings in found for analyte in readings.analytes}
-            content = {analyte: _outline(_dots(found, analyte)).tobytes() for analyte in analytes}
+            content = {analyte: _roll_up(_chart_points(found, analyte)).tobytes() for analyte in analytes}
             store.sql.execute(
                 "UPDATE outlines SET content = ? WHERE station = ? AND day = ?",
                 (msgspec.msgpack.encode(content), station, day),
@@ -112,19 +112,19 @@ class RollupBuilder:
         return bool(days)
 
 
-def read_course(store: Store, station: int, analyte: str, start: int, end: int) -> Course:
-    """Every reading of a short period, or the outline of a long one. Call it inside a transaction."""
+def read_series(store: Store, station: int, analyte: str, start: int, end: int) -> ChartSeries:
+    """Every reading of a short period, or the rollup of a long one. Call it inside a transaction."""
     count = store.value(
         "SELECT count(*) FROM (SELECT 1 FROM readings WHERE station = ? AND revision = ? "
         "AND time BETWEEN ? AND ? LIMIT ?)",
         *(station, PUBLISHED, start, end, _MOST_IN_FULL + 1),
     )
     if count <= _MOST_IN_FULL:
-        return Course(_dots(readings_between(store, station, start, end), analyte), False)
-    return Course(read_outline(store, station, analyte, start, end), True)
+        return ChartSeries(_chart_points(readings_between(store, station, start, end), analyte), False)
+    return ChartSeries(read_rollup(store, station, analyte, start, end), True)
 
 
-def read_outline(store: Store, station: int, analyte: str, start: int, end: int) -> Dots:
+def read_rollup(store: Store, station: int, analyte: str, start: int, end: int) -> ChartPoints:
     """Call it inside a transaction."""
     cursor = store.setting(_CURSOR) or 0
     # Readings that have yet to mark their day are found by id, or, far behind, among the period's own.
@@ -137,37 +137,37 @@ def read_outline(store: Store, station: int, analyte: str, start: int, end: int)
     ).fetchall()
     parts = []
 
-    def draw_now(until: int) -> None:
+    def roll_up_now(until: int) -> None:
         for readings in readings_between(store, station, start, until):
-            parts.append(_outline(_dots([readings], analyte)).tobytes())
+            parts.append(_roll_up(_chart_points([readings], analyte)).tobytes())
 
     for _, run in groupby(enumerate(whole_days), lambda entry: entry[1][0] - entry[0]):
         days = [day for _, day in run]
-        draw_now(days[0][0] * DAY - 1)
+        roll_up_now(days[0][0] * DAY - 1)
         parts += [msgspec.msgpack.decode(content).get(analyte, b"") for _, content in days]
         start = (days[-1][0] + 1) * DAY
-    draw_now(end)
-    return np.frombuffer(b"".join(parts), DOT)
+    roll_up_now(end)
+    return np.frombuffer(b"".join(parts), CHART_POINT)
 
 
-def _dots(batches: Iterable[Readings], analyte: str) -> Dots:
+def _chart_points(batches: Iterable[Readings], analyte: str) -> ChartPoints:
     parts = []
     for readings in batches:
         if analyte in readings.analytes:
-            row, dots = readings.analytes.index(analyte), np.empty(len(readings), DOT)
-            dots["time"], dots["flag"] = readings.times, readings.flags[row]
+            row, points = readings.analytes.index(analyte), np.empty(len(readings), CHART_POINT)
+            points["time"], points["flag"] = readings.times, readings.flags[row]
             with np.errstate(over="ignore"):
                 for name in ("value", "lower", "upper", "reasons"):
-                    dots[name] = getattr(readings, name)[row]
-            parts.append(dots.tobytes())
-    return np.frombuffer(b"".join(parts), DOT)
+                    points[name] = getattr(readings, name)[row]
+            parts.append(points.tobytes())
+    return np.frombuffer(b"".join(parts), CHART_POINT)
 
 
-def _outline(dots: Dots) -> Dots:
+def _roll_up(points: ChartPoints) -> ChartPoints:
     """In each hour, the lowest and the highest reading of each flag."""
-    hours = dots["time"] // HOUR
-    order = np.lexsort((dots["value"], dots["flag"], hours))
-    group = hours[order] * (max(Flag) + 1) + dots["flag"][order]
-    edge = np.ones(len(dots) + 1, dtype=bool)
+    hours = points["time"] // HOUR
+    order = np.lexsort((points["value"], points["flag"], hours))
+    group = hours[order] * (max(Flag) + 1) + points["flag"][order]
+    edge = np.ones(len(points) + 1, dtype=bool)
     edge[1:-1] = group[1:] != group[:-1]
-    return dots[np.sort(order[edge[:-1] | edge[1:]])]
+    return points[np.sort(order[edge[:-1] | edge[1:]])]

@@ -11,7 +11,7 @@ MIGRATIONS = (
         id INTEGER PRIMARY KEY,
         name TEXT NOT NULL UNIQUE,
         frames INTEGER NOT NULL DEFAULT 0,
-        newest INTEGER,  -- the time of its newest frame
+        newest INTEGER,  -- the latest time of any frame stored
         heard INTEGER  -- when a frame last arrived, by the service's clock
     );
     INSERT INTO stations (id, name) VALUES (0, '@service');
@@ -27,17 +27,18 @@ MIGRATIONS = (
         absorbance BLOB NOT NULL,  -- float32 Abs/m
         UNIQUE (station, time)
     );
+    -- Model sets: the analytes that a row of readings covers, and the model that gave each.
     CREATE TABLE lineups (id INTEGER PRIMARY KEY, content BLOB NOT NULL UNIQUE);  -- JSON [analytes, models]
     CREATE TABLE readings (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         station INTEGER NOT NULL,
         revision INTEGER NOT NULL,  -- 0 as published
         time INTEGER NOT NULL,
-        lineup INTEGER NOT NULL,
-        points BLOB NOT NULL,  -- per analyte of the lineup: float64 value, lower, upper, and uint32 reasons
+        lineup INTEGER NOT NULL,  -- its model set
+        points BLOB NOT NULL,  -- per analyte of that set: float64 value, lower, upper, and uint32 reasons
         UNIQUE (station, revision, time)
     );
-    CREATE TABLE outlines (
+    CREATE TABLE outlines (  -- rollups: a day's readings, reduced for long charts
         station INTEGER NOT NULL,
         day INTEGER NOT NULL,  -- since 1970, UTC
         content BLOB,  -- MessagePack, each analyte's hourly extremes; NULL while out of date
@@ -67,6 +68,7 @@ MIGRATIONS = (
         UNIQUE (station, analyte, version),
         UNIQUE (station, model)
     );
+    -- Each station's saved state, in named parts.
     CREATE TABLE memory (station INTEGER NOT NULL, name TEXT NOT NULL, content BLOB NOT NULL, UNIQUE (station, name));
     CREATE TABLE overflow (  -- messages acknowledged, and not yet read
         id INTEGER PRIMARY KEY,

@@ -7,7 +7,7 @@ import numpy as np
 from streamproc.store import quarantine
 from streamproc.store.database import Store
 from streamproc.store.models import keep_sample
-from streamproc.store.rollups import mark_station
+from streamproc.store.rollups import mark_all_days_stale
 
 _TABLES = ("frames", "readings", "outlines", "records", "models", "memory")
 _SETTINGS = ("revisions", "pruned")  # each is named with its station's number
@@ -58,11 +58,11 @@ def _copy_history(source: Store, old: int, target: Store, new: int) -> None:
     target.sql.executemany(
         "INSERT INTO readings (id, station, lineup, revision, time, points) VALUES (?, ?, ?, ?, ?, ?)",
         (
-            (number, new, target.intern("lineups", lineup), *rest)
-            for number, (lineup, *rest) in zip(past_ids("readings"), readings, strict=True)
+            (number, new, target.intern("lineups", model_set), *rest)
+            for number, (model_set, *rest) in zip(past_ids("readings"), readings, strict=True)
         ),
     )
-    mark_station(target, new)
+    mark_all_days_stale(target, new)
     records = source.sql.execute(
         "SELECT kind, key, time, current, body FROM records WHERE station = ? ORDER BY id", (old,)
     )

@@ -12,7 +12,7 @@ from streamproc.domain.records import Decision, DecisionKind, LabRecord, LabStat
 from streamproc.domain.times import HOUR, MINUTE, format_minute, now
 from streamproc.runtime.mqtt.publisher import Publisher
 from streamproc.store.database import Store
-from streamproc.store.points import readings_between
+from streamproc.store.readings import readings_between
 from tests.support.browser import watched_page
 from tests.support.console import FRAMES, PASSWORD, serving, station_config
 from tests.support.fleet import frame_message, river

@@ -12,7 +12,8 @@ from streamproc.domain.readings import Readings
 from streamproc.domain.records import LabRecord
 from streamproc.domain.times import DAY, MINUTE, format_minute
 from streamproc.service.admin.commands import AddEvent, AddLabs
-from streamproc.store import journal, points
+from streamproc.store.readings import add_readings, pack
+from streamproc.store.records import add_record
 from tests.support.console import FRAMES, figure, serving, station_config
 from tests.support.fleet import frame_message, open_fleet, river, take
 from tests.support.service import write_config
@@ -29,7 +30,7 @@ def test_among_a_thousand_stations_the_pressing_ones_come_first(tmp_path):
         for number in range(1000):
             fleet.store.add_station(f"s{number:03}")
         for name, kind in alarms.items():
-            journal.add_record(fleet.store, fleet.store.station(name).id, Alarm(1, kind, "", True, "why"))
+            add_record(fleet.store, fleet.store.station(name).id, Alarm(1, kind, "", True, "why"))
     with serving(config) as console:
         first = console.http.get("/")
         assert "3 of 1,000 stations need attention" in first.text
@@ -85,9 +86,9 @@ def test_a_long_period_keeps_its_one_peak_and_shows_a_failure_as_a_gap(tmp_path)
     with open_fleet(config) as fleet:
         take(fleet, frame_message(0))
         with fleet.transaction():
-            fleet.member("up").station.take_lab(replace(river().labs[0], analyte="cod", value=10.0))
+            fleet.stations.get("up").station.take_lab(replace(river().labs[0], analyte="cod", value=10.0))
             readings = Readings(("cod",), ("m",), value, value - 1, value + 1, reasons, times)
-            points.add_readings(fleet.store, fleet.store.station("up").id, points.pack(readings))
+            add_readings(fleet.store, fleet.store.station("up").id, pack(readings))
     with serving(config) as console:
         traces = figure(console.http.get("/stations/up?span=1y").text, "trend").traces
     line = traces["Reading"]["y"]

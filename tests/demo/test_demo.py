@@ -18,7 +18,7 @@ def test_from_the_built_wheel_the_demo_shows_drift_a_retune_and_the_error_coming
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path)
     code = (
-        "from streamproc.cli.main import main; from streamproc.demo import show; show._PLAY_S = 1;"
+        "from streamproc.cli.main import main; from streamproc.demo import run; run._PLAY_S = 1;"
         "print(show.__file__); main(['demo'])"
     )
     log = tmp_path / "log"

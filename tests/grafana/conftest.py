@@ -16,7 +16,7 @@ from streamproc.service.admin.commands import AddEvent, AddLabs, InstallUv254
 from streamproc.service.config import Config, load_config
 from streamproc.service.health.overview import fleet_overview
 from streamproc.service.service import Service
-from streamproc.service.sinks.influxdb.cursors import backlog
+from streamproc.service.sinks.influxdb.sink import InfluxSink
 from streamproc.simulation.fleet import play_fleet, simulate_fleet
 from streamproc.simulation.playback import Playback
 from streamproc.simulation.scenario import Scenario, load_scenario
@@ -63,7 +63,7 @@ def filled(tmp_path, mosquitto, influxdb):
             with Store(config.state_dir) as store:
                 wait_for(lambda: store.counters().get("quarantined"))
                 wait_for(lambda: fleet_overview(store, config, "spare")[0].alarms)
-                wait_for(lambda: not service.vitals().fits_pending and not backlog(store, config.influxdb))
+                wait_for(lambda: not service.health().fits_pending and not InfluxSink(config).backlog(store))
                 since = times.now()
                 mosquitto.stop()
                 reported = 'SELECT "healthy" FROM "service" WHERE time > {}u AND "healthy" = 0'.format

@@ -66,7 +66,7 @@ def _(truth, _, rows):
 
 @checks("fleet", "stat River", "stat Probe", "stat Model")
 def _(truth, title, rows):
-    findings = [(one.verdict, *one.also) for one in truth.stations.values()]
+    findings = [one.findings for one in truth.stations.values()]
     assert only(rows) == sum(
         any(f.cause == title.lower() and f.urgency >= 2 for f in own) for own in findings
     )
@@ -76,7 +76,7 @@ def _(truth, title, rows):
 @checks("fleet", "table Stations")
 def _(truth, _, states, latest):
     verdicts = [
-        (name, one.verdict.urgency, one.verdict.cause, len(one.alarms))
+        (name, one.main_finding.urgency, one.main_finding.cause, len(one.alarms))
         for name, one in truth.stations.items()
     ]
     same(pick(states, "station", "urgency", "cause", "alarms"), verdicts)
@@ -102,7 +102,7 @@ def _(truth, _, rows):
 
 @checks("station", "table State")
 def _(truth, _, rows):
-    verdict = truth.weir.verdict
+    verdict = truth.weir.main_finding
     assert pick(rows, "urgency", "headline", "detail") == [(3, verdict.headline, verdict.detail)]
 
 
@@ -282,7 +282,7 @@ def _(truth, _, rows):
     assert only(rows[-1:]) == approx(shutil.disk_usage(truth.filled.config.state_dir).free, rel=0.5)
 
 
-@checks("service", "timeseries MessageHandler")
+@checks("service", "timeseries Intake")
 def _(truth, _, rows):
     reports = truth.filled.influxdb.query('SELECT "frames", "quarantined" FROM "service"')
     minutes = np.diff([row["time"] // times.SECOND for row in reports]) / 60

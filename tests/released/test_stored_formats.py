@@ -18,9 +18,10 @@ from streamproc.gateway.upkeep import spool_status
 from streamproc.gateway.watched_folder import saved_progress
 from streamproc.service.ingest.overflow import Overflow
 from streamproc.service.jobs.fit_task import run_fit_task
-from streamproc.store import points, quarantine
+from streamproc.store import quarantine
 from streamproc.store.history import StoredHistory
 from streamproc.store.models import model_versions
+from streamproc.store.readings import PUBLISHED, readings_between
 from tests.support.fleet import open_fleet, take
 from tests.support.service import write_config
 
@@ -52,8 +53,8 @@ def store_contents(store):
     }
 
 
-def values(store, start=EARLIEST, revision=points.PUBLISHED):
-    batches = points.readings_between(store, store.station("up").id, start, revision=revision)
+def values(store, start=EARLIEST, revision=PUBLISHED):
+    batches = readings_between(store, store.station("up").id, start, revision=revision)
     return np.concatenate([readings.value.ravel() for readings in batches])
 
 
@@ -61,8 +62,8 @@ def go_on(fleet):
     """Score the frames that wait in the overflow, and run the fit that was due."""
     newest = fleet.store.station("up").newest
     take(fleet, *Overflow(fleet.store).oldest())
-    (errand,) = fleet.new_errands()
-    return values(fleet.store, newest + 1).tolist(), len(run_fit_task(errand).model.samples)
+    (task,) = fleet.fits.take_all()
+    return values(fleet.store, newest + 1).tolist(), len(run_fit_task(task).model.samples)
 
 
 def test_a_store_of_format_1_opens_whole_and_its_station_goes_on(tmp_path):

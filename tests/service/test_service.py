@@ -9,7 +9,7 @@ from streamproc.formats import wire
 from streamproc.runtime.mqtt.broker import Broker
 from streamproc.runtime.mqtt.connection import Connection
 from streamproc.runtime.mqtt.publisher import Publisher
-from streamproc.service.ingest import overflow, workload
+from streamproc.service.ingest import overflow
 from streamproc.station.station import Station
 from streamproc.store import quarantine
 from streamproc.store.database import Store
@@ -166,7 +166,7 @@ def test_two_services_share_a_broker_and_each_takes_its_own_stations(tmp_path, m
 
 
 def test_a_flooding_station_waits_its_turn_and_loses_nothing(tmp_path, modelled, mosquitto, monkeypatch):
-    monkeypatch.setattr(workload, "_BACKED_UP", 30_000)
+    monkeypatch.setattr(overflow, "_BACKED_UP", 30_000)
     monkeypatch.setattr(overflow, "_AT_ONCE", 10_000)
     config, broker = (
         write_config(tmp_path, mosquitto, extra=f"{modelled}[stations.calm]"),

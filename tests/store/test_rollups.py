@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from streamproc.domain.flags import Reason
 from streamproc.domain.readings import Readings
 from streamproc.domain.times import DAY, HOUR, MINUTE
-from streamproc.store import points, rollups
+from streamproc.store import rollups
 from streamproc.store.database import Store
-from streamproc.store.rollups import RollupBuilder, read_course, read_outline
+from streamproc.store.readings import PUBLISHED, add_readings, pack
+from streamproc.store.rollups import RollupBuilder, read_rollup, read_series
 
 UP, OTHER = 1, 2
 
@@ -21,17 +22,17 @@ def open_store(folder):
     return store
 
 
-def add(store, times, values, reasons=0, station=UP, revision=points.PUBLISHED, analyte="cod"):
+def add(store, times, values, reasons=0, station=UP, revision=PUBLISHED, analyte="cod"):
     value, bits = np.array([values], float), np.zeros((1, len(times)), np.uint32) + np.uint32(reasons)
     readings = Readings((analyte,), ("m",), value, value - 1, value + 1, bits, np.array(times, np.int64))
     with store.transaction():
-        points.add_readings(store, station, points.pack(readings), revision)
+        add_readings(store, station, pack(readings), revision)
         store.count_frames(station, 0, store.value("SELECT max(time) FROM readings"), 0)
 
 
-def extremes(dots):
+def extremes(points):
     groups = {}
-    for time, value, reasons in dots:
+    for time, value, reasons in points:
         groups.setdefault((time // HOUR, reasons), []).append(value)
     return {key: (min(values), max(values)) for key, values in groups.items()}
 
@@ -58,10 +59,10 @@ def test_every_hours_extremes_are_right_however_late_frames_come_and_however_far
                 outliner.step()
             start, end = sorted(rng.integers(-4 * DAY, 4 * DAY, 2).tolist())
             for period in ((start, end), (-9 * DAY, 9 * DAY)):
-                dots = read_outline(store, UP, "cod", *period)
+                points = read_rollup(store, UP, "cod", *period)
                 wanted = extremes(dot for dot in known if period[0] <= dot[0] <= period[1])
-                assert extremes(dots[["time", "value", "reasons"]].tolist()) == wanted
-                assert (np.diff(dots["time"]) > 0).all()
+                assert extremes(points[["time", "value", "reasons"]].tolist()) == wanted
+                assert (np.diff(points["time"]) > 0).all()
 
 
 def test_finished_days_are_read_without_their_readings_and_short_periods_in_full(tmp_path):
@@ -72,9 +73,9 @@ def test_finished_days_are_read_without_their_readings_and_short_periods_in_full
         outliner = RollupBuilder(store)
         while outliner.step():
             pass
-        assert len(read_course(store, UP, "cod", DAY, 2 * DAY - 1).dots) == 1440
-        whole = read_course(store, UP, "cod", 0, 10 * DAY)
-        assert (whole.outlined, len(whole.dots)) == (True, 2 * (240 - 12) + 1)
+        assert len(read_series(store, UP, "cod", DAY, 2 * DAY - 1).points) == 1440
+        whole = read_series(store, UP, "cod", 0, 10 * DAY)
+        assert (whole.rolled_up, len(whole.points)) == (True, 2 * (240 - 12) + 1)
         store.sql.execute("DELETE FROM readings WHERE time < ?", (10 * DAY,))
-        assert (read_outline(store, UP, "cod", 0, 10 * DAY) == whole.dots).all()
-        assert len(read_outline(store, UP, "doc", 0, 10 * DAY)) == 2 * 12
+        assert (read_rollup(store, UP, "cod", 0, 10 * DAY) == whole.points).all()
+        assert len(read_rollup(store, UP, "doc", 0, 10 * DAY)) == 2 * 12

@@ -6,9 +6,9 @@ from streamproc.domain.alarms import Alarm
 from streamproc.domain.flags import explain
 from streamproc.domain.records import Decision, DriftStatus, LabRecord, LabState
 from streamproc.service.health.overview import fleet_overview
-from streamproc.store import journal
 from streamproc.store.history import StoredHistory
-from streamproc.store.points import readings_between
+from streamproc.store.readings import readings_between
+from streamproc.store.records import records_after
 
 
 class Truth:
@@ -19,7 +19,7 @@ class Truth:
         self.records = StoredHistory(store, "weir").records
         self.stations = {one.name: one for one in fleet_overview(store, filled.config)}
         self.weir = self.stations["weir"]
-        self.journal = journal.entries_after(store, 0, 1 << 30)
+        self.journal = records_after(store, 0, 1 << 30)
         self.labs = [
             one
             for one in self.records(LabRecord)

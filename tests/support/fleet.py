@@ -1,4 +1,4 @@
-"""A store and its stations with no broker: messages are handed straight to the intake."""
+"""A store and its stations with no broker: messages are handed straight to the handler."""
 
 from contextlib import contextmanager
 from dataclasses import replace
@@ -46,7 +46,7 @@ def open_fleet(config_path):
 
 
 def take(fleet, *messages):
-    intake = MessageHandler(fleet, times.now())
+    handler = MessageHandler(fleet, times.now())
     with fleet.transaction():
-        intake.take(messages)
-    return intake
+        handler.take(messages)
+    return handler

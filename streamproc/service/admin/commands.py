@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from streamproc.domain.events import Event
 from streamproc.domain.labs import LabResult
-from streamproc.store.points import PackedReadings
+from streamproc.store.readings import PackedReadings
 
 
-class Fitted(Struct):
+class PackedFit(Struct):
     """The result of a fit, with its model split as the store keeps it."""
 
     body: bytes
@@ -50,7 +50,7 @@ class InstallUv254(_Command):
     error: float
 
 
-class SteerModel(_Command):
+class ModelAction(_Command):
     station: str
     analyte: str
     action: Literal["pin", "unpin", "rollback", "retune"]
@@ -63,7 +63,7 @@ class TakeRetune(_Command):
     station: str
     analyte: str
     request: bytes  # its digest
-    outcome: Fitted | str  # a string says why it failed
+    outcome: PackedFit | str  # a string says why it failed
 
 
 class StartRevision(_Command):
@@ -85,7 +85,7 @@ class RetryQuarantined(_Command):
     replace: bool = False  # a stored frame of the same time
 
 
-class LetGo(_Command):
+class ReleaseStation(_Command):
     """Stop serving a station that another service expects."""
 
     station: str
@@ -96,10 +96,10 @@ Command = (
     | AddEvent
     | InstallModels
     | InstallUv254
-    | SteerModel
+    | ModelAction
     | TakeRetune
     | StartRevision
     | AddRevised
     | RetryQuarantined
-    | LetGo
+    | ReleaseStation
 )

@@ -18,21 +18,34 @@ _LONGEST_ADDRESS = 100  # bytes; the kernel's limit on a socket's path is 108
 _LONGEST_COMMAND = 256 << 20
 
 
-class Vitals(msgspec.Struct):
+class ServiceHealth(msgspec.Struct):
     """What only the running service knows."""
 
     started: int
     broker: str
     broker_problem: str  # "" when connected and subscribed
-    influxdb_problem: str
+    sink_problems: dict[str, str]  # by the name of each configured sink; "" while it delivers
     store_problem: str
     fits_pending: int
     dead_workers: list[str]
     round_trips: dict[str, str]
 
+    @property
+    def failures(self) -> list[str]:
+        """What is wrong with the service itself. A server that is down is waited for, and is no failure."""
+        found = [f"a worker has died or stalled: {worker}" for worker in self.dead_workers]
+        return found + [f"the store cannot be written: {self.store_problem}"] * bool(self.store_problem)
 
-class Enquiry(msgspec.Struct, tag=True):
-    """Asks for the vitals."""
+    @property
+    def other_sink_problems(self) -> dict[str, str]:
+        """The sinks' problems, without those that only repeat the broker's."""
+        return {
+            name: text for name, text in self.sink_problems.items() if text not in ("", self.broker_problem)
+        }
+
+
+class HealthRequest(msgspec.Struct, tag=True):
+    """Asks for the service's health, and whether it should try its servers first."""
 
     round_trips: bool
 
@@ -42,7 +55,7 @@ class ServiceFailure(OSError):
 
 
 class _Reply(msgspec.Struct):
-    answer: int | Vitals = 0
+    answer: int | ServiceHealth = 0
     refusal: str = ""
     failure: str = ""
 
@@ -61,10 +74,10 @@ class ControlServer(threading.Thread):
     """Start it only while holding the folder's lock."""
 
     def __init__(
-        self, state_dir: Path, submit: Callable[[Command], int], vitals: Callable[[bool], Vitals]
+        self, state_dir: Path, submit: Callable[[Command], int], health: Callable[[bool], ServiceHealth]
     ) -> None:
         super().__init__(name="control socket", daemon=True)
-        self._path, self._submit, self._vitals = state_dir / _NAME, submit, vitals
+        self._path, self._submit, self._health = state_dir / _NAME, submit, health
         self._path.unlink(missing_ok=True)
         self._socket = socket.socket(socket.AF_UNIX)
         with _address(state_dir) as address:
@@ -82,10 +95,10 @@ class ControlServer(threading.Thread):
         with caller, contextlib.suppress(EOFError, OSError):
             request = caller.recv_bytes(_LONGEST_COMMAND)
             try:
-                command = msgspec.msgpack.decode(request, type=Command | Enquiry)
+                command = msgspec.msgpack.decode(request, type=Command | HealthRequest)
                 reply = _Reply(
-                    self._vitals(command.round_trips)
-                    if isinstance(command, Enquiry)
+                    self._health(command.round_trips)
+                    if isinstance(command, HealthRequest)
                     else self._submit(command)
                 )
             except InputError as error:
@@ -100,15 +113,15 @@ class ControlServer(threading.Thread):
         self._socket.close()
 
 
-def ask(state_dir: Path, command: Command | Enquiry) -> int | Vitals | None:
+def ask(state_dir: Path, command: Command | HealthRequest) -> int | ServiceHealth | None:
     """The running service's answer, or None if no service is running."""
-    with socket.socket(socket.AF_UNIX) as line:
+    with socket.socket(socket.AF_UNIX) as client:
         try:
             with _address(state_dir) as address:
-                line.connect(address)
+                client.connect(address)
         except (FileNotFoundError, ConnectionRefusedError):
             return None
-        with Connection(line.detach()) as service:
+        with Connection(client.detach()) as service:
             try:
                 service.send_bytes(msgspec.msgpack.encode(command))
                 reply = msgspec.msgpack.decode(service.recv_bytes(), type=_Reply)

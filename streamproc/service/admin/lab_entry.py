@@ -1,7 +1,8 @@
 """Entering lab results by hand or from a sheet, and telling what became of each."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from streamproc.domain.records import LabRecord
 from streamproc.domain.times import MINUTE
 from streamproc.formats.labs.files import without_seconds
 from streamproc.formats.notes import Notes
+from streamproc.formats.tables.row_filter import site_key
 from streamproc.service.admin.commands import AddLabs, Command
 from streamproc.service.admin.submit import submit
 from streamproc.service.config import Config
@@ -22,13 +24,13 @@ from streamproc.store.history import StoredHistory
 Results = dict[str, list[LabResult]]  # by station
 
 
-class Entered(NamedTuple):
+class EnteredResult(NamedTuple):
     station: str
     record: LabRecord
     change: str
 
 
-class Line(NamedTuple):
+class SheetRow(NamedTuple):
     """A sheet's result, and the stored record that it stands for."""
 
     station: str
@@ -48,10 +50,10 @@ def _change(earlier: LabRecord | None, result: LabResult) -> str:
     return "unchanged" if earlier.result == result else "corrected"
 
 
-def compare_sheet(config: Config, results: Results, notes: Notes, withdraw: bool = False) -> list[Line]:
+def compare_sheet(config: Config, results: Results, notes: Notes, withdraw: bool = False) -> list[SheetRow]:
     """What entering a sheet, or withdrawing it, would change. It writes nothing."""
     lines = []
-    for station, history in _ledgers(config, results):
+    for station, history in _histories(config, results):
         keys = {result.key for result in results[station]}
         for result in results[station]:
             if result.time is None:
@@ -65,8 +67,8 @@ def compare_sheet(config: Config, results: Results, notes: Notes, withdraw: bool
                 notes.caution("results whose times differ from stored ones only by lost seconds count once")
                 entry = replace(earlier.result, withdrawn=withdraw)
                 keys.add(earlier.key)
-            lines.append(Line(station, entry, earlier))
-    for caution in twin_cautions(config, {} if withdraw else results):
+            lines.append(SheetRow(station, entry, earlier))
+    for caution in nitrogen_form_cautions(config, {} if withdraw else results):
         notes.caution(caution)
     return lines
 
@@ -81,7 +83,7 @@ def _resaved(stored: LabResult, result: LabResult) -> bool:
     )
 
 
-def to_enter(lines: list[Line]) -> Results:
+def to_enter(lines: list[SheetRow]) -> Results:
     results: Results = {}
     for line in lines:
         if line.change != "not found":
@@ -89,10 +91,10 @@ def to_enter(lines: list[Line]) -> Results:
     return results
 
 
-def twin_cautions(config: Config, results: Results) -> list[str]:
+def nitrogen_form_cautions(config: Config, results: Results) -> list[str]:
     """For results as the ion where the station models the analyte as N, and the other way round."""
     cautions = []
-    for station, history in _ledgers(config, results):
+    for station, history in _histories(config, results):
         modelled = {one.analyte for one in summarise(history).analytes if one.model} if history else set()
         given = {result.analyte for result in results[station] if not result.withdrawn}
         cautions += [
@@ -106,7 +108,7 @@ def twin_cautions(config: Config, results: Results) -> list[str]:
 
 def enter_results(
     config: Config, results: Results, send: Callable[[Command], int] | None = None
-) -> list[Entered]:
+) -> list[EnteredResult]:
     """All are taken, or none. `send` is for callers inside the service."""
     before = _records(config, results)
     for station, sheet in results.items():
@@ -116,7 +118,7 @@ def enter_results(
             raise InputError(f"{station} has no {unknown[0].analyte} result at that time to withdraw")
     (send or partial(submit, config))(AddLabs(results))
     return [
-        Entered(station, record, _change(before.get((station, key)), record.result))
+        EnteredResult(station, record, _change(before.get((station, key)), record.result))
         for (station, key), record in _records(config, results).items()
     ]
 
@@ -124,13 +126,13 @@ def enter_results(
 def _records(config: Config, results: Results) -> dict[tuple[str, str], LabRecord]:
     return {
         (station, result.key): record
-        for station, history in _ledgers(config, results)
+        for station, history in _histories(config, results)
         for result in results[station]
         if history and (record := history.record(LabRecord, result.key))
     }
 
 
-def _ledgers(config: Config, results: Results) -> Iterator[tuple[str, StoredHistory | None]]:
+def _histories(config: Config, results: Results) -> Iterator[tuple[str, StoredHistory | None]]:
     """None for a station of which nothing is stored yet."""
     if not (config.state_dir / FILE_NAME).exists():
         yield from ((station, None) for station in results)
@@ -138,3 +140,16 @@ def _ledgers(config: Config, results: Results) -> Iterator[tuple[str, StoredHist
     with Store(config.state_dir) as store:
         for station in results:
             yield station, StoredHistory(store, station) if store.has_station(station) else None
+
+
+def stations_of_sites(config: Config, sites: Iterable[str]) -> dict[str, str]:
+    """The station that a sheet means by each site, ignoring case and spacing, where exactly one fits."""
+    ids = set(config.stations)
+    if (config.state_dir / FILE_NAME).exists():
+        with Store(config.state_dir) as store:
+            ids.update(row.name for row in store.stations())
+    alike = defaultdict(list)
+    for station in ids:
+        alike[site_key(station)].append(station)
+    fitting = {site: [site] if site in ids else alike[site_key(site)] for site in sites}
+    return {site: stations[0] for site, stations in fitting.items() if len(stations) == 1}

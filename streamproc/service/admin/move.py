@@ -12,8 +12,10 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from streamproc.domain.errors import InputError
 from streamproc.domain.events import Event
@@ -21,14 +23,18 @@ from streamproc.domain.records import LabRecord
 from streamproc.formats.wire import MOVE_TOPIC
 from streamproc.formats.writers.output import replacing
 from streamproc.runtime.folder_lock import try_lock
-from streamproc.service.admin.commands import LetGo
+from streamproc.service.admin.commands import ReleaseStation
 from streamproc.service.admin.submit import submit
 from streamproc.service.config import Config
+from streamproc.service.ingest.overflow import holds_messages_of
 from streamproc.service.ingest.subscription import subscribe
 from streamproc.store import moves
 from streamproc.store.database import FILE_NAME, StationRow, Store
 from streamproc.store.history import StoredHistory
 from streamproc.store.station_copy import copy_station
+
+if TYPE_CHECKING:
+    from streamproc.service.fleet import Fleet
 
 _BROKER_S = 30.0
 _MARKER_S = 10.0
@@ -37,13 +43,15 @@ _MARKER_S = 10.0
 def expect(config: Config, station: str) -> None:
     """Have the broker keep the station's messages for this service. Doing it again does no harm."""
     with _stopped(config) as store:
-        _check_room(store, config, station)
-        _send_marker(store, config, station, moves.ticket(store, "expected", station) or secrets.token_hex(8))
+        _check_can_receive(store, config, station)
+        _send_marker(
+            store, config, station, moves.move_id(store, "expected", station) or secrets.token_hex(8)
+        )
 
 
 def cancel(config: Config, station: str) -> None:
     with _stopped(config) as store:
-        if moves.ticket(store, "expected", station) is None:
+        if moves.move_id(store, "expected", station) is None:
             raise InputError(f"this service does not expect {station}, so there is no move to call off")
         _send_marker(store, config, station, "")
         with store.transaction():
@@ -59,38 +67,56 @@ def move_out(config: Config, station: str, path: Path) -> StationRow:
         store.station(station)
         deadline = time.monotonic() + _MARKER_S
         while time.monotonic() < deadline and not (
-            moves.ticket(store, "awaited", station) or moves.ticket(store, "gone", station)
+            moves.move_id(store, "awaited", station) or moves.move_id(store, "gone", station)
         ):
             time.sleep(0.05)
-        submit(config, LetGo(station))
+        submit(config, ReleaseStation(station))
         with TemporaryDirectory(dir=path.parent) as folder:
-            with Store(Path(folder), write=True) as parcel, parcel.transaction(), store.transaction():
-                copy_station(store, parcel, station)
-                moves.mark(parcel, "gone", station, str(moves.ticket(store, "gone", station)))
+            with Store(Path(folder), write=True) as archive, archive.transaction(), store.transaction():
+                copy_station(store, archive, station)
+                moves.mark(archive, "gone", station, str(moves.move_id(store, "gone", station)))
             # gzip for its checksum, since SQLite cannot tell a changed value. Spectra hardly compress.
-            with parcel.path.open("rb") as plain, gzip.open(file, "wb", compresslevel=0) as packed:
+            with archive.path.open("rb") as plain, gzip.open(file, "wb", compresslevel=0) as packed:
                 shutil.copyfileobj(plain, packed)
         return store.station(station)
 
 
+def release_station(fleet: "Fleet", station: str) -> None:
+    """The old service's part of `move_out`: from this commit on, it skips the station's messages."""
+    store = fleet.store
+    if holds_messages_of(store, station):
+        raise InputError(
+            f"{station} has a backlog in the overflow: try again once `streamproc status` shows none"
+        )
+    if move_id := moves.move_id(store, "awaited", station):
+        moves.unmark(store, "awaited", station)
+        moves.mark(store, "gone", station, move_id)
+        fleet.after_commit(partial(fleet.stations.exclude, station))
+    elif not moves.move_id(store, "gone", station):
+        raise InputError(
+            f"no other service is known to expect {station}, so its frames would be lost. Run `streamproc move "
+            f"expect {station}` on the new one. If you have, this one is stopped or behind: try again once it is not"
+        )
+
+
 def move_in(config: Config, path: Path, force: bool = False) -> StationRow:
     """All or nothing. `force` takes a file that was written for another move."""
-    with _stopped(config) as store, _unpacked(path, config.state_dir) as (parcel, station):
-        _check_room(store, config, station)
-        if (ticket := moves.ticket(store, "expected", station)) is None:
+    with _stopped(config) as store, _unpacked(path, config.state_dir) as (archive, station):
+        _check_can_receive(store, config, station)
+        if (move_id := moves.move_id(store, "expected", station)) is None:
             raise InputError(
                 f"this service does not expect {station}: run `streamproc move expect {station}` first"
             )
-        if ticket != moves.ticket(parcel, "gone", station) and not force:
+        if move_id != moves.move_id(archive, "gone", station) and not force:
             raise InputError(
                 f"{path} was written for another move of {station}, so frames may lie between it and what the broker "
                 "has kept. Run `move out` on the service that has the station now; if none has, give --force"
             )
-        with store.transaction(), parcel.transaction():
-            copy_station(parcel, store, station)
+        with store.transaction(), archive.transaction():
+            copy_station(archive, store, station)
             moves.unmark(store, "expected", station)
             moves.unmark(store, "gone", station)
-            moves.mark(store, "arrived", station, ticket)
+            moves.mark(store, "arrived", station, move_id)
         return store.station(station)
 
 
@@ -113,12 +139,12 @@ def _stopped(config: Config) -> Iterator[Store]:
         yield store
 
 
-def _check_room(store: Store, config: Config, station: str) -> None:
+def _check_can_receive(store: Store, config: Config, station: str) -> None:
     if station not in config.stations:
         raise InputError(
             f"the configuration has no [stations.{station}]: add it, with the old service's keys"
         )
-    if store.has_station(station) and moves.ticket(store, "gone", station) is None:
+    if store.has_station(station) and moves.move_id(store, "gone", station) is None:
         history = StoredHistory(store, station)
         labs, events = history.records(LabRecord, limit=1), history.records(Event, limit=1)
         if store.station(station).frames or labs or events:
@@ -128,7 +154,7 @@ def _check_room(store: Store, config: Config, station: str) -> None:
             )
 
 
-def _send_marker(store: Store, config: Config, station: str, ticket: str) -> None:
+def _send_marker(store: Store, config: Config, station: str, move_id: str) -> None:
     if (broker := config.mqtt.broker) is None:
         raise InputError("the embedded broker cannot be shared: set mqtt.url to the old service's broker")
 
@@ -140,12 +166,12 @@ def _send_marker(store: Store, config: Config, station: str, ticket: str) -> Non
             connection.poll(0.05)  # nothing is acknowledged, so the broker keeps all of it
 
     with store.transaction():
-        if ticket:
-            moves.mark(store, "expected", station, ticket)
+        if move_id:
+            moves.mark(store, "expected", station, move_id)
         connection = subscribe(store, config, broker)
     with closing(connection):
         wait_until(lambda: connection.ready)
-        connection.publish(MOVE_TOPIC, moves.encode_marker(station, ticket))
+        connection.publish(MOVE_TOPIC, moves.encode_marker(station, move_id))
         wait_until(lambda: not connection.unconfirmed)
     if connection.refused:
         raise OSError(f"the broker at {broker} does not let this user write {MOVE_TOPIC}")
@@ -163,11 +189,11 @@ def _unpacked(path: Path, beside: Path) -> Iterator[tuple[Store, str]]:
         except (gzip.BadGzipFile, EOFError, zlib.error):
             raise InputError(wrong) from None
         try:
-            parcel = Store(Path(folder), write=True)  # which brings an older format up to date
+            archive = Store(Path(folder), write=True)  # which brings an older format up to date
         except InputError as error:
             raise InputError(str(error).replace(str(unpacked), str(path))) from None
-        with parcel:
-            stations = moves.stations_at(parcel, "gone")
-            if len(stations) != 1 or parcel.stations():
+        with archive:
+            stations = moves.stations_at(archive, "gone")
+            if len(stations) != 1 or archive.stations():
                 raise InputError(wrong)
-            yield parcel, stations.pop()
+            yield archive, stations.pop()

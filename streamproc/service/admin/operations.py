@@ -14,40 +14,47 @@ from streamproc.formats.wire import check_clock, topic
 from streamproc.runtime.mqtt.connection import Message
 from streamproc.service.admin import commands
 from streamproc.service.admin.model_history import find_version
-from streamproc.service.fleet import Fleet, Member
+from streamproc.service.admin.move import release_station
+from streamproc.service.fleet import Fleet, LoadedStation
 from streamproc.service.ingest.handler import MessageHandler
+from streamproc.service.jobs.fit_task import apply_outcome
+from streamproc.service.sinks.registry import SINK_TITLES
 from streamproc.station.lifecycle.fits import FitResult
-from streamproc.store import points, quarantine
+from streamproc.store import quarantine
+from streamproc.store.readings import add_readings
 
 
-def carry_out(fleet: Fleet, command: commands.Command) -> int:
+def execute(fleet: Fleet, command: commands.Command) -> int:
     """Raises InputError for a command that cannot be followed. Gives 0 unless the command says otherwise."""
     match command:
         case commands.AddLabs():
             _add_labs(fleet, command)
         case commands.AddEvent(station, event):
             _check_time(event.time, "the event")
-            fleet.member(station).station.take_event(event)
+            fleet.stations.get(station).station.take_event(event)
         case (
-            commands.InstallModels() | commands.InstallUv254() | commands.SteerModel() | commands.TakeRetune()
+            commands.InstallModels()
+            | commands.InstallUv254()
+            | commands.ModelAction()
+            | commands.TakeRetune()
         ):
-            earlier = fleet.member(command.station).history.records(Decision, limit=1)
+            earlier = fleet.stations.get(command.station).history.records(Decision, limit=1)
             _change_model(fleet, command)
             return earlier[0].number if earlier else 0
         case commands.StartRevision(station):
-            fleet.check_here(station)
+            fleet.stations.check_here(station)
             name = f"revisions:{fleet.store.station(station).id}"
             revision = int(fleet.store.setting(name) or 0) + 1
             fleet.store.set_setting(name, revision)
             return revision
         case commands.AddRevised(station, revision, batches):
-            fleet.check_here(station)
+            fleet.stations.check_here(station)
             for readings in batches:
-                points.add_readings(fleet.store, fleet.store.station(station).id, readings, revision)
+                add_readings(fleet.store, fleet.store.station(station).id, readings, revision)
         case commands.RetryQuarantined(numbers, replace):
             return _retry(fleet, numbers, replace)
-        case commands.LetGo(station):
-            fleet.let_go(station)
+        case commands.ReleaseStation(station):
+            release_station(fleet, station)
         case _:
             assert_never(command)
     return 0
@@ -66,39 +73,39 @@ def _add_labs(fleet: Fleet, command: commands.AddLabs) -> None:
     for name, results in command.results.items():
         for result in results:
             _check_time(result.time, f"the {result.analyte} result {result.sample}".strip())
-        station = fleet.member(name).station
+        station = fleet.stations.get(name).station
         for result in sorted(results, key=lambda result: result.time or 0):
             station.take_lab(result)
 
 
 def _change_model(
     fleet: Fleet,
-    command: commands.InstallModels | commands.InstallUv254 | commands.SteerModel | commands.TakeRetune,
+    command: commands.InstallModels | commands.InstallUv254 | commands.ModelAction | commands.TakeRetune,
 ) -> None:
-    member = fleet.member(command.station)
+    loaded = fleet.stations.get(command.station)
     match command:
         case commands.InstallModels():
-            _install(member, command)
+            _install(loaded, command)
         case commands.InstallUv254(_, analyte, unit, slope, intercept, error):
             equation = linear_model(analyte, unit, {254: slope}, intercept, error)
-            member.station.install([equation], provisional=True)
-        case commands.SteerModel():
-            _steer(member, command)
+            loaded.station.install([equation], provisional=True)
+        case commands.ModelAction():
+            _act_on_model(loaded, command)
         case commands.TakeRetune():
             _take_retune(fleet, command)
 
 
-def _install(member: Member, command: commands.InstallModels) -> None:
+def _install(loaded: LoadedStation, command: commands.InstallModels) -> None:
     models = {model.analyte: model for model in load_models(Path(command.path))}
     if missing := [analyte for analyte in command.analytes if analyte not in models]:
         raise InputError(f"{command.path}: it has no model of {missing[0]}, only of {', '.join(models)}")
     chosen = [models[analyte] for analyte in command.analytes or models]
-    member.station.install(chosen, provisional=command.provisional)
+    loaded.station.install(chosen, provisional=command.provisional)
 
 
-def _steer(member: Member, command: commands.SteerModel) -> None:
-    station = member.station
-    model = find_version(member.history, command.analyte, command.version).model if command.version else None
+def _act_on_model(loaded: LoadedStation, command: commands.ModelAction) -> None:
+    station = loaded.station
+    model = find_version(loaded.history, command.analyte, command.version).model if command.version else None
     match command.action:
         case "pin":
             station.pin(command.analyte, model)
@@ -111,30 +118,38 @@ def _steer(member: Member, command: commands.SteerModel) -> None:
 
 
 def _take_retune(fleet: Fleet, command: commands.TakeRetune) -> None:
-    fleet.member(command.station).station.retune(command.analyte)
-    if (order := fleet.claim_fit(command.station, command.request)) is None:
+    """Answer the job whose request the caller has worked out already. Any other job goes to the fit queue."""
+    name, station = command.station, fleet.stations.get(command.station).station
+    station.retune(command.analyte)
+    answered = None
+    for job in station.new_fit_jobs():
+        request = station.request(job)
+        if request is not None and request.digest == command.request:
+            answered = job
+        else:
+            fleet.queue_fit(name, job)
+    if answered is None:
         return
-    if isinstance(fitted := command.outcome, str):
-        fleet.take_fit(command.station, order, fitted)
+    if isinstance(fit := command.outcome, str):
+        apply_outcome(name, station, answered, fit)
         return
-    model = join_model(fitted.body, np.frombuffer(fitted.spectra, "<f4").reshape(-1, fitted.channels))
-    result = FitResult(order.analyte, order.number, model, fitted.evidence, fitted.challenger_won)
-    fleet.take_fit(command.station, order, result)
+    model = join_model(fit.body, np.frombuffer(fit.spectra, "<f4").reshape(-1, fit.channels))
+    station.take_fit(FitResult(answered.analyte, answered.number, model, fit.evidence, fit.challenger_won))
 
 
 def _retry(fleet: Fleet, numbers: list[int], replace: bool) -> int:
     refused = 0
     for number in numbers:
         held_as, payload = quarantine.held_payload(fleet.store, number)
-        if held_as == quarantine.REJECTED_TOPIC:
+        if held_as in SINK_TITLES:
             raise InputError(
-                f"entry {number} is a line that InfluxDB rejected: `streamproc resend` sends it again"
+                f"entry {number} is a line that {SINK_TITLES[held_as]} rejected: `streamproc resend` sends it again"
             )
         if held_as.startswith(quarantine.REPLACED_AT):
             held_as = topic(held_as.removeprefix(quarantine.REPLACED_AT), "spectrum")
-        intake = MessageHandler(fleet, times.now(), replace)
-        intake.take([Message(held_as, payload)])
-        if intake.counts["refused"]:
+        handler = MessageHandler(fleet, times.now(), replace)
+        handler.take([Message(held_as, payload)])
+        if handler.counts["refused"]:
             refused += 1
         else:
             quarantine.release(fleet.store, number)

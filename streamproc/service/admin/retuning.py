@@ -9,10 +9,10 @@ from streamproc.calibration.model_file import split_model
 from streamproc.domain.errors import InputError
 from streamproc.domain.records import Decision, Record
 from streamproc.runtime.workers import Workers
-from streamproc.service.admin.commands import Fitted, TakeRetune
+from streamproc.service.admin.commands import PackedFit, TakeRetune
 from streamproc.service.admin.submit import submit
 from streamproc.service.config import Config
-from streamproc.service.jobs.fit_task import attempt
+from streamproc.service.jobs.fit_task import try_fit
 from streamproc.station.lifecycle.fits import FitRequest
 from streamproc.station.state import FitKind
 from streamproc.station.station import Station
@@ -27,17 +27,17 @@ def retune_stations(
     """The decisions that follow, for the station and analyte named or for all. `skip` is told of the others."""
     with Store(config.state_dir) as store:
         names = [row.name for row in store.chosen_stations(station)]
-        for order in workers.map(_search, _requests(store, config, names, analyte, skip)):
+        for command in workers.map(_search, _requests(store, config, names, analyte, skip)):
             try:
-                earlier = submit(config, order)
+                earlier = submit(config, command)
             except InputError as error:  # pinned or moved meanwhile
-                skip(f"{order.station}: {error}")
+                skip(f"{command.station}: {error}")
                 continue
-            decisions = StoredHistory(store, order.station).records(Decision, limit=100)
-            yield from ((order.station, decision) for decision in decisions if decision.number > earlier)
+            decisions = StoredHistory(store, command.station).records(Decision, limit=100)
+            yield from ((command.station, decision) for decision in decisions if decision.number > earlier)
 
 
-class _Rehearsal(StoredHistory):
+class _ReadOnlyHistory(StoredHistory):
     """Lets a station show what it would ask for, and keeps nothing."""
 
     def add(self, record: Record) -> None:
@@ -51,10 +51,10 @@ def _requests(
     store: Store, config: Config, names: Iterable[str], only: str | None, skip: Callable[[str], object]
 ) -> Iterator[tuple[str, FitRequest]]:
     for name in names:
-        history = _Rehearsal(store, name)
+        history = _ReadOnlyHistory(store, name)
         with store.transaction():
             station = Station(history, config.station(name).settings)
-            busy = {order.analyte for order in station.new_fit_jobs()}
+            busy = {job.analyte for job in station.new_fit_jobs()}
             for analyte in [only] if only else [one.analyte for one in summarise(history).analytes]:
                 try:
                     station.retune(analyte)
@@ -71,10 +71,10 @@ def _requests(
 
 def _search(task: tuple[str, FitRequest]) -> TakeRetune:
     station, request = task
-    result = attempt(request)
+    result = try_fit(request)
     if isinstance(result, str):
         return TakeRetune(station, request.analyte, request.digest, result)
     body, absorbance = split_model(result.model)
     spectra = absorbance.astype("<f4").tobytes()
-    fitted = Fitted(body, spectra, absorbance.shape[1], result.evidence, result.challenger_won)
+    fitted = PackedFit(body, spectra, absorbance.shape[1], result.evidence, result.challenger_won)
     return TakeRetune(station, request.analyte, request.digest, fitted)

@@ -10,10 +10,9 @@ from streamproc.runtime.workers import Workers
 from streamproc.service.admin.commands import AddRevised, StartRevision
 from streamproc.service.admin.submit import submit
 from streamproc.service.config import Config
-from streamproc.store import points
 from streamproc.store.database import Store
 from streamproc.store.history import StoredHistory
-from streamproc.store.points import PackedReadings
+from streamproc.store.readings import PackedReadings, pack
 
 _FRAMES_AT_ONCE = 5_000
 
@@ -43,7 +42,7 @@ def write_revision(
         revision, frames = submit(config, StartRevision(station)), 0
         waiting: list[PackedReadings] = []
         for readings in chain([first], days):
-            waiting.append(points.pack(readings))
+            waiting.append(pack(readings))
             frames += len(readings)
             if sum(len(packed.times) for packed in waiting) >= _FRAMES_AT_ONCE:
                 submit(config, AddRevised(station, revision, waiting))

@@ -3,31 +3,17 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from enum import IntEnum, StrEnum
 
-from streamproc.domain.alarms import Alarm, AlarmKind
+from streamproc.domain.alarms import Alarm, AlarmKind, Cause, Urgency
 from streamproc.domain.flags import Flag, Reason, explain
 from streamproc.service.config import Config
+from streamproc.service.health.alarms import STATION_ALARMS
 from streamproc.station.settings import Limit, StationSettings
 from streamproc.station.summary import AnalyteSummary, summarise_saved
-from streamproc.store.database import SERVICE, StationRow, Store
+from streamproc.store.database import SERVICE_ID, StationRow, Store
 from streamproc.store.latest import Latest, Point, read_latest
 
 _AT_ONCE = 500  # stations
-
-
-class Cause(StrEnum):
-    NONE = "none"
-    RIVER = "river"
-    PROBE = "probe"  # with its power and its link
-    MODEL = "model"  # with the lab results that it lives on
-
-
-class Urgency(IntEnum):
-    CALM = 0
-    NOTICE = 1  # worth knowing; nobody needs to go anywhere
-    WARNING = 2
-    ALARM = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,23 +46,16 @@ class StationOverview:
     analytes: tuple[AnalyteSummary, ...]
     readings: dict[str, LatestReading]
     alarms: list[Alarm]  # the active ones
-    verdict: Finding  # what to look at first
-    also: tuple[Finding, ...]
+    findings: list[Finding]  # the most pressing first; never empty
+
+    @property
+    def main_finding(self) -> Finding:
+        return self.findings[0]
 
 
 ALL_WELL = Finding(Cause.NONE, Urgency.CALM, "All well")
 
-# In order of precedence: a probe that is silent or faulty says nothing about the river.
-_ALARMS = {
-    AlarmKind.STATION_SILENT: (Cause.PROBE, Urgency.ALARM, "Silent"),
-    AlarmKind.PROBE_FAULT: (Cause.PROBE, Urgency.ALARM, "Probe fault"),
-    AlarmKind.LIMIT_EXCEEDED: (Cause.RIVER, Urgency.ALARM, "Limit exceeded"),
-    AlarmKind.CLEANING_DUE: (Cause.PROBE, Urgency.WARNING, "Clean the probe"),
-    AlarmKind.DRIFT: (Cause.MODEL, Urgency.WARNING, "Model drifting"),
-    AlarmKind.UNUSUAL_SPECTRUM: (Cause.RIVER, Urgency.WARNING, "Unusual water"),
-    AlarmKind.LAB_OVERDUE: (Cause.MODEL, Urgency.WARNING, "Lab result overdue"),
-    AlarmKind.SAMPLE_WANTED: (Cause.MODEL, Urgency.NOTICE, "Grab sample wanted"),
-}
+_PRECEDENCE = {definition.kind: place for place, definition in enumerate(STATION_ALARMS)}
 # States of the latest reading that last, though no alarm goes with them.
 _REASONS = {
     Reason.NO_SKILL: (Cause.MODEL, Urgency.WARNING, "Model not fit for use"),
@@ -85,7 +64,7 @@ _REASONS = {
 }
 
 
-def judge(
+def list_findings(
     frames: int,
     analytes: Sequence[AnalyteSummary],
     readings: Mapping[str, LatestReading],
@@ -96,34 +75,37 @@ def judge(
     for reading in readings.values():
         reasons |= reading.reasons
     if not (reasons or alarms):
-        return list(_beginnings(frames, analytes)) or [ALL_WELL]
-    found = [
-        Finding(*meaning, _present_words(alarm, readings))
-        for kind, meaning in _ALARMS.items()
-        for alarm in alarms
-        if alarm.kind is kind
-    ]
-    if reasons & Reason.FOULED and any(alarm.kind is AlarmKind.LIMIT_EXCEEDED for alarm in alarms):
+        return list(_start_up_findings(frames, analytes)) or [ALL_WELL]
+    in_order = sorted(alarms, key=lambda alarm: _PRECEDENCE.get(alarm.kind, len(_PRECEDENCE)))
+    found = [_alarm_finding(alarm, readings) for alarm in in_order]
+    if reasons & Reason.FOULED and any(alarm.kind == AlarmKind.LIMIT_EXCEEDED for alarm in alarms):
         first = next(at for at, finding in enumerate(found) if finding.cause is Cause.RIVER)
         detail = "a film on the window adds to the readings, so the limit may not really be exceeded"
         found.insert(first, Finding(Cause.PROBE, Urgency.ALARM, "Fouled, and over a limit", detail))
     found += [
         Finding(*meaning, explain(int(reason))[1]) for reason, meaning in _REASONS.items() if reasons & reason
     ]
-    found += _beginnings(frames, analytes)
+    found += _start_up_findings(frames, analytes)
     return sorted(found, key=lambda finding: -finding.urgency) or [ALL_WELL]
 
 
-def _present_words(alarm: Alarm, readings: Mapping[str, LatestReading]) -> str:
+def _alarm_finding(alarm: Alarm, readings: Mapping[str, LatestReading]) -> Finding:
+    if alarm.kind not in _PRECEDENCE:  # raised by a check that has since been removed
+        return Finding(Cause.PROBE, Urgency.WARNING, alarm.kind, alarm.text)
+    known = STATION_ALARMS[_PRECEDENCE[alarm.kind]]
+    return Finding(known.cause, known.urgency, known.headline or known.title, _alarm_detail(alarm, readings))
+
+
+def _alarm_detail(alarm: Alarm, readings: Mapping[str, LatestReading]) -> str:
     """A limit alarm's own text gives the value that raised it, which may be days old."""
     reading = readings.get(alarm.analyte)
-    if alarm.kind is not AlarmKind.LIMIT_EXCEEDED or reading is None or not reading.limit_class:
+    if alarm.kind != AlarmKind.LIMIT_EXCEEDED or reading is None or not reading.limit_class:
         return alarm.text
     unsettled = "" if reading.limits_exceeded else " again, but the alarm has yet to clear"
     return f"{alarm.analyte} is {reading.limit_class}{unsettled}"
 
 
-def _beginnings(frames: int, analytes: Sequence[AnalyteSummary]) -> Iterator[Finding]:
+def _start_up_findings(frames: int, analytes: Sequence[AnalyteSummary]) -> Iterator[Finding]:
     if not frames:
         yield Finding(Cause.PROBE, Urgency.NOTICE, "Waiting for its first frame")
     elif not analytes:
@@ -140,11 +122,11 @@ def _beginnings(frames: int, analytes: Sequence[AnalyteSummary]) -> Iterator[Fin
 
 def limit_class(limits: Sequence[Limit], analyte: str, value: float) -> tuple[int, str]:
     """How many of an analyte's limits a value is above, and that in words."""
-    ladder = sorted((limit for limit in limits if limit.analyte == analyte), key=lambda limit: limit.above)
-    if not ladder or not math.isfinite(value):
+    ascending = sorted((limit for limit in limits if limit.analyte == analyte), key=lambda limit: limit.above)
+    if not ascending or not math.isfinite(value):
         return 0, ""
-    exceeded = sum(value > limit.above for limit in ladder)
-    named = ladder[max(exceeded - 1, 0)].name or "the limit"
+    exceeded = sum(value > limit.above for limit in ascending)
+    named = ascending[max(exceeded - 1, 0)].name or "the limit"
     return exceeded, f"{'above' if exceeded else 'within'} {named}"
 
 
@@ -163,9 +145,9 @@ def _overview(row: StationRow, latest: Latest, settings: StationSettings) -> Sta
         analyte: _reading(analyte, point, settings.limits) for analyte, point in latest.points.items()
     }
     analytes = summarise_saved(latest.state, settings).analytes
-    verdict, *also = judge(row.frames, analytes, readings, latest.alarms)
+    findings = list_findings(row.frames, analytes, readings, latest.alarms)
     return StationOverview(
-        row.name, row.frames, row.newest, row.heard, analytes, readings, latest.alarms, verdict, tuple(also)
+        row.name, row.frames, row.newest, row.heard, analytes, readings, latest.alarms, findings
     )
 
 
@@ -187,5 +169,4 @@ def fleet_overview(store: Store, config: Config, only: str | None = None) -> lis
 
 
 def service_alarms(store: Store) -> list[Alarm]:
-    service = store.station(SERVICE).id
-    return read_latest(store, [service])[service].alarms
+    return read_latest(store, [SERVICE_ID])[SERVICE_ID].alarms

@@ -1,4 +1,4 @@
-"""Committing groups of messages, and only then acknowledging them and echoing their receipts."""
+"""Committing groups of messages, and only then acknowledging them and publishing their receipts."""
 
 import logging
 import sqlite3
@@ -10,7 +10,7 @@ from streamproc.domain.errors import InputError
 from streamproc.formats.wire import topic
 from streamproc.runtime.mqtt.connection import Connection, Message
 from streamproc.service.fleet import Fleet
-from streamproc.service.ingest.handler import Echo, MessageHandler
+from streamproc.service.ingest.handler import MessageHandler, PendingReceipt
 from streamproc.service.ingest.overflow import Overflow
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ class Consumer:
     def __init__(self, fleet: Fleet, connection: Connection) -> None:
         self._fleet, self._connection = fleet, connection
         self._overflow = Overflow(fleet.store)
-        self._echoes: list[Echo] = []
+        self._receipts: list[PendingReceipt] = []
 
     @property
     def behind(self) -> bool:
@@ -40,10 +40,10 @@ class Consumer:
         self._overflow.release(len(messages))
 
     def _commit(self, messages: list[Message]) -> None:
-        intake = MessageHandler(self._fleet, times.now())
+        handler = MessageHandler(self._fleet, times.now())
         try:
             with self._fleet.transaction():
-                intake.take(messages)
+                handler.take(messages)
         except sqlite3.DatabaseError:
             raise
         except Exception as error:
@@ -54,18 +54,20 @@ class Consumer:
                 return
             if not isinstance(error, InputError):
                 log.exception("a message on %r could not be processed", messages[0].topic)
-            intake = MessageHandler(self._fleet, times.now())
+            handler = MessageHandler(self._fleet, times.now())
             with self._fleet.transaction():
-                intake.refuse(messages[0], f"it could not be processed: {error}"[:500])
-        self._echoes += intake.echoes
-        if intake.first_refusal:
-            log.warning("%d quarantined, the first from %s", intake.counts["refused"], intake.first_refusal)
+                handler.refuse(messages[0], f"it could not be processed: {error}"[:500])
+        self._receipts += handler.receipts
+        if handler.first_refusal:
+            log.warning("%d quarantined, the first from %s", handler.counts["refused"], handler.first_refusal)
 
-    def echo_receipts(self) -> None:
-        echoes, self._echoes = self._echoes, []
-        for echo in echoes:
-            if echo.await_fits and self._fleet.is_fitting(echo.station):
-                self._echoes.append(echo)
+    def publish_receipts(self) -> None:
+        receipts, self._receipts = self._receipts, []
+        for pending in receipts:
+            if pending.await_fits and self._fleet.is_fitting(pending.station):
+                self._receipts.append(pending)
             else:
-                self._connection.publish(topic(echo.station, "stored"), msgspec.json.encode(echo.receipt))
+                self._connection.publish(
+                    topic(pending.station, "stored"), msgspec.json.encode(pending.receipt)
+                )
         self._connection.flush()

@@ -13,13 +13,14 @@ from streamproc.domain.records import LabRecord
 from streamproc.formats import wire
 from streamproc.formats.wire import Frame, Item, Receipt, Refusal
 from streamproc.runtime.mqtt.connection import Message
-from streamproc.service.fleet import Fleet, Member
+from streamproc.service.fleet import Fleet, LoadedStation
 from streamproc.store import moves, quarantine
+from streamproc.store.history import StoredHistory
 
-_REASONS_TOLD = 20  # in one receipt, which must stay a small message
+_MOST_REASONS = 20  # in one receipt, which must stay a small message
 
 
-class Echo(NamedTuple):
+class PendingReceipt(NamedTuple):
     """A receipt to publish after the commit."""
 
     station: str
@@ -31,12 +32,12 @@ class MessageHandler:
     """A station's frames are scored together, but never out of order with its lab results and events."""
 
     def __init__(self, fleet: Fleet, now: int, replacing: bool = False) -> None:
-        self.echoes: list[Echo] = []
+        self.receipts: list[PendingReceipt] = []
         self.counts: Counter[str] = Counter()
         self.first_refusal = ""
         self._fleet, self._now, self._replacing = fleet, now, replacing
-        self._held: dict[str, tuple[Member, dict[int, Frame]]] = {}
-        self._untold: dict[str, list[int]] = {}  # this message's refusals that no receipt has named yet
+        self._held: dict[str, tuple[LoadedStation, dict[int, Frame]]] = {}
+        self._unreported: dict[str, list[int]] = {}  # this message's refusals that no receipt has named yet
 
     def take(self, messages: Iterable[Message]) -> None:
         for message in messages:
@@ -46,10 +47,12 @@ class MessageHandler:
                 moves.take_marker(self._fleet.store, message.payload)
                 continue
             _, station, kind = _split(message.topic)
-            if station in self._fleet.elsewhere:  # its own service stores it, and gives the receipt
+            if station in self._fleet.stations.elsewhere:  # its own service stores it, and gives the receipt
                 continue
             for place, item in enumerate(wire.decode(kind, message.payload, self._now)):
-                self._settle(station, message, place, item, self._take_item(station, item, message.retained))
+                self._record_outcome(
+                    station, message, place, item, self._take_item(station, item, message.retained)
+                )
         for station in self._held:
             self._score(station)
         self._fleet.store.count({name: self.counts[name] for name in ("frames", "repeats")})
@@ -58,7 +61,7 @@ class MessageHandler:
         """Quarantine a whole message."""
         _, station, kind = _split(message.topic)
         for place, item in enumerate(wire.decode(kind, message.payload, self._now)):
-            self._settle(station, message, place, item, reason)
+            self._record_outcome(station, message, place, item, reason)
 
     def _take_item(self, station: str, item: Item, retained: bool) -> str:
         """The reason for quarantine, or "" for an item that is taken."""
@@ -67,64 +70,62 @@ class MessageHandler:
             return content.reason
         if station not in self._held:
             try:
-                self._held[station] = self._fleet.member(station, create=True), {}
+                self._held[station] = self._fleet.stations.get(station, create=True), {}
             except InputError as error:
                 return str(error)
-        member, frames = self._held[station]
+        loaded, frames = self._held[station]
         if type(content) is Frame:
-            return self._hold_frame(member, frames, content)
+            return self._hold_frame(loaded, frames, content)
         self._score(station)
         if isinstance(content, Event):
-            member.station.take_event(content)
+            loaded.station.take_event(content)
         # The broker replays a retained result at each subscription, which must not undo its correction.
         elif isinstance(content, LabResult) and not (
-            retained and member.history.record(LabRecord, content.key)
+            retained and loaded.history.record(LabRecord, content.key)
         ):
-            member.station.take_lab(content)
+            loaded.station.take_lab(content)
         return ""
 
-    def _hold_frame(self, member: Member, frames: dict[int, Frame], frame: Frame) -> str:
+    def _hold_frame(self, loaded: LoadedStation, frames: dict[int, Frame], frame: Frame) -> str:
         time = frame.time
-        if time > member.newest:
-            member.newest = time
-        elif known := _known_at(time, member, frames):
+        if known := _known_at(time, loaded.history, frames):
             if _same_spectrum(known, _content(frame)):
                 self.counts["repeats"] += 1
                 return ""
             if not self._replacing:
                 return "the station has a different frame at this time already"
-            self._set_aside(member, time)
+            self._quarantine_stored_frame(loaded, time)
         frames[time] = frame
         return ""
 
-    def _set_aside(self, member: Member, time: int) -> None:
-        old, store = wire.encode_frames(member.history.take_out(time)), self._fleet.store
-        place = quarantine.REPLACED_AT + store.station_name(member.history.id)
+    def _quarantine_stored_frame(self, loaded: LoadedStation, time: int) -> None:
+        old, store = wire.encode_frames(loaded.history.remove_frame(time)), self._fleet.store
+        place = quarantine.REPLACED_AT + store.station_name(loaded.history.id)
         quarantine.hold(store, self._now, place, "replaced by an operator", old)
 
     def _score(self, station: str) -> None:
-        member, frames = self._held[station]
+        loaded, frames = self._held[station]
         if frames:
             for spectra in wire.gather(list(frames.values())):
-                member.station.take_frames(spectra)
-            self._fleet.store.count_frames(member.history.id, len(frames), member.newest, self._now)
+                loaded.station.take_frames(spectra)
+            loaded.history.count_frames(len(frames), self._now)
             self.counts["frames"] += len(frames)
             frames.clear()
 
-    def _settle(self, station: str, message: Message, place: int, item: Item, refusal: str) -> None:
-        if not place and self._untold:
-            self._untold = {}
+    def _record_outcome(self, station: str, message: Message, place: int, item: Item, refusal: str) -> None:
+        if not place and self._unreported:
+            self._unreported = {}
         if refusal:
             quarantine.hold(self._fleet.store, self._now, message.topic, refusal, bytes(item.payload))
             self.counts["refused"] += 1
             self.first_refusal = self.first_refusal or f"{message.topic[:100]!r}: {refusal}"
         if (asked := item.envelope.receipt) is not None:
-            receipt = Receipt(asked, "quarantined" if refusal else "stored", refusal, self._untold)
-            self.echoes.append(Echo(station, receipt, item.envelope.await_fits))
-            self._untold = {}
+            receipt = Receipt(asked, "quarantined" if refusal else "stored", refusal, self._unreported)
+            self.receipts.append(PendingReceipt(station, receipt, item.envelope.await_fits))
+            self._unreported = {}
         elif refusal:
-            told = refusal in self._untold or len(self._untold) < _REASONS_TOLD
-            self._untold.setdefault(refusal if told else "other reasons", []).append(place)
+            listed = refusal in self._unreported or len(self._unreported) < _MOST_REASONS
+            self._unreported.setdefault(refusal if listed else "other reasons", []).append(place)
 
 
 def _split(topic: str) -> list[str]:
@@ -133,8 +134,10 @@ def _split(topic: str) -> list[str]:
     return parts if len(parts) == 3 else ["", "", ""]
 
 
-def _known_at(time: int, member: Member, held: dict[int, Frame]) -> tuple[bytes, bytes] | None:
-    return _content(held[time]) if time in held else member.history.spectrum_at(time)
+def _known_at(time: int, history: StoredHistory, held: dict[int, Frame]) -> tuple[bytes, bytes] | None:
+    if time in held:
+        return _content(held[time])
+    return history.spectrum_at(time) if time <= history.latest_time else None
 
 
 def _content(frame: Frame) -> tuple[bytes, bytes]:

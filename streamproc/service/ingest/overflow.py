@@ -1,4 +1,4 @@
-"""Keeping one flooding station from holding up the others.
+"""Weighing messages, so that neither a long import nor one flooding station holds up the others.
 
 The broker has a single queue for us. When it backs up and most of it is one station's, that station's messages are
 committed unread and acknowledged, at a fraction of the cost of scoring them. They are taken in later, in their
@@ -6,21 +6,46 @@ order, whenever there is time.
 """
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
 
 from streamproc.formats.wire import topic
 from streamproc.runtime.mqtt.connection import Message
-from streamproc.service.ingest.workload import is_backed_up, weight
+from streamproc.store import overflow
 from streamproc.store.database import Store
 
-_AT_ONCE = 1 << 20  # of work, which the other stations' frames may have to wait for
-_WAITS = "SELECT 1 FROM overflow WHERE sender = ?"
+# Work is counted in bytes of frames. A megabyte takes some 30 ms.
+_PER_MESSAGE = 1_000  # what it costs whatever its size
+_PER_LAB_BYTE = 500  # a result of 100 bytes takes a millisecond or two to pair and judge
+_BACKED_UP = 3 * 2**20  # more than any one message of frames
+_STEP = 48 * 2**20  # above the most frames that one poll reads, so only lab results are ever cut
+_AT_ONCE = 2**20  # from the overflow, which the other stations' frames may have to wait for
+
+
+def weight(message: Message) -> int:
+    return _PER_MESSAGE + len(message.payload) * (_PER_LAB_BYTE if message.topic.endswith("/lab") else 1)
+
+
+def is_backed_up(messages: list[Message]) -> bool:
+    """Whether so much came at once that the broker must have had a queue."""
+    return sum(map(weight, messages)) >= _BACKED_UP
+
+
+def in_steps(messages: list[Message]) -> Iterator[list[Message]]:
+    """Cut into transactions of a second or two, so that a long import never looks like a hung service."""
+    start, total = 0, 0
+    for end, message in enumerate(messages, 1):
+        total += weight(message)
+        if total >= _STEP or end == len(messages):
+            yield messages[start:end]
+            start, total = end, 0
 
 
 class Overflow:
     def __init__(self, store: Store) -> None:
         self._store = store
         # Those with messages waiting, in the order of their turns.
-        self.senders = [sender for (sender,) in store.sql.execute("SELECT DISTINCT sender FROM overflow")]
+        self.senders = overflow.senders(store)
 
     def divert(self, messages: list[Message]) -> list[Message]:
         """Commit the flooding stations' messages, and give the others."""
@@ -35,8 +60,7 @@ class Overflow:
         ]
         if rows:
             with self._store.transaction():
-                self._store.sql.executemany("INSERT INTO overflow VALUES (NULL, ?, ?, ?, ?)", rows)
-                self._store.count({"overflow": len(rows)})
+                overflow.add_messages(self._store, rows)
         self.senders += newcomers
         return [message for message in messages if _sender(message) not in flooding]
 
@@ -53,21 +77,17 @@ class Overflow:
     def oldest(self) -> list[Message]:
         """Some messages of the sender whose turn it is. Once they are committed, `release` them."""
         messages, total = [], 0
-        query = "SELECT topic, payload, retained FROM overflow WHERE sender = ? ORDER BY id"
-        rows = self._store.sql.execute(query, self.senders[:1])
-        while total < _AT_ONCE and (row := rows.fetchone()):
-            messages.append(Message(*row))
-            total += weight(messages[-1])
-        rows.close()
+        with closing(overflow.messages_of(self._store, self.senders[0])) as rows:
+            while total < _AT_ONCE and (row := next(rows, None)):
+                messages.append(Message(*row))
+                total += weight(messages[-1])
         return messages
 
     def release(self, count: int) -> None:
         sender, *others = self.senders
         with self._store.transaction():
-            oldest = "SELECT id FROM overflow WHERE sender = ? ORDER BY id LIMIT ?"
-            self._store.sql.execute(f"DELETE FROM overflow WHERE id IN ({oldest})", (sender, count))
-            self._store.count({"overflow": -count})
-        self.senders = [*others, sender] if self._store.value(_WAITS, sender) else others
+            overflow.remove_oldest(self._store, sender, count)
+        self.senders = [*others, sender] if overflow.has_messages(self._store, sender) else others
 
 
 def _sender(message: Message) -> str:
@@ -76,4 +96,4 @@ def _sender(message: Message) -> str:
 
 
 def holds_messages_of(store: Store, station: str) -> bool:
-    return bool(store.value(_WAITS, _sender(Message(topic(station, ""), b""))))
+    return overflow.has_messages(store, _sender(Message(topic(station, ""), b"")))

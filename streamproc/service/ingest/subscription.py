@@ -1,4 +1,4 @@
-"""The service's lasting session with its broker."""
+"""The service's persistent session with its broker."""
 
 import json
 import logging

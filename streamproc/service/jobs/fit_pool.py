@@ -10,15 +10,15 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
-from streamproc.service.jobs.fit_task import FitTask, Outcome, run_fit_task
+from streamproc.service.jobs.fit_task import FitOutcome, FitTask, run_fit_task
 
 _IDLE_S = 600.0  # a station needs a fit about once a week, and a worker holds some 200 MB
 
-Deliver = Callable[[FitTask, Outcome], object]
+Deliver = Callable[[FitTask, FitOutcome], object]
 
 
 class FitPool:
-    """Errands queue, cheap refits ahead of swarms, for a fixed number of workers that start on demand."""
+    """A fixed number of workers, which start on demand. Cheap refits go ahead of slow searches."""
 
     def __init__(self, workers: int, timeout_s: float, deliver: Deliver, niceness: int = 0) -> None:
         self._waiting: queue.PriorityQueue[tuple[int, int, FitTask | None]] = queue.PriorityQueue()
@@ -33,8 +33,8 @@ class FitPool:
         for thread in self.threads:
             thread.start()
 
-    def submit(self, errand: FitTask) -> None:
-        self._waiting.put((int(errand.order.slow), next(self._order), errand))
+    def submit(self, task: FitTask) -> None:
+        self._waiting.put((int(task.job.slow), next(self._order), task))
 
     @property
     def pending(self) -> int:
@@ -52,14 +52,14 @@ class FitPool:
     def _serve(self, worker: "_Worker") -> None:
         while not self._closed:
             try:
-                _, _, errand = self._waiting.get(timeout=_IDLE_S)
+                _, _, task = self._waiting.get(timeout=_IDLE_S)
             except queue.Empty:
                 worker.end()
                 continue
-            if errand is not None:
-                outcome = worker.fit(errand, self.timeout_s)
+            if task is not None:
+                outcome = worker.fit(task, self.timeout_s)
                 if outcome is not None and not self._closed:
-                    self._deliver(errand, outcome)
+                    self._deliver(task, outcome)
             self._waiting.task_done()
         worker.end()
 
@@ -69,15 +69,15 @@ class _Worker:
         self._niceness = niceness
         self._running: tuple[BaseProcess, Connection] | None = None
 
-    def fit(self, errand: FitTask, timeout_s: float) -> Outcome | None:
+    def fit(self, task: FitTask, timeout_s: float) -> FitOutcome | None:
         # A timer, since a stopped process blocks the send as well as the answer.
         overdue = threading.Timer(timeout_s, self.interrupt)
         overdue.daemon = True
         overdue.start()
         try:
             pipe = self._pipe()
-            pipe.send(errand)
-            outcome: Outcome | None = pipe.recv()
+            pipe.send(task)
+            outcome: FitOutcome | None = pipe.recv()
         except (EOFError, OSError):
             self.end()
             return f"it took over {timeout_s:g} s" if not overdue.is_alive() else "its process died"

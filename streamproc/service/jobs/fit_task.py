@@ -1,5 +1,6 @@
 """A fit as the service queues it. Its samples and models stay in the store until a process takes it up."""
 
+import logging
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,30 +8,55 @@ from streamproc.domain.errors import InputError
 from streamproc.station.lifecycle.fits import FitJob, FitRequest, FitResult, run_fit
 from streamproc.station.lifecycle.training import requested_fit
 from streamproc.station.settings import StationSettings
+from streamproc.station.station import Station
 from streamproc.store.database import Store
 from streamproc.store.history import StoredHistory
 
-Outcome = FitResult | str  # a string says why the fit failed
+log = logging.getLogger(__name__)
+
+FitOutcome = FitResult | str  # a string says why the fit failed
 
 
 class FitTask(NamedTuple):
     state_dir: Path
     station: str
     settings: StationSettings
-    order: FitJob
+    job: FitJob
 
 
-def run_fit_task(errand: FitTask) -> Outcome | None:
+class FitQueue:
+    """The fits that committed transactions have asked for, until the caller takes them to run."""
+
+    def __init__(self) -> None:
+        self._tasks: list[FitTask] = []
+
+    def add(self, task: FitTask) -> None:
+        self._tasks.append(task)
+
+    def take_all(self) -> list[FitTask]:
+        tasks, self._tasks = self._tasks, []
+        return tasks
+
+
+def apply_outcome(name: str, station: Station, job: FitJob, outcome: FitOutcome) -> None:
+    if isinstance(outcome, str):
+        log.warning("a fit for %s failed, and its model stays: %s", name, outcome)
+        station.fit_failed(job, outcome)
+    else:
+        station.take_fit(outcome)
+
+
+def run_fit_task(task: FitTask) -> FitOutcome | None:
     """None if the station no longer wants the fit."""
     try:
-        with Store(errand.state_dir) as store, store.transaction():
-            request = requested_fit(StoredHistory(store, errand.station), errand.settings, errand.order)
+        with Store(task.state_dir) as store, store.transaction():
+            request = requested_fit(StoredHistory(store, task.station), task.settings, task.job)
     except Exception as error:
         return _describe(error)
-    return None if request is None else attempt(request)
+    return None if request is None else try_fit(request)
 
 
-def attempt(request: FitRequest) -> Outcome:
+def try_fit(request: FitRequest) -> FitOutcome:
     try:
         result = run_fit(request)
     except Exception as error:

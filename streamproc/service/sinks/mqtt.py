@@ -1,48 +1,54 @@
-"""Publishing alarms, and readings when asked, on MQTT: from cursors, so that none is lost with the broker."""
+"""Publishing alarms, and readings when asked, on the connection that the frames come in by."""
 
 import msgspec
 
 from streamproc.domain.alarms import Alarm
 from streamproc.formats.wire import topic
 from streamproc.formats.wire.announcements import encode_alarm, reading_objects
-from streamproc.runtime.mqtt.connection import Connection
-from streamproc.store import journal, points
+from streamproc.service.sinks.sink import Sink, SinkContext, Table
 from streamproc.store.database import Store
+from streamproc.store.readings import PUBLISHED, read_model_set, rows_after, unpack
+from streamproc.store.records import records_after
 
-_ALARMS, _READINGS = "sent:records:mqtt", "sent:readings:mqtt"
 _AT_ONCE = 500
 
 
-class MqttSink:
-    """Make it inside a transaction. `cursors` covers only what the broker has acknowledged."""
+class MqttSink(Sink):
+    """Its cursors cover only what the broker has acknowledged. The connection sends the rest again by itself."""
 
-    def __init__(self, store: Store, readings: bool) -> None:
-        self._store = store
-        self.cursors = {_ALARMS: store.cursor_from_now(_ALARMS, "records")}
-        if readings:
-            self.cursors[_READINGS] = store.cursor_from_now(_READINGS, "readings")
-        else:
-            store.forget_setting(_READINGS)
-        self._queued = dict(self.cursors)
+    name, title, in_main_loop = "mqtt", "MQTT", True
 
-    def announce(self, connection: Connection) -> None:
+    @property
+    def tables(self) -> tuple[Table, ...]:
+        return ("readings", "records") if self.config.mqtt.publish_readings else ("records",)
+
+    def open(self, store: Store, context: SinkContext) -> None:
+        super().open(store, context)
+        if "readings" not in self.tables:  # so that turning it on again does not publish the time between
+            store.forget_setting(self.cursor_name("readings"))
+        self._published = dict(self.cursors)
+
+    def health(self) -> str:
+        return self.context.connection.problem
+
+    def deliver(self, store: Store) -> bool:
+        connection = self.context.connection
         if connection.unconfirmed == 0:
-            self.cursors.update(self._queued)
-        if not connection.ready or connection.unconfirmed > _AT_ONCE:
-            return
-        for number, station, record in journal.entries_after(self._store, self._queued[_ALARMS], _AT_ONCE):
-            if isinstance(record, Alarm):
-                connection.publish(topic(station, "alarm"), encode_alarm(station, record))
-            self._queued[_ALARMS] = number
-        if _READINGS in self._queued:
-            self._announce_readings(connection)
+            self.cursors.update(self._published)
+        if connection.ready and connection.unconfirmed <= _AT_ONCE:
+            for number, station, record in records_after(store, self._published["records"], _AT_ONCE):
+                if isinstance(record, Alarm):
+                    connection.publish(topic(station, "alarm"), encode_alarm(station, record))
+                self._published["records"] = number
+            if "readings" in self._published:
+                self._publish_readings(store)
+        return self._published != self.cursors
 
-    def _announce_readings(self, connection: Connection) -> None:
-        rows = points.rows_after(self._store, self._queued[_READINGS], _AT_ONCE)
-        for number, station, revision, time, lineup, packed in rows:
-            if revision == points.PUBLISHED:
-                outward = topic(self._store.station_name(station), "reading")
-                readings = points.unpack(points.read_lineup(self._store, lineup), [time], [packed])
-                for reading in reading_objects(readings):
-                    connection.publish(outward, msgspec.json.encode(reading))
-            self._queued[_READINGS] = number
+    def _publish_readings(self, store: Store) -> None:
+        rows = rows_after(store, self._published["readings"], _AT_ONCE)
+        for number, station, revision, time, model_set, packed in rows:
+            if revision == PUBLISHED:
+                outward = topic(store.station_name(station), "reading")
+                for reading in reading_objects(unpack(read_model_set(store, model_set), [time], [packed])):
+                    self.context.connection.publish(outward, msgspec.json.encode(reading))
+            self._published["readings"] = number

@@ -1,16 +1,26 @@
-"""A thread that carries what the store holds to somewhere else, from a cursor, at least once."""
+"""The interface of a sink, and the thread that runs one and retries when it fails."""
 
 import logging
 import threading
 from abc import ABC, abstractmethod
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Literal
 
+from streamproc.service.admin.control import ServiceHealth
+from streamproc.service.config import Config
 from streamproc.store.database import Store
+
+if TYPE_CHECKING:
+    from streamproc.runtime.mqtt.connection import Connection
 
 log = logging.getLogger(__name__)
 
 _IDLE_S = 0.1
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 5.0
+
+Table = Literal["readings", "records"]
+Rejected = list[tuple[str, str]]  # lines, each with the destination's reason
 
 
 class Undeliverable(Exception):
@@ -21,36 +31,109 @@ class Undeliverable(Exception):
         self.retry_after = retry_after
 
 
-class Sink(threading.Thread, ABC):
-    """`cursors` maps a setting's name to the last id delivered. The store's writer saves it now and then."""
+@dataclass(frozen=True, slots=True)
+class SinkContext:
+    """What the running service offers its sinks."""
 
-    def __init__(self, name: str, state_dir: Path, cursors: dict[str, int]) -> None:
-        super().__init__(name=name, daemon=True)
-        self.cursors = cursors
-        self.problem = ""
-        self._state_dir = state_dir
-        self._stopping = threading.Event()
+    connection: "Connection"  # only for a sink that runs in the main loop
+    health: Callable[[], ServiceHealth]
+    quarantine: Callable[
+        [str, Rejected], None
+    ]  # keeps rejected lines under a sink's name, or raises Undeliverable
+
+
+class Sink(ABC):
+    """Delivers the store's rows to a destination, in their order and at least once.
+
+    Commands make sinks too, to ask for their backlog, so whatever is slow or opens something belongs in `open`.
+    """
+
+    name: ClassVar[str]  # in its cursors, metrics, status and backlog alarm, so it never changes
+    title: ClassVar[str]  # as it reads in the middle of a sentence
+    sends_history: ClassVar[bool] = (
+        False  # whether a new cursor starts at the first row, and not after the last
+    )
+    holds_frames: ClassVar[bool] = False  # whether retention keeps a frame until its readings are delivered
+    in_main_loop: ClassVar[bool] = False  # only for a sink that never blocks; the others get a thread each
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.cursors: dict[
+            Table, int
+        ] = {}  # the id of the last row delivered; the service saves them each second
+        self.problem = ""  # why the last delivery failed
+        self._retry_s = _FIRST_RETRY_S
+
+    @property
+    @abstractmethod
+    def tables(self) -> tuple[Table, ...]:
+        """The tables that it delivers, or none if it is not configured. Its backlog is counted in the first."""
 
     @abstractmethod
     def deliver(self, store: Store) -> bool:
-        """Deliver one batch and move the cursors past it. True if more is waiting."""
+        """Deliver one batch, move the cursors past it, and say whether more is waiting. May raise Undeliverable."""
+
+    def open(self, store: Store, context: SinkContext) -> None:
+        """Get ready to deliver. The service calls it once, inside a transaction."""
+        self.context = context
+        for table in self.tables:
+            self.cursors[table] = self.saved_cursor(store, table)
+            store.set_setting(self.cursor_name(table), self.cursors[table])
+
+    def health(self) -> str:
+        """What keeps it from delivering, or "" if nothing does."""
+        return self.problem
+
+    def round_trip(self, timeout_s: float) -> str | None:
+        """Try the destination, and give what is wrong or "". None if there is no harmless way to try it."""
+        return None
+
+    def cursor_name(self, table: Table) -> str:
+        return f"sent:{table}:{self.name}"
+
+    def saved_cursor(self, store: Store, table: Table) -> int:
+        if (saved := store.setting(self.cursor_name(table))) is not None:
+            return int(saved)
+        return store.first_id(table) - 1 if self.sends_history else store.last_id(table)
+
+    def backlog(self, store: Store) -> int:
+        """How many rows are still to be delivered, going by the saved cursor."""
+        if not self.tables:
+            return 0
+        return max(0, store.last_id(self.tables[0]) - self.saved_cursor(store, self.tables[0]))
+
+    @property
+    def backlog_unit(self) -> str:
+        return "frames" if self.tables[0] == "readings" else "records"
+
+    def attempt(self, store: Store) -> float:
+        """Deliver once, and give the seconds to wait before the next attempt, which double while it fails."""
+        try:
+            more = self.deliver(store)
+        except Undeliverable as error:
+            if not self.problem:
+                log.warning("waiting for %s: %s", self.title, error)
+            self.problem = str(error)
+            pause, self._retry_s = (
+                error.retry_after or self._retry_s,
+                min(2 * self._retry_s, _LONGEST_RETRY_S),
+            )
+            return pause
+        if self.problem:
+            log.info("%s is back", self.title)
+        self.problem, self._retry_s = "", _FIRST_RETRY_S
+        return 0.0 if more else _IDLE_S
+
+
+class SinkThread(threading.Thread):
+    def __init__(self, sink: Sink) -> None:
+        super().__init__(name=sink.title, daemon=True)
+        self._sink, self._stopping = sink, threading.Event()
 
     def run(self) -> None:
-        retry_s = _FIRST_RETRY_S
-        with Store(self._state_dir) as store:
+        with Store(self._sink.config.state_dir) as store:
             while not self._stopping.is_set():
-                try:
-                    pause = 0.0 if self.deliver(store) else _IDLE_S
-                except Undeliverable as trouble:
-                    if not self.problem:
-                        log.warning("waiting for %s: %s", self.name, trouble)
-                    self.problem = str(trouble)
-                    pause, retry_s = trouble.retry_after or retry_s, min(2 * retry_s, _LONGEST_RETRY_S)
-                else:
-                    if self.problem:
-                        log.info("%s is back", self.name)
-                    self.problem, retry_s = "", _FIRST_RETRY_S
-                self._stopping.wait(pause)
+                self._stopping.wait(self._sink.attempt(store))
 
     def stop(self) -> None:
         self._stopping.set()

@@ -4,23 +4,21 @@ import logging
 import urllib.error
 import urllib.request
 from http.client import HTTPException
-from pathlib import Path
 
 from streamproc.domain.alarms import Alarm
 from streamproc.formats.wire.announcements import encode_alarm
-from streamproc.service.sinks.sink import Sink, Undeliverable
-from streamproc.store import journal
+from streamproc.service.sinks.sink import Sink, SinkContext, Table, Undeliverable
 from streamproc.store.database import Store
+from streamproc.store.records import records_after
 
 log = logging.getLogger(__name__)
 
-CURSOR = "sent:records:webhook"
 _TIMEOUT_S = 10
 _RECORDS = 1_000
 _NEVER_TAKEN = (400, 413, 422)
 
 
-class _StayPut(urllib.request.HTTPRedirectHandler):
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
     """urllib would follow a redirect with a GET, and the alarm would count as taken without its body."""
 
     def redirect_request(self, *_: object) -> None:
@@ -30,17 +28,25 @@ class _StayPut(urllib.request.HTTPRedirectHandler):
 class WebhookSink(Sink):
     """The URL often holds a secret, so it appears in no message."""
 
-    def __init__(self, store: Store, state_dir: Path, url: str) -> None:
-        super().__init__("the webhook", state_dir, {CURSOR: store.cursor_from_now(CURSOR, "records")})
-        self._url, self._opener = url, urllib.request.build_opener(_StayPut)
+    name, title = "webhook", "the webhook"
+
+    @property
+    def tables(self) -> tuple[Table, ...]:
+        return ("records",) if self.config.alarms.webhook else ()
+
+    def open(self, store: Store, context: SinkContext) -> None:
+        super().open(store, context)
+        assert self.config.alarms.webhook is not None
+        self._url = self.config.alarms.webhook.get_secret_value()
+        self._opener = urllib.request.build_opener(_NoRedirects)
 
     def deliver(self, store: Store) -> bool:
-        entries = journal.entries_after(store, self.cursors[CURSOR], _RECORDS)
-        for number, station, record in entries:
+        records = records_after(store, self.cursors["records"], _RECORDS)
+        for number, station, record in records:
             if isinstance(record, Alarm):
                 self._post(encode_alarm(station, record))
-            self.cursors[CURSOR] = number
-        return len(entries) == _RECORDS
+            self.cursors["records"] = number
+        return len(records) == _RECORDS
 
     def _post(self, body: bytes) -> None:
         request = urllib.request.Request(self._url, body, {"Content-Type": "application/json"})

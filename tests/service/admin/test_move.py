@@ -16,10 +16,11 @@ from streamproc.runtime.mqtt.broker import Broker
 from streamproc.runtime.mqtt.connection import Connection, Message
 from streamproc.runtime.mqtt.publisher import Publisher
 from streamproc.service.admin import move
-from streamproc.service.config import InfluxSection, load_config
-from streamproc.service.health.alarms import Watch
-from streamproc.service.sinks.influxdb.cursors import backlog
+from streamproc.service.config import Config, InfluxSection, load_config
+from streamproc.service.health.alarms import AlarmMonitor
 from streamproc.service.sinks.influxdb.resend import reading_pages, record_pages
+from streamproc.service.sinks.influxdb.sink import InfluxSink
+from streamproc.service.start_up import load_stations
 from streamproc.store import moves, quarantine
 from streamproc.store.database import Store
 from streamproc.store.history import StoredHistory
@@ -167,7 +168,7 @@ def test_a_station_leaves_a_service_that_takes_all_and_can_come_back(tmp_path, c
         assert len(labs[0]) == len(labs[1]) == 1
     with Store(tmp_path / "new/state") as store:
         assert [entry.topic for entry in quarantine.held(store)] == ["streamproc/up/lab"]
-        assert moves.ticket(store, "awaited", "up") is None  # its own marker is no leave to go
+        assert moves.move_id(store, "awaited", "up") is None  # its own marker is no leave to go
 
     with running(new):
         do(old, "move", "expect", "up")
@@ -275,7 +276,7 @@ def test_a_bad_file_or_a_failure_midway_leaves_the_new_store_as_it_was(
     do(spare, "move", "in", file, "--force")
     assert history(spare, "up") == history(old, "up")
     with Store(tmp_path / "new/state") as store:  # an InfluxDB that is added later gets the history too
-        assert backlog(store, InfluxSection()) == 50
+        assert InfluxSink(Config(influxdb=InfluxSection())).backlog(store) == 50
 
 
 @pytest.mark.parametrize("moved", [True, False])
@@ -283,16 +284,16 @@ def test_a_station_that_is_no_longer_served_leaves_memory_and_raises_no_alarm(co
     with open_fleet(configure("old", "up", "stays")) as fleet:
         take(fleet, frame_message(0, 5), frame_message(0, 5, station="stays"))
         if moved:
-            take(fleet, Message(wire.MOVE_TOPIC, moves.encode_marker("up", "ticket")))
+            take(fleet, Message(wire.MOVE_TOPIC, moves.encode_marker("up", "some-move")))
             with fleet.transaction():
-                fleet.let_go("up")
-            assert set(fleet._members) == {"stays"}
-            assert not take(fleet, frame_message(5, receipt="r")).echoes
+                move.release_station(fleet, "up")
+            assert set(fleet.stations.loaded) == {"stays"}
+            assert not take(fleet, frame_message(5, receipt="r")).receipts
     path = configure("old", *["up"] * moved, "stays")
     with open_fleet(path) as fleet, fleet.transaction():
-        fleet.load_all()
-        Watch(fleet.store, load_config(path), times.now()).look(times.now() + times.DAY, True)
-        assert set(fleet._members) == {"stays"}
+        load_stations(fleet)
+        AlarmMonitor(fleet.store, load_config(path), times.now()).evaluate(times.now() + times.DAY, True)
+        assert set(fleet.stations.loaded) == {"stays"}
         silent = {
             name: any(
                 alarm.kind == "station_silent" for alarm in StoredHistory(fleet.store, name).records(Alarm)

@@ -3,17 +3,11 @@ import math
 import pytest
 
 from streamproc import save_models, score
-from streamproc.domain.alarms import Alarm, AlarmKind
+from streamproc.domain.alarms import Alarm, AlarmKind, Cause, Urgency
 from streamproc.domain.flags import Reason, explain
 from streamproc.service.config import load_config
-from streamproc.service.health.overview import (
-    Cause,
-    LatestReading,
-    Urgency,
-    fleet_overview,
-    judge,
-    limit_class,
-)
+from streamproc.service.health.alarms import STATION_ALARMS
+from streamproc.service.health.overview import LatestReading, fleet_overview, limit_class, list_findings
 from streamproc.station.settings import Limit
 from streamproc.station.summary import AnalyteSummary
 from streamproc.store.database import Store
@@ -22,13 +16,13 @@ from tests.support.fleet import frame_message, frames, open_fleet, river_models,
 from tests.support.service import write_config
 
 COD = AnalyteSummary("cod", "m", "mg/L", "", False, False, 0, False, False, "", 1.0)
-LADDER = [Limit("cod", 30, "class IV"), Limit("cod", 20, "class III"), Limit("doc", 1)]
+LIMITS = [Limit("cod", 30, "class IV"), Limit("cod", 20, "class III"), Limit("doc", 1)]
 
 
 def findings(kinds, reasons=0, value=25.0):
     reasons = int(reasons)
-    reading = LatestReading(0, value, 0, 0, *explain(reasons), reasons, *limit_class(LADDER, "cod", value))
-    return judge(1, [COD], {"cod": reading}, [Alarm(0, AlarmKind(kind), "cod", True, "") for kind in kinds])
+    reading = LatestReading(0, value, 0, 0, *explain(reasons), reasons, *limit_class(LIMITS, "cod", value))
+    return list_findings(1, [COD], {"cod": reading}, [Alarm(0, kind, "cod", True, "") for kind in kinds])
 
 
 @pytest.mark.parametrize(
@@ -60,7 +54,7 @@ def test_an_exceeded_limit_stays_in_view_behind_a_fouled_window():
     )
 
 
-@pytest.mark.parametrize("kind", sorted(set(AlarmKind) - {AlarmKind.DISK_LOW, AlarmKind.INFLUXDB_BACKLOG}))
+@pytest.mark.parametrize("kind", [*(alarm.kind for alarm in STATION_ALARMS), "no_longer_defined"])
 def test_no_alarm_of_a_station_leaves_it_all_well(kind):
     assert findings([kind])[0].cause is not Cause.NONE
 
@@ -76,8 +70,8 @@ def test_no_alarm_of_a_station_leaves_it_all_well(kind):
         ("tss", 2, (0, "")),
     ],
 )
-def test_a_value_is_placed_on_its_analytes_ladder(analyte, value, expected):
-    assert limit_class(LADDER, analyte, value) == expected
+def test_a_value_is_placed_among_its_analytes_limits(analyte, value, expected):
+    assert limit_class(LIMITS, analyte, value) == expected
 
 
 def test_a_fleet_is_read_by_the_page_and_each_station_gets_its_own(tmp_path, monkeypatch):
@@ -90,7 +84,7 @@ def test_a_fleet_is_read_by_the_page_and_each_station_gets_its_own(tmp_path, mon
         for number in range(20):  # the newest frame first
             take(fleet, *(frame_message(at, station=f"s{number:02}") for at in (number + 1, 0)))
         with fleet.transaction():
-            fleet.member("unheard")
+            fleet.stations.get("unheard")
             for alarm in (drift, over):
                 StoredHistory(fleet.store, "s17").add(alarm)
     config = load_config(path)
@@ -103,4 +97,4 @@ def test_a_fleet_is_read_by_the_page_and_each_station_gets_its_own(tmp_path, mon
     assert [one.readings["cod"].time for one in heard] == expected.times.tolist()
     assert [one.name for one in heard if one.readings["cod"].limit_class] == ["s03"]
     assert {one.name: one.alarms for one in heard if one.alarms} == {"s17": [drift]}
-    assert (unheard.readings, unheard.verdict.headline) == ({}, "Waiting for its first frame")
+    assert (unheard.readings, unheard.main_finding.headline) == ({}, "Waiting for its first frame")

@@ -9,14 +9,15 @@ from streamproc.domain.readings import join_readings
 from streamproc.domain.records import LabRecord
 from streamproc.formats import wire
 from streamproc.runtime.mqtt.connection import Message
-from streamproc.store import points, quarantine
+from streamproc.store import quarantine
 from streamproc.store.history import StoredHistory
+from streamproc.store.readings import readings_between
 from tests.support.fleet import frame_message, frames, lab_message, open_fleet, river, river_models, take
 from tests.support.service import write_config
 
 
 def stored_readings(fleet, station="up"):
-    return join_readings(list(points.readings_between(fleet.store, fleet.store.station(station).id)))
+    return join_readings(list(readings_between(fleet.store, fleet.store.station(station).id)))
 
 
 def reasons(fleet):
@@ -27,9 +28,9 @@ def test_a_repeat_is_ignored_in_any_encoding_and_other_content_is_quarantined(fl
     changed = frames(1, absorbance=frames(1).absorbance + 1)
     conflict = Message("streamproc/up/spectrum", wire.encode_frames(changed, receipt="c"))
     take(fleet, frame_message(0, 3), frame_message(1, compact=True))
-    intake = take(fleet, frame_message(1, compact=True, receipt="r"), conflict, frame_message(3))
+    handler = take(fleet, frame_message(1, compact=True, receipt="r"), conflict, frame_message(3))
     assert fleet.store.counters() == {"frames": 4, "repeats": 2, "quarantined": 1}
-    assert [(echo.receipt.receipt, echo.receipt.outcome) for echo in intake.echoes] == [
+    assert [(sent.receipt.receipt, sent.receipt.outcome) for sent in handler.receipts] == [
         ("r", "stored"),
         ("c", "quarantined"),
     ]

@@ -1,6 +1,5 @@
 from streamproc.runtime.mqtt.connection import Message
-from streamproc.service.ingest.overflow import Overflow
-from streamproc.service.ingest.workload import in_steps
+from streamproc.service.ingest.overflow import Overflow, in_steps
 from tests.support.fleet import frame_message, lab_message, river, take
 
 

@@ -19,11 +19,11 @@ _Point = tuple[str, dict[str, str], dict[str, Field]]  # measurement, tags, fiel
 def record_lines(station: str, record: Record) -> list[str]:
     if record.time == 0:  # from before the station's first frame; a retention policy would reject 1970
         return []
-    time = record.time + _nudge(record)
+    time = record.time + _time_offset(record)
     return [line(name, {"station": station, **tags}, fields, time) for name, tags, fields in _points(record)]
 
 
-def _nudge(record: Record) -> int:
+def _time_offset(record: Record) -> int:
     if isinstance(record, Decision):
         return record.number % _SPREAD
     if isinstance(record, Event) and record.kind is EventKind.NOTE:

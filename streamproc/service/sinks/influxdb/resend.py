@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from streamproc.service.sinks.influxdb.lines import FRAMES_AT_ONCE, ReadingLines
 from streamproc.service.sinks.influxdb.records import RECORDS_AT_ONCE, record_lines
-from streamproc.service.sinks.influxdb.writer import InfluxWriter, Rejected
-from streamproc.store import journal, points
+from streamproc.service.sinks.influxdb.writer import InfluxWriter
+from streamproc.service.sinks.sink import Rejected
 from streamproc.store.database import Store
+from streamproc.store.readings import last_revision, rows_between
+from streamproc.store.records import revisions_between
 
 
 def resend(store: Store, writer: InfluxWriter, station: str, start: int, end: int) -> tuple[int, Rejected]:
@@ -26,12 +28,12 @@ def resend(store: Store, writer: InfluxWriter, station: str, start: int, end: in
 
 
 def reading_pages(store: Store, station: str, start: int, end: int) -> Iterator[list[str]]:
-    number, spell = store.station(station).id, ReadingLines()
-    for revision in range(points.last_revision(store, number) + 1):
-        for rows in points.rows_between(store, number, start, end, revision, FRAMES_AT_ONCE):
-            yield spell(store, rows)
+    number, reading_lines = store.station(station).id, ReadingLines()
+    for revision in range(last_revision(store, number) + 1):
+        for rows in rows_between(store, number, start, end, revision, FRAMES_AT_ONCE):
+            yield reading_lines(store, rows)
 
 
 def record_pages(store: Store, station: str, start: int, end: int) -> Iterator[list[str]]:
-    for records in journal.history(store, store.station(station).id, start, end, RECORDS_AT_ONCE):
+    for records in revisions_between(store, store.station(station).id, start, end, RECORDS_AT_ONCE):
         yield [text for record in records for text in record_lines(station, record)]

@@ -1,20 +1,15 @@
-"""Feeding InfluxDB from the store."""
+"""The sink that writes readings, records and snapshots to InfluxDB."""
 
 import logging
-from collections.abc import Callable
-from functools import partial
 
 from streamproc.domain import times
-from streamproc.service.admin.control import Vitals
-from streamproc.service.config import Config
-from streamproc.service.sinks.influxdb.cursors import backlog, cursor_name, last_sent
+from streamproc.service.config import InfluxSection
 from streamproc.service.sinks.influxdb.lines import FRAMES_AT_ONCE, ReadingLines
-from streamproc.service.sinks.influxdb.present import Present
 from streamproc.service.sinks.influxdb.records import RECORDS_AT_ONCE, record_lines
-from streamproc.service.sinks.influxdb.writer import InfluxWriter, Rejected
-from streamproc.service.sinks.sink import Sink, Undeliverable
-from streamproc.store import journal, points
+from streamproc.service.sinks.sink import Rejected, Sink, SinkContext, Table, Undeliverable
 from streamproc.store.database import Store
+from streamproc.store.readings import rows_after
+from streamproc.store.records import records_after
 
 log = logging.getLogger(__name__)
 
@@ -22,60 +17,80 @@ _PAGES_AT_ONCE = 20  # of a backlog: about a second's work, after which the alar
 
 
 class InfluxSink(Sink):
-    def __init__(
-        self, store: Store, config: Config, vitals: Callable[[], Vitals], reject: Callable[[Rejected], object]
-    ) -> None:
-        settings = config.influxdb
-        assert settings is not None
-        self._readings, self._records = cursor_name(settings, "readings"), cursor_name(settings, "records")
-        cursors = {
-            self._readings: last_sent(store, settings, "readings"),
-            self._records: last_sent(store, settings, "records"),
-        }
-        super().__init__("InfluxDB", config.state_dir, cursors)
-        self._writer, self._reject = InfluxWriter(settings), reject
-        self._spell = ReadingLines()
-        self._told_of_retention = False
-        self._present = Present(config, vitals, partial(backlog, settings=settings))
+    name, title = "influxdb", "InfluxDB"
+    sends_history = holds_frames = True
+
+    @property
+    def tables(self) -> tuple[Table, ...]:
+        return ("readings", "records") if self.config.influxdb else ()
+
+    @property
+    def _settings(self) -> InfluxSection:
+        assert self.config.influxdb is not None
+        return self.config.influxdb
+
+    def cursor_name(self, table: Table) -> str:
+        """A cursor belongs to its destination, so a new server or bucket is sent everything."""
+        return f"sent:{table}:{self._settings.url.rstrip('/')}:{self._settings.bucket}"
+
+    def open(self, store: Store, context: SinkContext) -> None:
+        # The writer's client library is slow to load. Snapshots report on every alarm, this sink's among them.
+        from streamproc.service.sinks.influxdb.snapshots import Snapshots
+        from streamproc.service.sinks.influxdb.writer import InfluxWriter
+
+        super().open(store, context)
+        self._writer = InfluxWriter(self._settings)
+        self._reading_lines = ReadingLines()
+        self._snapshots = Snapshots(self.config, context.health, self.backlog)
+        self._warned_of_retention = False
+
+    def round_trip(self, timeout_s: float) -> str:
+        from streamproc.service.sinks.influxdb.writer import InfluxWriter
+
+        try:
+            InfluxWriter(self._settings, timeout_s).round_trip()
+        except Undeliverable as error:
+            return str(error)
+        return ""
 
     def deliver(self, store: Store) -> bool:
         try:
             if not self.problem:  # an InfluxDB that is down is tried with one page
                 self._send_backlog(store)
-            return self._send_news(store)
+            return self._send_page(store)
         except Undeliverable:
-            self._present.start_over()
+            self._snapshots.start_over()
             raise
 
     def _send_backlog(self, store: Store) -> None:
-        start = self.cursors[self._readings]
+        start = self.cursors["readings"]
         count = min((store.last_id("readings") - start) // FRAMES_AT_ONCE, _PAGES_AT_ONCE)
         if count > 1:
             end = start + count * FRAMES_AT_ONCE
             pages = (
-                self._spell(store, points.rows_after(store, cursor, FRAMES_AT_ONCE))
+                self._reading_lines(store, rows_after(store, cursor, FRAMES_AT_ONCE))
                 for cursor in range(start, end, FRAMES_AT_ONCE)
             )
-            self._account_for(self._writer.write_pages(pages))
-            self.cursors[self._readings] = end
+            self._report_losses(self._writer.write_pages(pages))
+            self.cursors["readings"] = end
 
-    def _send_news(self, store: Store) -> bool:
-        rows = points.rows_after(store, self.cursors[self._readings], FRAMES_AT_ONCE)
-        entries = journal.entries_after(store, self.cursors[self._records], RECORDS_AT_ONCE)
-        lines = self._spell(store, rows)
-        lines += [text for entry in entries for text in record_lines(entry.station, entry.record)]
-        lines += self._present.lines(store, times.now())
-        self._account_for(self._writer.write(lines))
+    def _send_page(self, store: Store) -> bool:
+        rows = rows_after(store, self.cursors["readings"], FRAMES_AT_ONCE)
+        records = records_after(store, self.cursors["records"], RECORDS_AT_ONCE)
+        lines = self._reading_lines(store, rows)
+        lines += [text for stored in records for text in record_lines(stored.station, stored.record)]
+        lines += self._snapshots.lines(store, times.now())
+        self._report_losses(self._writer.write(lines))
         if rows:
-            self.cursors[self._readings] = rows[-1][0]
-        if entries:
-            self.cursors[self._records] = entries[-1].id
-        return len(rows) == FRAMES_AT_ONCE or len(entries) == RECORDS_AT_ONCE or bool(self._present.waiting)
+            self.cursors["readings"] = rows[-1][0]
+        if records:
+            self.cursors["records"] = records[-1].id
+        return len(rows) == FRAMES_AT_ONCE or len(records) == RECORDS_AT_ONCE or bool(self._snapshots.waiting)
 
-    def _account_for(self, rejected: Rejected) -> None:
-        if self._writer.expired and not self._told_of_retention:
-            self._told_of_retention = True
+    def _report_losses(self, rejected: Rejected) -> None:
+        if self._writer.expired and not self._warned_of_retention:
+            self._warned_of_retention = True
             log.warning("InfluxDB drops points older than its bucket's retention; the store keeps them")
         if rejected:
             log.error("InfluxDB rejects %d lines, now in quarantine: %s", len(rejected), rejected[0][1])
-            self._reject(rejected)
+            self.context.quarantine(self.name, rejected)

@@ -16,7 +16,7 @@ from urllib3.exceptions import HTTPError
 from streamproc.domain import times
 from streamproc.service.config import InfluxSection
 from streamproc.service.sinks.influxdb.lines import line
-from streamproc.service.sinks.sink import Undeliverable
+from streamproc.service.sinks.sink import Rejected, Undeliverable
 
 _SETTINGS_RETRY_S = 10.0  # a wrong token or bucket takes a person to mend
 _REQUESTS_AT_ONCE = 3  # so that the server has the next at hand while one is being synced
@@ -26,11 +26,9 @@ _TOO_OLD = re.compile(
     r"|dropped (\d+) points outside retention policy(?!.*write window))"
 )
 
-Rejected = list[tuple[str, str]]  # lines, each with the server's reason
-
 
 class _Refused(Exception):
-    """The server took against something in the request's body, or says that it did."""
+    """The server blames the request's body, though not always rightly."""
 
 
 class InfluxWriter:

@@ -41,7 +41,7 @@ TIME_COLUMN = column("Time", 170)
 ANALYTE_COLUMN = column("Analyte", 90)
 CLASS_COLUMN = column("Class", 130, "text", mappings=_CLASS)
 FLAG_COLUMN = column("Flag", 110, "text", mappings=FLAG)
-VERDICT_COLUMNS = {
+FINDING_COLUMNS = {
     "urgency": column("State", 90, "background", mappings=URGENCY),
     "cause": column("Cause", 80, "text", mappings=CAUSE),
     "headline": column("What", 200),

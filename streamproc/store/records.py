@@ -24,7 +24,7 @@ _KINDS: dict[str, type[Record]] = {
 _NAMES: dict[type, str] = {kind: name for name, kind in _KINDS.items()}
 
 
-class Entry(NamedTuple):
+class StoredRecord(NamedTuple):
     id: int
     station: str
     record: Record
@@ -55,14 +55,14 @@ def find_record(store: Store, station: int, kind: type[R], key: str) -> R | None
     return None if body is None else msgspec.json.decode(body, type=kind)
 
 
-def find_across_stations(store: Store, kind: type[R], key: str) -> dict[int, R]:
-    """By the number of each station that has it."""
+def stations_with_alarm(store: Store, kind: str) -> set[int]:
+    """The ids of the stations where an alarm that concerns no one analyte is on."""
     rows = store.sql.execute(
-        "SELECT station, body FROM stations CROSS JOIN records ON station = stations.id "
-        "WHERE kind = ? AND key = ? AND current",
-        (_NAMES[kind], key),
+        "SELECT station FROM stations CROSS JOIN records ON station = stations.id "
+        "WHERE kind = ? AND key = ? AND current AND json_extract(body, '$.active')",
+        (_NAMES[Alarm], Alarm(0, kind, "", True, "").key),
     )
-    return {station: msgspec.json.decode(body, type=kind) for station, body in rows}
+    return {station for (station,) in rows}
 
 
 def find_records(
@@ -76,7 +76,7 @@ def find_records(
     return [msgspec.json.decode(body, type=kind) for (body,) in reversed(rows)]
 
 
-def entries_after(store: Store, cursor: int, limit: int) -> list[Entry]:
+def records_after(store: Store, cursor: int, limit: int) -> list[StoredRecord]:
     """All stations' records that arrived after the one numbered `cursor`."""
     rows = store.sql.execute(
         "SELECT records.id, name, kind, body FROM records JOIN stations ON stations.id = station "
@@ -84,11 +84,12 @@ def entries_after(store: Store, cursor: int, limit: int) -> list[Entry]:
         (cursor, limit),
     )
     return [
-        Entry(number, name, msgspec.json.decode(body, type=_KINDS[kind])) for number, name, kind, body in rows
+        StoredRecord(number, name, msgspec.json.decode(body, type=_KINDS[kind]))
+        for number, name, kind, body in rows
     ]
 
 
-def history(store: Store, station: int, start: int, end: int, page: int) -> Iterator[list[Record]]:
+def revisions_between(store: Store, station: int, start: int, end: int, page: int) -> Iterator[list[Record]]:
     """Every revision of a station's records of a period, in order of arrival, a page at a time."""
     query = (
         "SELECT id, kind, body FROM records WHERE id > ? AND station = ? AND time BETWEEN ? AND ? "
@@ -98,3 +99,8 @@ def history(store: Store, station: int, start: int, end: int, page: int) -> Iter
     while rows := store.sql.execute(query, (cursor, station, start, end, page)).fetchall():
         yield [msgspec.json.decode(body, type=_KINDS[kind]) for _, kind, body in rows]
         cursor = rows[-1][0]
+
+
+def stations_with_records_after(store: Store, cursor: int) -> set[int]:
+    rows = store.sql.execute("SELECT DISTINCT station FROM records WHERE id > ?", (cursor,))
+    return {station for (station,) in rows}

@@ -1,12 +1,12 @@
 import numpy as np
 
 from streamproc.domain.readings import Readings
-from streamproc.store import points
 from streamproc.store.database import Store
+from streamproc.store.readings import add_readings, pack, readings_between
 
 
-def test_readings_come_back_in_time_order_across_pages_and_lineups(tmp_path, monkeypatch):
-    monkeypatch.setattr(points, "_PAGE", 7)
+def test_readings_come_back_in_time_order_across_pages_and_model_sets(tmp_path, monkeypatch):
+    monkeypatch.setattr("streamproc.store.readings._PAGE", 7)
 
     def analytes(time):
         return ("cod", "doc")[: 1 + time // 3 % 2]
@@ -17,10 +17,10 @@ def test_readings_come_back_in_time_order_across_pages_and_lineups(tmp_path, mon
             value = time + np.arange(len(names))[:, None] / 2
             reasons = np.zeros(value.shape, np.uint32)
             readings = Readings(names, names, value, value, value, reasons, np.array([time]))
-            points.add_readings(store, 1, points.pack(readings))
+            add_readings(store, 1, pack(readings))
         found = [
             (time, batch.analytes, value)
-            for batch in points.readings_between(store, 1, 2, 36)
+            for batch in readings_between(store, 1, 2, 36)
             for time, value in zip(batch.times.tolist(), batch.value.T.tolist(), strict=True)
         ]
     assert found == [

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from rich.console import Console
 from rich.live import Live
@@ -12,7 +13,7 @@ from streamproc.console.server import service_with_console
 from streamproc.demo.progress import StationProgress
 from streamproc.demo.view import draw, summary
 from streamproc.domain import times
-from streamproc.service.config import Config
+from streamproc.service.config import Config, FitsSection, InfluxSection, MqttSection, StationSection
 from streamproc.service.service import Service
 from streamproc.simulation.fleet import play_fleet, simulate_fleet
 from streamproc.simulation.playback import Playback
@@ -22,15 +23,28 @@ from streamproc.store.database import Store
 _PLAY_S = 50.0
 _PLAY_SHARE = 0.8  # of a given duration, which leaves time for the last fits
 _REDRAW_S = 0.3
+_COD_CLASSES = {"class III": 20.0, "class IV": 30.0, "class V": 40.0}  # GB 3838-2002, as an example
 
 
-def show(config: Config, scenario: Scenario, stop: threading.Event, deadline: float | None) -> str:
+def demo_config(folder: Path, scenario: Scenario, influxdb: InfluxSection | None) -> Config:
+    # Built without reading the environment, which may point at a real store, broker or InfluxDB.
+    return Config.model_construct(
+        state_dir=folder,
+        mqtt=MqttSection.model_validate({"listen": "127.0.0.1:0"}),
+        influxdb=influxdb,
+        fits=FitsSection(niceness=0),  # the river waits for each fit
+        defaults=StationSection(limits={"cod": _COD_CLASSES}),
+        stations={name: StationSection() for name in scenario.sites},
+    )
+
+
+def run_demo(config: Config, scenario: Scenario, stop: threading.Event, deadline: float | None) -> str:
     """Play until `stop` is set or the monotonic clock reaches `deadline`. Gives the summary."""
     screen = Console(stderr=True)
     rivers = simulate_fleet(scenario.ending_at(times.now() // times.MINUTE * times.MINUTE))
     stations = [StationProgress.of(name, river) for name, river in rivers.items()]
 
-    def perform(service: Service) -> None:
+    def publish(service: Service) -> None:
         seconds = _PLAY_S if deadline is None else min(_PLAY_S, _PLAY_SHARE * (deadline - time.monotonic()))
         # In lockstep the river waits for each fit, as a real one in effect does.
         playback = Playback(lockstep=True)
@@ -42,20 +56,22 @@ def show(config: Config, scenario: Scenario, stop: threading.Event, deadline: fl
     with service_with_console(config) as (service, url), ThreadPoolExecutor() as threads:
         screen.print(f"The console is at {url}", markup=False)
         try:
-            playing = threads.submit(perform, service)
-            watching = threads.submit(_watch, config, stations, screen, url, playing.done, stop, deadline)
+            publishing = threads.submit(publish, service)
+            drawing = threads.submit(
+                _draw_live, config, stations, screen, url, publishing.done, stop, deadline
+            )
             service.run(stop)
         finally:
             stop.set()
-        playing.result()
-        watching.result()
+        publishing.result()
+        drawing.result()
     with Store(config.state_dir) as store:
         for station in stations:
             station.update(store)
     return summary(stations)
 
 
-def _watch(
+def _draw_live(
     config: Config,
     stations: list[StationProgress],
     screen: Console,

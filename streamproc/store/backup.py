@@ -22,11 +22,11 @@ def back_up(state_dir: Path, target: Path) -> None:
             with closing(sqlite3.connect(draft)) as copy:
                 store.sql.backup(copy)
                 copy.execute("PRAGMA journal_mode = DELETE")
-                (verdict,) = copy.execute("PRAGMA quick_check(1)").fetchone()
+                (result,) = copy.execute("PRAGMA quick_check(1)").fetchone()
         except sqlite3.DatabaseError as error:
-            verdict = str(error)
-        if verdict != "ok":
-            raise OSError(f"the backup of {store.path} failed: {verdict}")
+            result = str(error)
+        if result != "ok":
+            raise OSError(f"the backup of {store.path} failed: {result}")
         with draft.open("rb") as file:
             os.fsync(file.fileno())
         draft.rename(target)

@@ -19,13 +19,13 @@ _PAGE = 20_000
 ROW_OF_EACH_TIME = "substr(?1, key * ?2 + 1, ?2) FROM json_each(?3)"
 
 ModelSet = tuple[tuple[str, ...], tuple[str, ...]]  # analytes, and the model of each
-ReadingRow = tuple[int, int, int, int, int, bytes]  # id, station, revision, time, lineup, points
+ReadingRow = tuple[int, int, int, int, int, bytes]  # id, station, revision, time, model set, points
 
 
 class PackedReadings(msgspec.Struct, gc=False):
     """Readings as the store keeps them."""
 
-    lineup: bytes
+    model_set: bytes
     times: list[int]
     points: bytes
 
@@ -36,29 +36,32 @@ def pack(readings: Readings) -> PackedReadings:
     by_analyte = points.T
     by_analyte["value"], by_analyte["reasons"] = readings.value, readings.reasons
     by_analyte["lower"], by_analyte["upper"] = readings.lower, readings.upper
-    lineup = msgspec.json.encode((readings.analytes, readings.models))
-    return PackedReadings(lineup, readings.times.tolist(), points.tobytes())
+    model_set = msgspec.json.encode((readings.analytes, readings.models))
+    return PackedReadings(model_set, readings.times.tolist(), points.tobytes())
 
 
 def add_readings(store: Store, station: int, packed: PackedReadings, revision: int = PUBLISHED) -> None:
     # A frame that retention removed may come again, and its first reading stands.
-    lineup, size = store.intern("lineups", packed.lineup), len(packed.points) // max(len(packed.times), 1)
+    model_set, size = (
+        store.intern("lineups", packed.model_set),
+        len(packed.points) // max(len(packed.times), 1),
+    )
     store.sql.execute(
         f"INSERT OR IGNORE INTO readings SELECT NULL, ?4, ?5, value, ?6, {ROW_OF_EACH_TIME}",
-        (packed.points, size, msgspec.json.encode(packed.times).decode(), station, revision, lineup),
+        (packed.points, size, msgspec.json.encode(packed.times).decode(), station, revision, model_set),
     )
 
 
-def read_lineup(store: Store, number: int | None) -> ModelSet:
+def read_model_set(store: Store, number: int | None) -> ModelSet:
     if number is None:
         return (), ()
     return msgspec.json.decode(store.interned("lineups", number), type=ModelSet)
 
 
-def unpack(lineup: ModelSet, times: Sequence[int], points: Sequence[bytes]) -> Readings:
-    table = np.frombuffer(b"".join(points), POINT).reshape(len(times), len(lineup[0])).T
+def unpack(model_set: ModelSet, times: Sequence[int], points: Sequence[bytes]) -> Readings:
+    table = np.frombuffer(b"".join(points), POINT).reshape(len(times), len(model_set[0])).T
     value, lower, upper, reasons = (table[name].copy() for name in ("value", "lower", "upper", "reasons"))
-    return Readings(*lineup, value, lower, upper, reasons, np.array(times, dtype=np.int64))
+    return Readings(*model_set, value, lower, upper, reasons, np.array(times, dtype=np.int64))
 
 
 def rows_after(store: Store, cursor: int, limit: int) -> list[ReadingRow]:
@@ -83,7 +86,7 @@ def rows_between(
 def readings_between(
     store: Store, station: int, start: int = EARLIEST, end: int = LATEST, revision: int = PUBLISHED
 ) -> Iterator[Readings]:
-    """In time order, cut where the lineup changes. A page comes as one row, which is quicker than its many."""
+    """In time order, cut where the model set changes. A page comes as one row, which is quicker than its many."""
     # SQLite keeps a limited subquery's order in its aggregates. It does not promise to, so a test holds it to that.
     query = (
         "SELECT json_group_array(time), json_group_array(lineup), group_concat(hex(points), '') FROM "
@@ -93,12 +96,12 @@ def readings_between(
         *lists, packed = store.sql.execute(query, (station, revision, start, end, _PAGE)).fetchone()
         if packed is None:
             return
-        times, lineups = (msgspec.json.decode(text, type=list[int]) for text in lists)
+        times, model_sets = (msgspec.json.decode(text, type=list[int]) for text in lists)
         points, first = io.BytesIO(bytes.fromhex(packed)), 0
-        for number, run in groupby(lineups):
-            lineup, count = read_lineup(store, number), len(list(run))
-            content = points.read(count * len(lineup[0]) * POINT.itemsize)
-            yield unpack(lineup, times[first : first + count], [content])
+        for number, run in groupby(model_sets):
+            model_set, count = read_model_set(store, number), len(list(run))
+            content = points.read(count * len(model_set[0]) * POINT.itemsize)
+            yield unpack(model_set, times[first : first + count], [content])
             first += count
         start = times[-1] + 1
 

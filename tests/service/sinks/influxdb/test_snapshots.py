@@ -7,9 +7,9 @@ from streamproc.domain.grid import Grid
 from streamproc.domain.times import HOUR, MINUTE, SECOND, now
 from streamproc.formats import wire
 from streamproc.runtime.mqtt.connection import Message
-from streamproc.service.admin.control import Vitals
+from streamproc.service.admin.control import ServiceHealth
 from streamproc.service.config import load_config
-from streamproc.service.sinks.influxdb.present import SPECTRUM_POINTS, Present
+from streamproc.service.sinks.influxdb.snapshots import SPECTRUM_POINTS, Snapshots
 from streamproc.service.sinks.influxdb.writer import InfluxWriter
 from streamproc.store.database import Store
 from tests.support.fleet import frame_message, frames, open_fleet, take
@@ -19,8 +19,8 @@ START = now()
 LIMITS = "[defaults]\nlimits = { cod = 20 }\n"
 
 
-def present_of(path):
-    return Present(load_config(path), lambda: Vitals(START, "", "", "", "", 0, [], {}), lambda _: 0)
+def snapshots_of(path):
+    return Snapshots(load_config(path), lambda: ServiceHealth(START, "", "", {}, "", 0, [], {}), lambda _: 0)
 
 
 def kinds(lines):
@@ -34,10 +34,10 @@ def spectrum_message(spectra):
 def test_a_change_goes_out_in_seconds_and_no_change_once_a_minute(tmp_path, modelled):
     path = write_config(tmp_path, extra=LIMITS + modelled)
     with open_fleet(path) as fleet:
-        present = present_of(path)
+        snapshots = snapshots_of(path)
 
         def sent(after):
-            return kinds(present.lines(fleet.store, START + after))
+            return kinds(snapshots.lines(fleet.store, START + after))
 
         take(fleet, frame_message(0))
         everything = {"service", "station", "latest", "limit", "spectrum"}
@@ -49,7 +49,7 @@ def test_a_change_goes_out_in_seconds_and_no_change_once_a_minute(tmp_path, mode
         assert sent(MINUTE + 5 * SECOND) == {"service", "station", "latest"}
         assert sent(HOUR) == everything
         assert sent(2 * HOUR) == everything - {"spectrum"}
-        present.start_over()
+        snapshots.start_over()
         assert sent(2 * HOUR) == everything
         assert sent(0) == everything  # the clock was set back
 
@@ -59,15 +59,15 @@ def test_a_large_fleet_is_looked_at_a_few_stations_at_a_time_and_once_a_minute(t
     with open_fleet(path) as fleet, fleet.store.transaction():
         for number in range(1000):
             fleet.store.add_station(f"s{number}")
-    present = present_of(path)
+    snapshots = snapshots_of(path)
     with Store(tmp_path / "state") as store:
-        requests = [present.lines(store, START)]
-        while present.waiting:
-            requests.append(present.lines(store, START))
+        requests = [snapshots.lines(store, START)]
+        while snapshots.waiting:
+            requests.append(snapshots.lines(store, START))
         assert max(map(len, requests)) <= 50
         assert len({text.split(" ")[0] for lines in requests for text in lines}) == 1001
-        assert (present.lines(store, START + 59 * SECOND), present.waiting) == ([], [])
-        assert present.lines(store, START + MINUTE)
+        assert (snapshots.lines(store, START + 59 * SECOND), snapshots.waiting) == ([], [])
+        assert snapshots.lines(store, START + MINUTE)
 
 
 @pytest.mark.parametrize("channels", [2, 2048])
@@ -76,11 +76,11 @@ def test_the_newest_points_are_the_newest_spectrum_whatever_its_grid(tmp_path, i
     grid = Grid(np.linspace(300, 520, channels))
     sloping = (1000 - grid.wavelengths[None]).astype(np.float32)
     sloping[0, 0] = np.nan if channels > 2 else sloping[0, 0]
-    writer, present = InfluxWriter(load_config(path).influxdb), present_of(path)
+    writer, snapshots = InfluxWriter(load_config(path).influxdb), snapshots_of(path)
     with open_fleet(path) as fleet:
         for step, spectra in enumerate([frames(0), replace(frames(1), grid=grid, absorbance=sloping)]):
             take(fleet, spectrum_message(spectra))
-            assert writer.write(present.lines(fleet.store, START + step * MINUTE)) == []
+            assert writer.write(snapshots.lines(fleet.store, START + step * MINUTE)) == []
     rows = influxdb.query(f'SELECT * FROM "spectrum" ORDER BY time DESC LIMIT {SPECTRUM_POINTS}')
     assert [row["wavelength"] for row in rows] == list(range(300, 521, 2))
     assert [row["absorbance"] for row in rows] == [700 if channels == 2 else None, *range(698, 479, -2)]

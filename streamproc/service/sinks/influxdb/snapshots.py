@@ -1,6 +1,6 @@
-"""How things stand now, as InfluxDB points: what a dashboard cannot work out from readings and records.
+"""Snapshots of the service and its stations, which a dashboard cannot work out from readings and records.
 
-These are snapshots at the service's own time. They are not stored, so a period that InfluxDB missed has none.
+They are dated at the service's own time. They are not stored, so a period that InfluxDB missed has none.
 """
 
 import math
@@ -10,11 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamproc.domain.alarms import AlarmKind
+from streamproc.domain.alarms import Cause, Urgency
 from streamproc.domain.times import EARLIEST, HOUR, MINUTE, SECOND
-from streamproc.service.admin.control import Vitals
+from streamproc.service.admin.control import ServiceHealth
 from streamproc.service.config import Config
-from streamproc.service.health.overview import Cause, StationOverview, Urgency, overviews, service_alarms
+from streamproc.service.health.alarms import SERVICE_ALARMS, STATION_ALARMS
+from streamproc.service.health.overview import StationOverview, overviews, service_alarms
 from streamproc.service.sinks.influxdb.lines import Field, line
 from streamproc.store.database import Store
 from streamproc.store.history import StoredHistory
@@ -23,13 +24,11 @@ SPECTRUM_POINTS = 111  # 5 nm apart on the usual grid, 200 to 750 nm
 HEARTBEAT = MINUTE
 
 # The first of each pair is the least time; the second is time per station, which takes over in a large fleet.
-_BETWEEN_LOOKS = 5 * SECOND, 60_000
+_BETWEEN_ROUNDS = 5 * SECOND, 60_000
 _BETWEEN_SPECTRA = 10 * MINUTE, 4 * SECOND
 _BETWEEN_LIMITS = HOUR
 _AT_ONCE = 40  # stations, so that readings never wait long behind them
 
-_SERVICE_ALARMS = (AlarmKind.INFLUXDB_BACKLOG, AlarmKind.DISK_LOW)
-_STATION_ALARMS = [kind for kind in AlarmKind if kind not in _SERVICE_ALARMS]
 _COUNTERS = ("frames", "repeats", "quarantined", "sessions_lost")
 
 
@@ -44,9 +43,11 @@ class _Sent:
     frame: int = EARLIEST  # the time of that spectrum
 
 
-class Present:
-    def __init__(self, config: Config, vitals: Callable[[], Vitals], backlog: Callable[[Store], int]) -> None:
-        self._config, self._vitals, self._backlog = config, vitals, backlog
+class Snapshots:
+    def __init__(
+        self, config: Config, health: Callable[[], ServiceHealth], backlog: Callable[[Store], int]
+    ) -> None:
+        self._config, self._health, self._backlog = config, health, backlog
         self.start_over()
 
     def start_over(self) -> None:
@@ -62,7 +63,7 @@ class Present:
         if now < self._round:  # the clock was set back
             self.start_over()
         lines: list[str] = []
-        if not self.waiting and now - self._round >= min(self._spacing(_BETWEEN_LOOKS), HEARTBEAT):
+        if not self.waiting and now - self._round >= min(self._spacing(_BETWEEN_ROUNDS), HEARTBEAT):
             self.waiting = [row.name for row in store.stations()]
             self._round, self._stations = now, len(self.waiting)
             lines += self._service_lines(store, now)
@@ -76,7 +77,7 @@ class Present:
     def _spacing(self, rule: tuple[int, int]) -> int:
         return max(rule[0], rule[1] * self._stations)
 
-    def _is_news(self, sent: _Sent, content: object) -> bool:
+    def _is_due(self, sent: _Sent, content: object) -> bool:
         digest = hash(repr(content))
         if digest == sent.content and self._round - sent.state < HEARTBEAT:
             return False
@@ -84,28 +85,28 @@ class Present:
         return True
 
     def _service_lines(self, store: Store, now: int) -> Iterator[str]:
-        vitals, counters = self._vitals(), store.counters()
+        health, counters = self._health(), store.counters()
         active = {alarm.kind for alarm in service_alarms(store)}
-        dead = [f"{name} has stopped" for name in vitals.dead_workers]
-        problems = [problem for problem in (vitals.broker_problem, vitals.store_problem, *dead) if problem]
+        dead = [f"{name} has stopped" for name in health.dead_workers]
+        problems = [problem for problem in (health.broker_problem, health.store_problem, *dead) if problem]
         fields: dict[str, Field] = {
             "healthy": not problems,
             "problem": "; ".join(problems),
             "stations": self._stations,
             "backlog": self._backlog(store),
-            "fits_pending": vitals.fits_pending,
+            "fits_pending": health.fits_pending,
             **{name: counters.get(name, 0) for name in _COUNTERS},
-            **{kind.value: kind in active for kind in _SERVICE_ALARMS},
+            **{alarm.kind: alarm.kind in active for alarm in SERVICE_ALARMS},
         }
-        if self._is_news(self._service, fields):
-            fields["uptime"] = (now - vitals.started) / SECOND
+        if self._is_due(self._service, fields):
+            fields["uptime"] = (now - health.started) / SECOND
             fields["store_bytes"] = store.path.stat().st_size
             fields["free_bytes"] = shutil.disk_usage(store.path.parent).free
             yield line("service", {}, fields, now)
 
     def _station_lines(self, store: Store, station: StationOverview, now: int) -> Iterator[str]:
         sent = self._sent.setdefault(station.name, _Sent())
-        if self._is_news(sent, station):
+        if self._is_due(sent, station):
             yield _station_line(station, now)
             yield from _latest_lines(station, now)
         if now - sent.limits >= _BETWEEN_LIMITS:
@@ -122,19 +123,19 @@ class Present:
 
 
 def _station_line(station: StationOverview, now: int) -> str:
-    verdict, active = station.verdict, {alarm.kind for alarm in station.alarms}
-    pressing = {finding.cause for finding in (verdict, *station.also) if finding.urgency >= Urgency.WARNING}
+    main, active = station.main_finding, {alarm.kind for alarm in station.alarms}
+    pressing = {finding.cause for finding in station.findings if finding.urgency >= Urgency.WARNING}
     fields: dict[str, Field] = {
-        "urgency": int(verdict.urgency),
-        "cause": verdict.cause,
-        "headline": verdict.headline,
-        "detail": verdict.detail,
-        "also": "; ".join(dict.fromkeys(finding.headline for finding in station.also)),
+        "urgency": int(main.urgency),
+        "cause": main.cause,
+        "headline": main.headline,
+        "detail": main.detail,
+        "also": "; ".join(dict.fromkeys(finding.headline for finding in station.findings[1:])),
         "data_age": None if station.newest is None else (now - station.newest) / SECOND,
         "frames": station.frames,
         "alarms": len(station.alarms),
-        **{kind.value: kind in active for kind in _STATION_ALARMS},
-        **{cause.value: cause in pressing for cause in Cause if cause is not Cause.NONE},
+        **{alarm.kind: alarm.kind in active for alarm in STATION_ALARMS},
+        **{cause.value: cause in pressing for cause in (Cause.RIVER, Cause.PROBE, Cause.MODEL)},
     }
     return line("station", {"station": station.name}, fields, now)
 

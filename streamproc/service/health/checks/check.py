@@ -1,0 +1,38 @@
+"""The interface of an alarm that the service judges."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from streamproc.domain.alarms import AlarmDefinition
+from streamproc.service.config import Config
+from streamproc.store.database import Store
+
+
+@dataclass(frozen=True, slots=True)
+class CheckContext:
+    store: Store
+    config: Config
+    now: int
+    started: int  # when the service started
+    subscribed: bool  # False while the broker cannot be reached
+
+
+class AlarmState(NamedTuple):
+    station: int  # its id in the store, or SERVICE_ID
+    active: bool
+    text: str
+
+
+class AlarmCheck(ABC):
+    """The service makes one instance, and evaluates it every ten seconds in the thread that takes frames."""
+
+    definition: AlarmDefinition
+
+    @abstractmethod
+    def evaluate(self, context: CheckContext, active: Set[int]) -> Iterator[AlarmState]:
+        """Give the state that the alarm should have at each station. `active` holds those where it is on now.
+
+        Only a change is recorded. A station that is left out stays as it is.
+        """
