@@ -18,15 +18,15 @@ from streamproc.formats.tables.text_tables import TextBlock, TextTable
 
 _SEPARATOR = "\x1f"  # ASCII's unit separator, for cells that may hold any of the usual delimiters
 _FEW_CELLS = 2_500  # these take a millisecond one by one, and loading pyarrow takes 50 ms and 30 MB
-_CELLS_AT_ONCE = 32_000  # so that the working arrays stay in the processor's cache
-_PLAIN_NUMBER = r"^(-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?|nan|NaN)$"
+_CELLS_AT_ONCE = 64_000  # so that the working arrays stay in the processor's cache
+_ENDS_A_NUMBER = np.isin(np.arange(256), list(b"0123456789nN"))  # for each byte; the letters end NaN
 _SWAP_MARKS = bytes.maketrans(b".,", b",.")
 
 
 @dataclass(frozen=True, slots=True)
 class RowBlock:
     data: bytes
-    edges: Indices  # cell n lies between the delimiters at edges[n] and edges[n + 1]
+    offsets: Indices  # where each cell starts; the one byte before the next cell is its delimiter
     first: Indices  # each row's first cell
     widths: Indices  # each row's number of cells
     lines: Indices  # each row's line number
@@ -39,8 +39,8 @@ class RowBlock:
         return replace(self, first=self.first[rows], widths=self.widths[rows], lines=self.lines[rows])
 
     def row(self, index: int) -> Row:
-        edges = self.edges[self.first[index] :][: self.widths[index] + 1]
-        return Row(int(self.lines[index]), self._texts(edges[:-1] + 1, edges[1:]))
+        offsets = self.offsets[self.first[index] :][: self.widths[index] + 1]
+        return Row(int(self.lines[index]), self._texts(offsets[:-1], offsets[1:] - 1))
 
     def texts(self, column: int) -> list[str]:
         return self._texts(*self._bounds(np.array([column])).T)
@@ -49,15 +49,16 @@ class RowBlock:
         """Return the columns' values, with NaN where there is none, and a mask of the cells that hold text."""
         wanted, order = np.unique(columns, return_inverse=True)
         shape, step = (len(self), len(wanted)), _CELLS_AT_ONCE // len(wanted) + 1
-        values, is_text = np.full(shape, np.nan), np.zeros(shape, dtype=bool)
+        values, is_text = np.empty(shape), np.zeros(shape, dtype=bool)
         with_points = self.data.translate(_SWAP_MARKS) if mark == "," else self.data
         for top in range(0, len(self), step):
             rows = slice(top, top + step)
             bounds = self.take(rows)._bounds(wanted)
             some, texts = values[rows].reshape(-1), is_text[rows].reshape(-1)  # views
-            odd = np.arange(len(bounds))
             if values.size > _FEW_CELLS:
                 some[:], odd = _parse_plain_numbers(with_points, bounds)
+            else:
+                odd = np.arange(len(bounds))
             cells = self._texts(*bounds[odd].T)
             numbers = {cell: to_number(cell, mark) for cell in dict.fromkeys(cells)}
             some[odd] = [numbers[cell] for cell in cells]  # None becomes NaN
@@ -68,10 +69,10 @@ class RowBlock:
         """Return the start and the end of these columns' cells, row by row. A short row gets empty cells."""
         cells = (self.first[:, None] + columns).ravel()
         bounds = np.empty((len(cells), 2), dtype=np.int64)
-        bounds[:, 0] = self.edges.take(cells, mode="clip") + 1
-        bounds[:, 1] = self.edges[1:].take(cells, mode="clip")
+        bounds[:, 0] = self.offsets.take(cells, mode="clip")
+        np.subtract(self.offsets[1:].take(cells, mode="clip"), 1, out=bounds[:, 1])
         if np.any(self.widths <= columns.max()):
-            row_ends = self.edges[self.first + self.widths].repeat(len(columns))
+            row_ends = self.offsets[self.first + self.widths].repeat(len(columns)) - 1
             np.minimum(bounds, row_ends[:, None], out=bounds)
         return bounds
 
@@ -111,34 +112,31 @@ def block_of_rows(rows: Iterable[Row]) -> RowBlock:
 def _find_cells(text: bytes, delimiter: str, line: int = 0) -> RowBlock:
     data = text + b"\n" if text and not text.endswith(b"\n") else text
     letters = np.frombuffer(data, np.uint8)
-    is_edge = letters == ord("\n")
-    line_ends = np.flatnonzero(is_edge)
-    is_edge |= letters == ord(delimiter)
-    edges = np.append(-1, np.flatnonzero(is_edge))
-    firsts = np.append(0, np.searchsorted(edges, line_ends))
-    return RowBlock(data, edges, firsts[:-1], np.diff(firsts), line + np.arange(len(line_ends)))
+    is_start = np.ones(len(data) + 1, dtype=bool)
+    np.equal(letters, ord("\n"), out=is_start[1:])
+    line_starts = np.flatnonzero(is_start)
+    is_start[1:] |= letters == ord(delimiter)
+    offsets = np.flatnonzero(is_start)
+    firsts = np.searchsorted(offsets, line_starts)
+    return RowBlock(data, offsets, firsts[:-1], np.diff(firsts), line + np.arange(len(firsts) - 1))
 
 
 def _parse_plain_numbers(data: bytes, bounds: Indices) -> tuple[Floats, Indices]:
     """Return the cells' values, and the places of the odd cells that are left for `to_number`."""
-    import pyarrow
+    from pyarrow import ArrowInvalid
 
-    lengths = bounds[:, 1] - bounds[:, 0]
-    plain = (lengths > 0) & (lengths <= LONGEST_NUMBER)
+    letters, (starts, ends) = np.frombuffer(data, np.uint8), bounds.T
+    for _ in range(LONGEST_NUMBER):  # pyarrow takes no spaces before a number
+        if not (spaced := letters.take(starts) == ord(" ")).any():
+            break
+        starts += spaced
+    lengths = ends - starts
+    plain = (lengths > 0) & (lengths <= LONGEST_NUMBER) & _ENDS_A_NUMBER.take(letters.take(ends - 1))
     try:
-        values = _to_floats(_as_strings(data, bounds, plain))
-    except pyarrow.ArrowInvalid:  # one word or space fails them all, so pick out the numbers
-        from pyarrow import compute
-
-        cells = compute.ascii_trim_whitespace(_as_strings(data, bounds, plain))
-        found = compute.match_substring_regex(cells, _PLAIN_NUMBER)
-        plain &= np.frombuffer(found.cast("uint8").buffers()[1], bool, len(found))[::2]
-        values = np.full(len(plain), np.nan)
-        if plain.any():
-            values[plain] = _to_floats(cells.filter(found))
-    else:
-        values = np.where(plain, values[::2], np.nan)
-    is_nan = plain & (lengths == len("nan")) & np.isnan(values)
+        values = np.where(plain, _to_floats(_as_strings(data, bounds, plain))[::2], np.nan)
+    except ArrowInvalid:  # a single cell such as 1.2.3 fails them all
+        return np.full(len(plain), np.nan), np.arange(len(plain))
+    is_nan = plain & (lengths == len("nan"))
     return values, np.flatnonzero(~(np.isfinite(values) | is_nan | (lengths == 0)))
 
 
