@@ -1,6 +1,7 @@
 """A folder in which the probe's software writes files, adds rows to them, renames and deletes them."""
 
 import contextlib
+import gc
 import logging
 import os
 import time
@@ -143,6 +144,7 @@ class WatchedFolder:
             elif not progress.gave_frames and (why := _why_unchosen(path, notes)):
                 progress = replace(progress, unchosen=why)
             self._save(name, progress, frames)
+            gc.collect(1)  # each block's reader refers to itself, and over a long backlog they would pile up
             yield
 
     def _record_problem(self, name: str, progress: FileProgress, seen: FileVersion, error: Exception) -> None:
