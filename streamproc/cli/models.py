@@ -106,7 +106,7 @@ def install(
     from streamproc.service.admin.commands import InstallModels
 
     analytes = [standardise(name, "")[0] for name in analyte or ()]
-    _order(
+    _submit(
         open_config(config_path), station, InstallModels(station, str(path.resolve()), analytes, provisional)
     )
 
@@ -126,7 +126,7 @@ def uv254(
 
     name, kept_in, factor = standardise(analyte, unit)
     equation = InstallUv254(station, name, kept_in, slope * factor, intercept * factor, error * factor)
-    _order(open_config(config_path), station, equation)
+    _submit(open_config(config_path), station, equation)
 
 
 @command.command()
@@ -198,15 +198,15 @@ def _act_on_model(
 ) -> None:
     from streamproc.service.admin.commands import ModelAction
 
-    _order(open_config(config_path), station, ModelAction(station, analyte, action, version))
+    _submit(open_config(config_path), station, ModelAction(station, analyte, action, version))
 
 
-def _order(config: "Config", station: str, order: "Command") -> None:
+def _submit(config: "Config", station: str, change: "Command") -> None:
     """Have it carried out, and print the decisions that followed."""
     from streamproc.domain.records import Decision
     from streamproc.service.admin.submit import submit
 
-    earlier = submit(config, order)
+    earlier = submit(config, change)
     with _history(config, station) as history:
         followed = [
             decision for decision in history.records(Decision, limit=100) if decision.number > earlier

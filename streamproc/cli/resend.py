@@ -39,8 +39,8 @@ def command(
                 lines, refused = resend(store, writer, row.name, first, last)
                 sent += lines
                 rejected += [reason for _, reason in refused]
-        except Undeliverable as trouble:
-            raise OSError(f"InfluxDB at {config.influxdb.url}, while sending {row.name}: {trouble}") from None
+        except Undeliverable as error:
+            raise OSError(f"InfluxDB at {config.influxdb.url}, while sending {row.name}: {error}") from None
     print(f"Sent {sent - len(rejected) - writer.expired:,} points.")
     if writer.expired:
         print(f"{writer.expired:,} more are older than the bucket's retention, and stay in the store only.")

@@ -86,7 +86,7 @@ def _print_service(status: "Status") -> None:
 
 
 def _station_rows(station: "StationOverview") -> Iterator[dict[str, object]]:
-    """One for each analyte, of which the first names the station."""
+    """Give a row for each analyte. Only the first names the station."""
     heard = "never" if station.heard is None else f"{format_duration(now() - station.heard)} ago"
     head = {"station": station.name, "frames": f"{station.frames:,}", "heard": heard}
     blank: dict[str, object] = dict.fromkeys([*head, "analyte", "value", "unit", "flag", "model", "note"])

@@ -1,4 +1,4 @@
-"""The console's addresses."""
+"""The console's routes."""
 
 import sqlite3
 from collections.abc import Awaitable, Callable

@@ -20,7 +20,7 @@ class FleetCache:
         self._fresh_until = 0.0
 
     def stations(self, store: Store) -> list[StationOverview]:
-        """By name. Only the stations with a new frame or record are read again."""
+        """List the stations by name. Only those with a new frame or record are read again."""
         with self._lock:
             if time.monotonic() >= self._fresh_until:
                 began = time.thread_time()

@@ -73,7 +73,7 @@ def fleet_page(request: Request) -> Response:
 
 
 def leading_analyte(station: StationOverview) -> AnalyteSummary | None:
-    """The one furthest over its limits; failing that, COD."""
+    """Choose the analyte that is over the most limits, or else COD."""
 
     def rank(one: AnalyteSummary) -> tuple[int, bool, bool]:
         reading = station.readings.get(one.analyte)

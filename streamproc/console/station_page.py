@@ -44,9 +44,9 @@ def station_page(request: Request) -> Response:
         row = find_station(store, request.path_params["station"])
         history, base = StoredHistory(store, row.name), base_context(service, store)
         station = station_overview(store, service.config, row)
-        # A page that polls is drawn again only when there is news, or its ages have grown by a minute.
-        news = (station, store.last_id("records"), base, int(time.time()) // 60)
-        tag = f'"{zlib.crc32(repr(news).encode(errors="replace"))}"'
+        # A page that polls is drawn again only when something has changed, or its ages have grown by a minute.
+        shown = (station, store.last_id("records"), base, int(time.time()) // 60)
+        tag = f'"{zlib.crc32(repr(shown).encode(errors="replace"))}"'
         if request.headers.get("if-none-match") == tag:
             return Response(status_code=304, headers={"etag": tag})
         content = _content(history, service.config, station, request.query_params)
@@ -129,8 +129,8 @@ def _period(
 
 
 def _listed_decisions(decisions: list[Decision], routine: bool) -> list[Decision]:
-    """Newest first. Each lab result brings a refit, and all but the last of those would bury the rest."""
+    """Give the newest first. Each lab result brings a refit, so only the last refit is listed unless `routine`."""
     newest = sorted(decisions, key=lambda decision: -decision.number)
     last_refit = next((one for one in newest if one.kind is DecisionKind.REFITTED), None)
-    told = [one for one in newest if routine or one.kind is not DecisionKind.REFITTED or one is last_refit]
-    return told[:_LISTED]
+    listed = [one for one in newest if routine or one.kind is not DecisionKind.REFITTED or one is last_refit]
+    return listed[:_LISTED]

@@ -1,4 +1,4 @@
-"""The product's names for things, as the pages spell them."""
+"""How the pages write analytes, events, decisions and times."""
 
 import re
 

@@ -106,7 +106,7 @@ class FitsSection(Section):
 
 
 class StationSection(Section):
-    """What is left out comes from [defaults], and then from StationSettings."""
+    """A key that is left out comes from [defaults], and then from StationSettings."""
 
     model: RelativePath | None = None
     provisional: bool | None = None
@@ -150,7 +150,7 @@ class Config(ConfigFile):
     )
 
     def station(self, name: str) -> StationSection:
-        """A station's own keys over the defaults."""
+        """Give a station's own keys, with the defaults for those that it leaves out."""
         own = self.stations.get(name)
         return self.defaults.model_copy(update=own.model_dump(exclude_none=True)) if own else self.defaults
 
@@ -158,7 +158,7 @@ class Config(ConfigFile):
         return self.mqtt.subscribe == "all" or name in self.stations
 
     def silent_after(self, name: str) -> int:
-        """0 for a station whose silence is no news."""
+        """How long a station may send nothing before its alarm goes on, or 0 if it never should."""
         if not self.serves(name):
             return 0
         given = self.stations.get(name, self.defaults).silent_after, self.defaults.silent_after

@@ -191,7 +191,7 @@ class Service:
             systemd.notify("WATCHDOG=1")
 
     def _try_write(self, write: Callable[[], object]) -> bool:
-        """False if the store cannot be written now, as on a full disk."""
+        """Run a write, and give False if the store cannot be written now, as on a full disk."""
         changes = self._store.changes
         try:
             write()

@@ -10,10 +10,8 @@ from streamproc.domain.errors import InputError
 from streamproc.store.schema import APPLICATION_ID, MIGRATIONS
 
 FILE_NAME = "streamproc.sqlite"
-SERVICE, SERVICE_ID = (
-    "@service",
-    0,
-)  # the row of `stations` for the service's own alarms; no station has this name
+# The row of `stations` that holds the service's own alarms. No station can have this name.
+SERVICE, SERVICE_ID = "@service", 0
 _CACHED_IDS = 50_000
 
 
@@ -73,7 +71,7 @@ class Store:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing. On a reader, one consistent view."""
+        """Commit everything or nothing. On a read-only store, it gives one consistent view."""
         self.sql.execute("BEGIN")
         try:
             yield
@@ -110,7 +108,7 @@ class Store:
         return bytes(self.value(f"SELECT content FROM {table} WHERE id = ?", number))
 
     def stations(self) -> list[StationRow]:
-        """Without those that have moved to another service."""
+        """List the stations by name, without those that have moved to another service."""
         gone = "SELECT 1 FROM settings WHERE settings.name = 'gone:' || stations.name"
         rows = self.sql.execute(
             f"SELECT * FROM stations WHERE name != ? AND NOT EXISTS ({gone}) ORDER BY name", (SERVICE,)
@@ -125,7 +123,7 @@ class Store:
         return StationRow(*row)
 
     def chosen_stations(self, name: str | None) -> list[StationRow]:
-        """The one named, or all."""
+        """Give the station that is named, or all of them."""
         return self.stations() if name is None else [self.station(name)]
 
     def has_station(self, name: str) -> bool:
@@ -160,7 +158,7 @@ class Store:
         return dict(self.sql.execute("SELECT name, value FROM counters"))
 
     def first_id(self, table: str) -> int:
-        """1, or less where the history of a station that moved in lies below it."""
+        """The lowest id is 1, unless a station has moved in, whose history is numbered below that."""
         return int(self.value(f"SELECT min(1, coalesce(min(id), 1)) FROM {table}"))
 
     def last_id(self, table: str) -> int:

@@ -1,4 +1,4 @@
-"""The latest of many stations at once: readings, state and active alarms."""
+"""Reading the latest readings, state and active alarms of many stations in one query."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

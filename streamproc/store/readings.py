@@ -74,7 +74,7 @@ def rows_after(store: Store, cursor: int, limit: int) -> list[ReadingRow]:
 def rows_between(
     store: Store, station: int, start: int, end: int, revision: int, page: int
 ) -> Iterator[list[ReadingRow]]:
-    """In time order. Read a page at a time, so that no long read keeps the write-ahead log growing."""
+    """Give a period's rows in time order, a page at a time, so that no long read keeps the write-ahead log growing."""
     while rows := store.sql.execute(
         "SELECT * FROM readings WHERE station = ? AND revision = ? AND time BETWEEN ? AND ? ORDER BY time LIMIT ?",
         (station, revision, start, end, page),
@@ -86,7 +86,7 @@ def rows_between(
 def readings_between(
     store: Store, station: int, start: int = EARLIEST, end: int = LATEST, revision: int = PUBLISHED
 ) -> Iterator[Readings]:
-    """In time order, cut where the model set changes. A page comes as one row, which is quicker than its many."""
+    """Give a period's readings in time order, cut where the model set changes. A page is read as one row, for speed."""
     # SQLite keeps a limited subquery's order in its aggregates. It does not promise to, so a test holds it to that.
     query = (
         "SELECT json_group_array(time), json_group_array(lineup), group_concat(hex(points), '') FROM "

@@ -64,13 +64,13 @@ class RollupBuilder:
         self._next_step = 0.0
 
     def work(self) -> None:
-        """A step, unless there has just been one."""
+        """Take a step, unless there has just been one."""
         if time.monotonic() >= self._next_step:
             self.step()
             self._next_step = time.monotonic() + _PAUSE_S
 
     def step(self) -> bool:
-        """False if there was nothing to do."""
+        """Do a little of the work, and give False if there was none."""
         store = self._store
         cursor = store.setting(_CURSOR) or 0
         new = min(store.last_id("readings") - cursor, _MOST_NEW)
@@ -92,7 +92,7 @@ class RollupBuilder:
         self._store.set_setting(_CURSOR, until)
 
     def _build_some(self) -> bool:
-        """True if time ran out first. A station's present day is left until it is over."""
+        """Build rollups for a short while, and say whether any were due. A day waits until it is over."""
         store, deadline = self._store, time.monotonic() + _STEP_S
         due = (
             "SELECT station, day FROM outlines INDEXED BY outlines_due JOIN stations ON id = station "
@@ -125,7 +125,7 @@ def read_series(store: Store, station: int, analyte: str, start: int, end: int) 
 
 
 def read_rollup(store: Store, station: int, analyte: str, start: int, end: int) -> ChartPoints:
-    """Call it inside a transaction."""
+    """Give each hour's extremes over a period. Call it inside a transaction."""
     cursor = store.setting(_CURSOR) or 0
     # Readings that have yet to mark their day are found by id, or, far behind, among the period's own.
     by_id = "NOT INDEXED" if store.last_id("readings") - cursor <= 2 * _MOST_NEW else ""
@@ -164,7 +164,7 @@ def _chart_points(batches: Iterable[Readings], analyte: str) -> ChartPoints:
 
 
 def _roll_up(points: ChartPoints) -> ChartPoints:
-    """In each hour, the lowest and the highest reading of each flag."""
+    """Keep the lowest and the highest reading of each flag in each hour."""
     hours = points["time"] // HOUR
     order = np.lexsort((points["value"], points["flag"], hours))
     group = hours[order] * (max(Flag) + 1) + points["flag"][order]

@@ -14,7 +14,7 @@ _SETTINGS = ("revisions", "pruned")  # each is named with its station's number
 
 
 def copy_station(source: Store, target: Store, name: str) -> None:
-    """In place of what the target has under that name. Call it inside a transaction of each."""
+    """Replace what the target has under that name. Call it inside a transaction of each."""
     if not target.has_station(name):
         target.add_station(name)
     row, number = source.station(name), target.station(name).id
@@ -37,7 +37,7 @@ def copy_station(source: Store, target: Store, name: str) -> None:
 
 def _copy_history(source: Store, old: int, target: Store, new: int) -> None:
     def past_ids(table: str) -> range:
-        # Below every cursor, so that no old alarm or reading is announced as news.
+        # Below every cursor, so that no sink delivers an old alarm or reading as new.
         end = target.first_id(table)
         return range(end - source.value(f"SELECT count(*) FROM {table} WHERE station = ?", old), end)
 

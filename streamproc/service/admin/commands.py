@@ -1,4 +1,4 @@
-"""What an operator can ask of the store's one writer."""
+"""The commands that an operator can send to the store's one writer."""
 
 from typing import Literal
 
@@ -33,7 +33,7 @@ class AddEvent(_Command):
 
 
 class InstallModels(_Command):
-    """Gives the number of the station's last decision before this, as do the next three."""
+    """Like the next three commands, it gives the number of the station's last decision before it ran."""
 
     station: str
     path: str

@@ -19,7 +19,7 @@ _LONGEST_COMMAND = 256 << 20
 
 
 class ServiceHealth(msgspec.Struct):
-    """What only the running service knows."""
+    """The part of the status that only the running service knows."""
 
     started: int
     broker: str

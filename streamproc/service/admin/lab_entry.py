@@ -92,7 +92,7 @@ def to_enter(lines: list[SheetRow]) -> Results:
 
 
 def nitrogen_form_cautions(config: Config, results: Results) -> list[str]:
-    """For results as the ion where the station models the analyte as N, and the other way round."""
+    """Warn of results given as the ion where the station models the analyte as N, and the other way round."""
     cautions = []
     for station, history in _histories(config, results):
         modelled = {one.analyte for one in summarise(history).analytes if one.model} if history else set()
@@ -109,7 +109,7 @@ def nitrogen_form_cautions(config: Config, results: Results) -> list[str]:
 def enter_results(
     config: Config, results: Results, send: Callable[[Command], int] | None = None
 ) -> list[EnteredResult]:
-    """All are taken, or none. `send` is for callers inside the service."""
+    """Enter all the results or none. A caller inside the service passes the service's `submit` as `send`."""
     before = _records(config, results)
     for station, sheet in results.items():
         if unknown := [
@@ -133,7 +133,7 @@ def _records(config: Config, results: Results) -> dict[tuple[str, str], LabRecor
 
 
 def _histories(config: Config, results: Results) -> Iterator[tuple[str, StoredHistory | None]]:
-    """None for a station of which nothing is stored yet."""
+    """Give each station with its history, which is None if nothing of it is stored yet."""
     if not (config.state_dir / FILE_NAME).exists():
         yield from ((station, None) for station in results)
         return

@@ -36,7 +36,7 @@ def model_history(history: StoredHistory, analyte: str | None = None) -> list[Mo
 
 
 def find_version(history: StoredHistory, analyte: str, name: str | None) -> ModelVersion:
-    """By its number or its id; with no name, the one in force."""
+    """Find a version by its number or its model id. With no name, give the one in force."""
     versions = model_history(history, analyte)
     for version in versions:
         if version.active if name is None else name in (version.model, str(version.version)):

@@ -100,7 +100,7 @@ def release_station(fleet: "Fleet", station: str) -> None:
 
 
 def move_in(config: Config, path: Path, force: bool = False) -> StationRow:
-    """All or nothing. `force` takes a file that was written for another move."""
+    """Take in a station's file in one transaction. `force` accepts a file that was written for another move."""
     with _stopped(config) as store, _unpacked(path, config.state_dir) as (archive, station):
         _check_can_receive(store, config, station)
         if (move_id := moves.move_id(store, "expected", station)) is None:

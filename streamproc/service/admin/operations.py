@@ -1,4 +1,4 @@
-"""Carrying out operators' commands, inside the writer's transaction."""
+"""Executing operators' commands, inside the writer's transaction."""
 
 from pathlib import Path
 from typing import assert_never

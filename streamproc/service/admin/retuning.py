@@ -24,7 +24,7 @@ from streamproc.store.history import StoredHistory
 def retune_stations(
     config: Config, station: str | None, analyte: str | None, workers: Workers, skip: Callable[[str], object]
 ) -> Iterator[tuple[str, Decision]]:
-    """The decisions that follow, for the station and analyte named or for all. `skip` is told of the others."""
+    """Re-tune the station and analyte named, or all, and give the decisions. `skip` is told why any is left out."""
     with Store(config.state_dir) as store:
         names = [row.name for row in store.chosen_stations(station)]
         for command in workers.map(_search, _requests(store, config, names, analyte, skip)):
@@ -38,7 +38,7 @@ def retune_stations(
 
 
 class _ReadOnlyHistory(StoredHistory):
-    """Lets a station show what it would ask for, and keeps nothing."""
+    """Discards writes, so that a station can show which fits it would ask for without changing the store."""
 
     def add(self, record: Record) -> None:
         pass

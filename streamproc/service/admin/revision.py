@@ -26,7 +26,7 @@ def write_revision(
     correct_fouling: bool,
     workers: Workers,
 ) -> tuple[int, int]:
-    """The revision's number, and how many frames it covers."""
+    """Score a period again, and give the new revision's number and how many frames it covers."""
     with Store(config.state_dir) as store:
         days = rescore(
             StoredHistory(store, station),

@@ -1,4 +1,4 @@
-"""Where each station stands now, and whether the river, the probe or the model is the cause."""
+"""Each station's present state, and whether the river, the probe or the model is the cause."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -56,7 +56,7 @@ class StationOverview:
 ALL_WELL = Finding(Cause.NONE, Urgency.CALM, "All well")
 
 _PRECEDENCE = {definition.kind: place for place, definition in enumerate(STATION_ALARMS)}
-# States of the latest reading that last, though no alarm goes with them.
+# Reasons on the latest reading that deserve a finding, though they raise no alarm.
 _REASONS = {
     Reason.NO_SKILL: (Cause.MODEL, Urgency.WARNING, "Model not fit for use"),
     Reason.PROBE_CHANGED: (Cause.MODEL, Urgency.WARNING, "New probe, old model"),
@@ -70,7 +70,7 @@ def list_findings(
     readings: Mapping[str, LatestReading],
     alarms: Sequence[Alarm],
 ) -> list[Finding]:
-    """Everything that wants attention, the most pressing first. Never empty."""
+    """List all that needs attention, the most pressing first, or ALL_WELL if nothing does."""
     reasons = 0
     for reading in readings.values():
         reasons |= reading.reasons
@@ -121,7 +121,7 @@ def _start_up_findings(frames: int, analytes: Sequence[AnalyteSummary]) -> Itera
 
 
 def limit_class(limits: Sequence[Limit], analyte: str, value: float) -> tuple[int, str]:
-    """How many of an analyte's limits a value is above, and that in words."""
+    """Count the analyte's limits that a value is above, and name its class."""
     ascending = sorted((limit for limit in limits if limit.analyte == analyte), key=lambda limit: limit.above)
     if not ascending or not math.isfinite(value):
         return 0, ""

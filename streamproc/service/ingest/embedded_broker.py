@@ -16,7 +16,7 @@ from streamproc.domain.errors import InputError
 from streamproc.runtime.mqtt.broker import Broker
 
 
-class ServiceFirst(BaseAuthPlugin):  # type: ignore[misc]
+class WaitForService(BaseAuthPlugin):  # type: ignore[misc]
     """Keeps other clients waiting until the service has subscribed, since what they sent would go nowhere."""
 
     @dataclass
@@ -47,7 +47,7 @@ class EmbeddedBroker(threading.Thread):
         gate = {"service": service, "subscribed": lambda: self.subscribed.is_set()}
         self._config = {
             "listeners": {"default": {"type": "tcp", "bind": f"{host}:{port}"}},
-            "plugins": {f"{__name__}.{ServiceFirst.__name__}": gate},
+            "plugins": {f"{__name__}.{WaitForService.__name__}": gate},
         }
         self._listening: Future[None] = Future()
         self._stopping = threading.Event()

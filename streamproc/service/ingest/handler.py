@@ -64,7 +64,7 @@ class MessageHandler:
             self._record_outcome(station, message, place, item, reason)
 
     def _take_item(self, station: str, item: Item, retained: bool) -> str:
-        """The reason for quarantine, or "" for an item that is taken."""
+        """Take one item, and give "", or the reason why it must be quarantined."""
         content = item.content
         if type(content) is Refusal:
             return content.reason
@@ -145,7 +145,7 @@ def _content(frame: Frame) -> tuple[bytes, bytes]:
 
 
 def _same_spectrum(one: tuple[bytes, bytes], other: tuple[bytes, bytes]) -> bool:
-    """Equal as float32, where NaN and zero each have more than one spelling."""
+    """Compare as float32, because NaN and zero each have more than one bit pattern."""
     return one == other or (
         one[0] == other[0]
         and np.array_equal(np.frombuffer(one[1], "<f4"), np.frombuffer(other[1], "<f4"), True)

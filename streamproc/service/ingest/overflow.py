@@ -48,7 +48,7 @@ class Overflow:
         self.senders = overflow.senders(store)
 
     def divert(self, messages: list[Message]) -> list[Message]:
-        """Commit the flooding stations' messages, and give the others."""
+        """Commit the flooding stations' messages to the overflow, and give back the other messages."""
         newcomers = [sender for sender in self._flooders(messages) if sender not in self.senders]
         flooding = {*self.senders, *newcomers}
         if not flooding:
@@ -75,7 +75,7 @@ class Overflow:
         return [sender for sender, share in shares.items() if 2 * share > total]
 
     def oldest(self) -> list[Message]:
-        """Some messages of the sender whose turn it is. Once they are committed, `release` them."""
+        """Give the oldest messages of the sender whose turn it is. Once they are committed, `release` them."""
         messages, total = [], 0
         with closing(overflow.messages_of(self._store, self.senders[0])) as rows:
             while total < _AT_ONCE and (row := next(rows, None)):

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def session_id(store: Store, config: Config) -> str:
-    """Belongs to the store, so that two services never evict each other and a restored store finds its queue."""
+    """The id is kept in the store, so two services never share one, and a restored store finds its queue."""
     if store.setting("session") is None:
         store.set_setting("session", f"streamproc-{secrets.token_hex(6)}")
     return config.mqtt.client_id or str(store.setting("session"))
@@ -39,7 +39,7 @@ def subscribe(store: Store, config: Config, broker: Broker) -> Connection:
 
 
 def note_session(store: Store, config: Config, connection: Connection) -> None:
-    """Call it at each subscribing, to count the times that the broker has forgotten us."""
+    """Count it if the broker has lost our session. Call it after each subscription."""
     with store.transaction():
         session = f"{connection.broker} {session_id(store, config)}"
         if store.setting("subscribed") == session and not connection.session_present:

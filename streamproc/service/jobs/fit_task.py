@@ -47,7 +47,7 @@ def apply_outcome(name: str, station: Station, job: FitJob, outcome: FitOutcome)
 
 
 def run_fit_task(task: FitTask) -> FitOutcome | None:
-    """None if the station no longer wants the fit."""
+    """Read the fit's samples from the store and run it. Give None if the station no longer wants it."""
     try:
         with Store(task.state_dir) as store, store.transaction():
             request = requested_fit(StoredHistory(store, task.station), task.settings, task.job)

@@ -12,7 +12,7 @@ from streamproc.store.records import revisions_between
 
 
 def resend(store: Store, writer: InfluxWriter, station: str, start: int, end: int) -> tuple[int, Rejected]:
-    """How many lines there were, and those that InfluxDB rejected."""
+    """Send a station's period, and give the number of lines and those that InfluxDB rejected."""
     sizes = []
 
     def counted(pages: Iterator[list[str]]) -> Iterator[list[str]]:

@@ -59,7 +59,7 @@ class Snapshots:
         self._stations = 0
 
     def lines(self, store: Store, now: int) -> list[str]:
-        """What is due. Cheap when nothing is."""
+        """Give the lines that are due. It costs little when none are."""
         if now < self._round:  # the clock was set back
             self.start_over()
         lines: list[str] = []
