@@ -19,7 +19,7 @@ def test_from_the_built_wheel_the_demo_shows_drift_a_retune_and_the_error_coming
         wheel.extractall(tmp_path)
     code = (
         "from streamproc.cli.main import main; from streamproc.demo import run; run._PLAY_S = 1;"
-        "print(show.__file__); main(['demo'])"
+        "print(run.__file__); main(['demo'])"
     )
     log = tmp_path / "log"
     with log.open("wb") as err:
