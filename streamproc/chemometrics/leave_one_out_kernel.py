@@ -48,10 +48,11 @@ def _dot(total: Any, cells: Any, left: int, left_step: int, right: int, right_st
         left, right = left + left_step, right + right_step
 
 
-def leave_one_out_errors(
-    distances: Any, values: Any, ridges: Any, rates: Any, cells: Any, errors: Any
-) -> None:
-    """`cells[i * n + j]` is entry (i, j) of each particle's matrix. Rows n and n + 1 are ones and values."""
+def leave_one_out_errors(similarities: Any, values: Any, ridges: Any, cells: Any, errors: Any) -> None:
+    """`similarities` has a row for each entry below the kernel's diagonal, and a column for each particle.
+
+    `cells[i * n + j]` is entry (i, j) of each particle's matrix. Rows n and n + 1 are ones and values.
+    """
     n, lanes = len(values), len(errors)
     total, sums, squares = np.empty(lanes), np.empty(lanes), np.empty(lanes)
     ones, targets = n * n, n * n + n
@@ -65,10 +66,11 @@ def leave_one_out_errors(
                 for p in range(lanes):
                     cells[here, p] = 1 / np.sqrt(1 + ridges[p] - total[p])
             elif i < n:
-                distance = distances[i, j]
+                pair = _unsigned(i * (i - 1) // 2 + j)
                 for p in range(lanes):
-                    similarity = np.exp(-min(distance * rates[p], _LARGEST_EXPONENT))
-                    cells[here, p] = (similarity - total[p]) * cells[diagonal, p]
+                    total[p] = (similarities[pair, p] - total[p]) * cells[diagonal, p]
+                for p in range(lanes):
+                    cells[here, p] = total[p]
             else:
                 for p in range(lanes):
                     cells[here, p] = ((1.0 if i == n else values[j]) - total[p]) * cells[diagonal, p]
@@ -100,7 +102,7 @@ def leave_one_out_errors(
 @cache
 def _compiled() -> Any:
     vector = reads(numba.float64, 1)
-    inputs = (reads(numba.float64, 2), vector, vector, vector)
+    inputs = (reads(numba.float64, 2), vector, vector)
     return compile_kernel(leave_one_out_errors, (*inputs, numba.float64[:, ::1], numba.float64[::1]))
 
 
@@ -112,9 +114,12 @@ def swarm_rmse(distances: Floats, values: Floats, penalties: Floats, widths: Flo
     padded = -(-len(penalties) // _VECTOR) * _VECTOR
     ridges, rates, errors = np.ones((3, padded))
     ridges[: len(penalties)], rates[: len(widths)] = 1 / penalties, 1 / widths
-    distances, values = np.ascontiguousarray(distances, float), np.ascontiguousarray(values, float)
+    pairs, values = distances[np.tri(count, k=-1, dtype=bool)], np.ascontiguousarray(values, float)
     for start in range(0, padded, _MOST_LANES):
         lanes = slice(start, start + _MOST_LANES)
         cells = np.empty(((count + 2) * count, len(errors[lanes])))
-        _compiled()(distances, values, ridges[lanes], rates[lanes], cells, errors[lanes])
+        exponents = np.multiply.outer(-pairs, rates[lanes])
+        # NumPy's exp is vectorised, and numba's is not.
+        similarities = np.exp(exponents.clip(-_LARGEST_EXPONENT, 0.0, out=exponents), out=exponents)
+        _compiled()(similarities, values, ridges[lanes], cells, errors[lanes])
     return np.sqrt(errors[: len(penalties)] / count)
