@@ -40,7 +40,7 @@ def search_and_fit(data):
 
 
 def rmse(fit, test):
-    return np.sqrt(((fit.equation.predict(test.spectra) - test.values) ** 2).mean())
+    return float(np.sqrt(((fit.equation.predict(test.spectra) - test.values) ** 2).mean()))
 
 
 def compare(count):
