@@ -11,12 +11,9 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
-from sklearn.decomposition import PCA
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVR
-
-from benchmarks.peers.mqtt_scripts import WINDOW, features
+from benchmarks.peers.mqtt_scripts import WINDOW
+from benchmarks.peers.numpy_model import NumpyModel
+from benchmarks.peers.pipelines import ScikitLearnModel
 from streamproc import calibrate, save_models
 from streamproc.domain.spectra import Spectra
 from streamproc.formats import wire
@@ -130,16 +127,12 @@ def drain_with_service(load: Load, to_influxdb: bool = True, restarted: bool = F
         )
 
 
-def drain_with_peer(name: str, load: Load) -> Drained:
+def drain_with_script(name: str, load: Load, scorer: type[NumpyModel] = ScikitLearnModel) -> Drained:
+    """The script scores the same `auto` models as the service."""
     with backlog(load) as (folder, broker, influxdb):
-        pipelines = {
-            model.analyte: make_pipeline(StandardScaler(), PCA(7), SVR(C=30)).fit(
-                features(model.samples.spectra.absorbance), model.samples.values
-            )
-            for model in default_models(load.channels)
-        }
-        (folder / "pipelines").write_bytes(pickle.dumps(dict.fromkeys(load.names, pipelines)))
-        arguments = [name, broker.port, load.protocol, influxdb.url, load.frames, folder / "pipelines"]
+        models = [scorer(model, load.spectra.grid.wavelengths) for model in default_models(load.channels)]
+        (folder / "models").write_bytes(pickle.dumps(dict.fromkeys(load.names, models)))
+        arguments = [name, broker.port, load.protocol, influxdb.url, load.frames, folder / "models"]
         command = [sys.executable, "-m", "benchmarks.peers.mqtt_scripts", *map(str, arguments)]
         if name == "ceiling":
             return _time(command, load, broker, lambda consumer: consumer.stdout.readline())

@@ -1,11 +1,9 @@
 """Bulk work on one process, on two, and on a Dask cluster on loopback: `python -m benchmarks.bulk`."""
 
 import tempfile
-from functools import partial
 from pathlib import Path
 
 from benchmarks.backlog import Load, station_sections
-from benchmarks.backtest import ours, simulated
 from benchmarks.table import Row, print_table
 from benchmarks.whole_process import run_python
 from streamproc.service.start_up import load_stations
@@ -14,10 +12,6 @@ from tests.support.fleet import open_fleet
 from tests.support.service import write_config
 
 _STATIONS = 60
-
-
-def _backtest(folder, way, *options):
-    return ours(folder, f"{way}.csv", "--truth", folder / "labs.csv", *options)
 
 
 def _retune(work, way, *options):
@@ -31,17 +25,14 @@ def _retune(work, way, *options):
 
 def rows():
     with tempfile.TemporaryDirectory() as name, Cluster(work := Path(name)) as cluster:
-        ours(simulated(work, "6h", days=70), "auto.csv")  # fills numba's cache
-        folder = simulated(work, "1h")
-        ways = {"default workers": (), "two Dask workers": ("--scheduler", cluster.address)}
-        for job, seconds in (
-            (f"`models retune --all` of {_STATIONS} stations", partial(_retune, work)),
-            ("`backtest --truth` of a year of hourly frames", partial(_backtest, folder)),
-        ):
-            alone = seconds("alone", "--workers", 1)
-            for way, options in ways.items():
-                yield Row(f"{job}, {way}", "`--workers 1`", seconds(way, *options), alone, "s")
-        assert len({(folder / f"{way}.csv").read_bytes() for way in ("alone", *ways)}) == 1
+        _retune(work, "warm-up", "--workers", 1)  # fills numba's cache
+        alone = _retune(work, "alone", "--workers", 1)
+        for way, options in {
+            "default workers": (),
+            "two Dask workers": ("--scheduler", cluster.address),
+        }.items():
+            job = f"`models retune --all` of {_STATIONS} stations, {way}"
+            yield Row(job, "`--workers 1`", _retune(work, way, *options), alone, "s")
 
 
 if __name__ == "__main__":

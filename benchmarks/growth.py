@@ -12,7 +12,7 @@ from benchmarks.backlog import (
     Load,
     backlog,
     default_models,
-    drain_with_peer,
+    drain_with_script,
     drain_with_service,
     has_arrived,
     peak_mb,
@@ -40,7 +40,7 @@ def fleets() -> None:
     print("| --- " * 7 + "|")
     sizes = [Load(stations=stations) for stations in (1, 100, 1000, 10_000)]
     for load in (*sizes, Load(channels=2048, frames=20_000)):
-        run, peer = drain_with_service(load, restarted=True), drain_with_peer("micro_batch", load)
+        run, peer = drain_with_service(load, restarted=True), drain_with_script("micro_batch", load)
         print(
             f"| {load.stations:,} | {load.channels:,} | {run.start_s:.1f} | {run.frames_per_s:,.0f} "
             f"| {peer.frames_per_s:,.0f} | {run.cpu_us:.0f} | {run.peak_mb:.0f} |",

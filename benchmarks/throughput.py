@@ -1,17 +1,11 @@
 """Broker to InfluxDB: the durable service against the scripts that people write instead."""
 
-import pickle
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
 from benchmarks.backlog import (
-    Drained,
     Load,
-    _time,
-    _time_to_influxdb,
-    backlog,
-    default_models,
+    drain_with_script,
     drain_with_service,
 )
 from benchmarks.peers.numpy_model import NumpyModel
@@ -20,18 +14,6 @@ from benchmarks.table import Row, print_table
 
 _BATCHING, _IN_NUMPY = "the micro-batching script", "the micro-batching script in plain NumPy"
 _CEILING = "paho and JSON parsing alone"
-
-
-def drain_with_script(name: str, load: Load, scorer: type[NumpyModel] = ScikitLearnModel) -> Drained:
-    """The script scores the same `auto` models as the service."""
-    with backlog(load) as (folder, broker, influxdb):
-        models = [scorer(model, load.spectra.grid.wavelengths) for model in default_models(load.channels)]
-        (folder / "models").write_bytes(pickle.dumps(dict.fromkeys(load.names, models)))
-        arguments = [name, broker.port, load.protocol, influxdb.url, load.frames, folder / "models"]
-        command = [sys.executable, "-m", "benchmarks.peers.mqtt_scripts", *map(str, arguments)]
-        if name == "ceiling":
-            return _time(command, load, broker, lambda consumer: consumer.stdout.readline())
-        return _time_to_influxdb(command, load, broker, influxdb)
 
 
 def rows() -> Iterator[Row]:

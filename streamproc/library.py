@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamproc.calibration.gathering import Gathered, gather_samples
+from streamproc.calibration.gathering import PairedSamples, gather_samples
 from streamproc.calibration.model import Model
 from streamproc.calibration.pairing import WINDOW, on_grid
 from streamproc.domain.analytes import standardise
@@ -25,7 +25,7 @@ from streamproc.formats.input_files import Paths
 from streamproc.formats.labs.files import read_labs
 from streamproc.formats.read_options import ReadOptions
 from streamproc.formats.spectra.files import read_spectra
-from streamproc.runtime.workers import HERE, Workers
+from streamproc.runtime.workers import IN_PROCESS, Workers
 from streamproc.station.quality.checks import ProbeChecks
 from streamproc.station.recorded import score_spectra, usable
 
@@ -85,7 +85,7 @@ def find_samples(
     analytes: Sequence[str] = (),
     window: int = WINDOW,
     clock_offset: int = 0,
-) -> Gathered:
+) -> PairedSamples:
     """Pair the lab results of these analytes, or of all, with spectra that have no probe fault."""
     labs = list(labs)
     present = sorted({lab.analyte for lab in labs if not lab.withdrawn})
@@ -110,14 +110,14 @@ class Calibrated:
 
 
 def fit_analytes(
-    gathered: Gathered,
+    gathered: PairedSamples,
     every: bool,
     recipes: Sequence[str] = ("auto",),
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
     progress: Callable[[str, float], None] | None = None,
     rank_by: str = "rmse",
-    workers: Workers = HERE,
+    workers: Workers = IN_PROCESS,
 ) -> Calibrated:
     """Fit each analyte. One that cannot be fitted raises if `every` is set, or if no analyte can be fitted."""
     from streamproc.calibration import comparison, fitting  # scoring does without SciPy

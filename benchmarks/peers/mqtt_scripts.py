@@ -20,15 +20,9 @@ from influxdb_client import InfluxDBClient, Point, WritePrecision
 from influxdb_client.client.write_api import SYNCHRONOUS
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
-from scipy.signal import savgol_filter
 
 WINDOW = 20_000
-BAND = slice(8, 209)  # 220 to 720 nm
 MICRO_BATCH = 10_000  # as many frames as streamproc takes into one commit
-
-
-def features(absorbance):
-    return savgol_filter(absorbance[:, BAND], 9, 2, deriv=1)
 
 
 def influx(url):

@@ -15,7 +15,7 @@ from streamproc.calibration.recipe import COMPARISON_ONLY, find_recipe, read_set
 from streamproc.calibration.samples import Samples
 from streamproc.calibration.validation import Errors
 from streamproc.domain.errors import InputError
-from streamproc.runtime.workers import HERE, Workers
+from streamproc.runtime.workers import IN_PROCESS, Workers
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ def compare(
     seed: int = 0,
     rank_by: str = "rmse",
     progress: Callable[[str, float], None] | None = None,
-    workers: Workers = HERE,
+    workers: Workers = IN_PROCESS,
 ) -> dict[str, Comparison | InputError]:
     """Rank the recipes of `shared` for each analyte, or give the error if none could be fitted.
 

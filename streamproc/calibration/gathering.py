@@ -17,7 +17,7 @@ _NAMED = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Gathered:
+class PairedSamples:
     samples: dict[str, Samples]
     unpaired: list[Unpaired]
     spectra: int  # how many were seen
@@ -41,7 +41,7 @@ def gather_samples(
     labs: Sequence[LabResult],
     window: int = WINDOW,
     clock_offset: int = 0,
-) -> Gathered:
+) -> PairedSamples:
     """Pair lab results with batches of spectra, each with its mask of usable rows."""
     labs = _latest(labs)
     sampled = np.sort(np.array([lab.time + clock_offset for lab in labs if lab.time is not None], np.int64))
@@ -64,7 +64,7 @@ def gather_samples(
     if not near:
         raise InputError(_why_none(labs, ends))
     samples, unpaired = pair_labs(*_join(near), labs, window, clock_offset)
-    return Gathered(samples, unpaired, seen, faulty)
+    return PairedSamples(samples, unpaired, seen, faulty)
 
 
 def _latest(labs: Sequence[LabResult]) -> list[LabResult]:

@@ -1,9 +1,6 @@
 """Compiling numba kernels, with a cache on disk that may be absent or damaged."""
 
-import contextlib
-import inspect
-import os
-import sys
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -36,21 +33,18 @@ def compile_kernel(function: Callable[..., Any], signature: Any) -> Any:
 
 
 def _compile_with_cache(function: Callable[..., Any], signature: Any) -> Any:
-    """Use the cache only if it reached the disk whole.
-
-    numba neither syncs nor checks its files, and would run whatever machine code a power cut left in them.
-    So a marker is written after they are synced. It names the versions whose change makes numba write again.
-    """
-    eager = numba.njit(signature, cache=True, **_OPTIONS)
+    """Use the cache only if it is as we last saw it: numba would run whatever a power cut left in its files."""
     lazy: Any = numba.njit(cache=True, **_OPTIONS)(function)
-    marker = Path(lazy.stats.cache_path, f"{function.__module__}.{function.__name__}.synced")
-    versions = f"{sys.version} {numba.__version__} {Path(inspect.getfile(function)).stat().st_mtime}"
-    with contextlib.suppress(Exception):  # unpickling a damaged file can raise anything
-        if marker.read_text() == versions:
-            return eager(function)
-    marker.unlink(missing_ok=True)
-    lazy.recompile()  # which empties the function's cache
-    kernel = eager(function)
-    os.sync()
-    marker.write_text(versions)
+    folder = Path(lazy.stats.cache_path)
+    checksum = folder / f"{function.__module__}.{function.__name__}.sha256"
+
+    def digest() -> bytes:
+        files = sorted(folder.glob(f"*.{function.__name__}-*.nb[ic]"))
+        return hashlib.sha256(b"".join(map(Path.read_bytes, files))).digest()
+
+    if not checksum.exists() or checksum.read_bytes() != digest():
+        lazy.recompile()  # which empties the function's cache
+    kernel: Any = numba.njit(signature, cache=True, **_OPTIONS)(function)
+    if kernel.stats.cache_misses:
+        checksum.write_bytes(digest())
     return kernel

@@ -16,7 +16,6 @@ from streamproc.formats.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from streamproc.calibration.comparison import Comparison
-    from streamproc.calibration.gathering import Gathered
     from streamproc.calibration.model import Model
 
 
@@ -121,7 +120,7 @@ def _check_outputs(out: Path, report: Path | None, inputs: list[Path]) -> None:
         raise InputError("--out and --report must be different files")
 
 
-def _input_lines(gathered: "Gathered", options: ReadOptions) -> list[str]:
+def _input_lines(gathered: "PairedSamples", options: ReadOptions) -> list[str]:
     if next(iter(gathered.samples.values())).spectra.unit is AbsorbanceUnit.AU:
         unit = "AU, over a path of unknown length (--path-mm would give Abs/m)"
     elif options.unit is None:

@@ -52,7 +52,7 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to wr
 def status(context: typer.Context, as_json: AsJson = False, config_path: _AnyConfigPath = None) -> None:
     """Count the frames that are stored, waiting and refused, and name the files that cannot be read."""
     from streamproc.gateway.config import load_gateway_config
-    from streamproc.gateway.upkeep import spool_status
+    from streamproc.gateway.maintenance import spool_status
 
     config = load_gateway_config(config_path or context.obj)
     found = spool_status(config.spool_dir, config.folder)
@@ -77,7 +77,7 @@ def refused(
 ) -> None:
     """Move the frames that the service refused out of the spool, into tables in which to mend their times."""
     from streamproc.gateway.config import load_gateway_config
-    from streamproc.gateway.upkeep import take_out_refused
+    from streamproc.gateway.maintenance import take_out_refused
 
     written = take_out_refused(load_gateway_config(config_path or context.obj).spool_dir, out)
     for path, count in written.items():

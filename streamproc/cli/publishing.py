@@ -15,7 +15,6 @@ from streamproc.domain.errors import InputError
 
 if TYPE_CHECKING:
     from streamproc.runtime.mqtt.broker import Broker
-    from streamproc.simulation.sender import Sent
 
 _PANEL = "Publishing"
 BROKER_HELP = "mqtt://host:1883 or mqtts://user@host:8883. The password may be in STREAMPROC_BROKER_PASSWORD."
@@ -60,7 +59,7 @@ def find_broker(url: str, ca_file: Path | None) -> "Broker":
     return Broker(url, password=os.environ.get("STREAMPROC_BROKER_PASSWORD"), ca_file=ca_file)
 
 
-def report(sent: "Sent", whose: str, broker: "Broker") -> None:
+def report(sent: "PlaybackProgress", whose: str, broker: "Broker") -> None:
     """Say what became of the messages. A refusal is a failure; silence is not, as anyone may be listening."""
     refused, fates = sent.refused.total(), []
     for reason, count in sent.refused.most_common():
@@ -79,6 +78,6 @@ def report(sent: "Sent", whose: str, broker: "Broker") -> None:
 
 
 @contextmanager
-def frames_shown(total: int) -> Iterator[Callable[["Sent"], None]]:
+def frames_shown(total: int) -> Iterator[Callable[["PlaybackProgress"], None]]:
     with progress_bar() as progress:
         yield lambda sent: progress("frames", sent.frames, max(total, 1))

@@ -3,14 +3,14 @@
 import re
 
 from streamproc.formats.notes import OtherKind
-from streamproc.formats.tables.table import Row, Table
+from streamproc.formats.tables.table import Table, TableRow
 
 # As in "NO3-Neq [mg/l]40.00-0.00_1": a name, a unit, the limits and the number of decimals.
 PARAMETER = re.compile(r"([^\[]{1,60}?) ?\[([^\]]{0,30})\]\s*-?[\d.,]{1,20}-+[\d.,]{1,20}_\d")
 _READINGS = {"analyte", "value", "lower", "upper", "flag", "model"}
 
 
-def find_parameter_row(table: Table) -> Row | None:
+def find_parameter_row(table: Table) -> TableRow | None:
     by_name = table.source.name.lower().endswith(".par")
     for row in table.head[:10]:
         if row.cells[0].lower().startswith("date") and (by_name or any(map(PARAMETER.match, row.cells[:6]))):
@@ -18,7 +18,7 @@ def find_parameter_row(table: Table) -> Row | None:
     return None
 
 
-def find_readings_row(table: Table) -> Row | None:
+def find_readings_row(table: Table) -> TableRow | None:
     return next((row for row in table.head[:10] if set(map(str.lower, row.cells[:20])) >= _READINGS), None)
 
 

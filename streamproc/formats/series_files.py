@@ -22,7 +22,7 @@ from streamproc.formats.tables.files import each_table
 from streamproc.formats.tables.headers import Header
 from streamproc.formats.tables.row_blocks import RowBlock, row_blocks
 from streamproc.formats.tables.row_filter import RowFilter
-from streamproc.formats.tables.table import Column, Row, Table
+from streamproc.formats.tables.table import Column, Table, TableRow
 from streamproc.formats.times.row_times import RowTimes
 
 
@@ -90,7 +90,7 @@ def table_series(table: Table, options: ReadOptions, notes: Notes) -> Iterator[A
 class _TimedTable:
     """A long table with a time in each row, read in blocks."""
 
-    def __init__(self, table: Table, top: Row, options: ReadOptions, notes: Notes) -> None:
+    def __init__(self, table: Table, top: TableRow, options: ReadOptions, notes: Notes) -> None:
         self.table, self._top, self._notes = table, top, notes
         self.header = Header(top.cells, options, table.name)
         below = [row for row in table.head if row.line > top.line]

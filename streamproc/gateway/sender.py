@@ -93,7 +93,7 @@ class SpoolSender:
         if len(self._batches) > _BATCHES_KEPT:
             del self._batches[next(iter(self._batches))]
         self._connection.publish(wire.topic(self._station, "spectrum"), payload)
-        self._in_flight = _SentBatch(receipt, now, self._connection.links, len(payload))
+        self._in_flight = _SentBatch(receipt, now, self._connection.connection_count, len(payload))
 
     def _may_overtake(self, now: float) -> bool:
         """Return whether the newest frames may go ahead of the backlog.
@@ -138,7 +138,7 @@ class SpoolSender:
 
     def _check_timeout(self, flight: _SentBatch) -> None:
         connection = self._connection
-        if connection.ready and connection.links != flight.link and not connection.unconfirmed:
+        if connection.ready and connection.connection_count != flight.link and not connection.unconfirmed:
             self._in_flight = None  # its receipt may have come while we were away
         elif time.monotonic() - flight.sent > self._backoff * self._timeout_s:
             if self._backoff == 1:

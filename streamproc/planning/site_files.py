@@ -15,7 +15,7 @@ from streamproc.formats.tables.headers import Header, bare
 from streamproc.formats.tables.numerals import PLACEHOLDERS, is_missing, is_number, to_number
 from streamproc.formats.tables.row_filter import RowFilter, is_summary
 from streamproc.formats.tables.spreadsheet_text import unprotect
-from streamproc.formats.tables.table import Row, Table
+from streamproc.formats.tables.table import Table, TableRow
 from streamproc.planning.sites import MIN_SITES, Roles, Sites
 
 EXAMPLE = Path(__file__).with_name("synthetic-creeks.csv")
@@ -45,7 +45,7 @@ def _read(table: Table, roles: Roles, names: str | None, options: ReadOptions) -
     top, header = _find_header(table, roles, options)
     columns = [_match_column(header, name) for name in roles.columns]
     choice = RowFilter(header, options)
-    choice.insist()
+    choice.require_columns()
     rows = choice.rows(table.all_rows(top.line), notes)
     mark = table.decimal_mark((row.cell(column) for row in rows for column in columns), options)
 
@@ -74,10 +74,10 @@ def _read(table: Table, roles: Roles, names: str | None, options: ReadOptions) -
     yield Sites(site_names, roles, numbers[:, :inputs], numbers[:, inputs:], source, tuple(notes.lines()))
 
 
-def _find_header(table: Table, roles: Roles, options: ReadOptions) -> tuple[Row, Header]:
+def _find_header(table: Table, roles: Roles, options: ReadOptions) -> tuple[TableRow, Header]:
     """The first row that has the most of the wanted headers; failing any, the widest row of words."""
 
-    def fitness(row: Row) -> tuple[int, int]:
+    def fitness(row: TableRow) -> tuple[int, int]:
         header = Header(row.cells, options, table.name)
         found = sum(header.locate(name) is not None for name in roles.columns)
         return found, sum(bool(cell) and not is_number(cell) for cell in row.cells)
@@ -109,7 +109,7 @@ def _match_column(header: Header, name: str) -> int:
     return column
 
 
-def _labels(row: Row, header: Header, site: int | None) -> list[str]:
+def _labels(row: TableRow, header: Header, site: int | None) -> list[str]:
     """Give the cells that may label a row. Cells after a site's name only describe that site."""
     leading = header.free()[:2]
     if site is not None and row.cell(site):
@@ -117,7 +117,7 @@ def _labels(row: Row, header: Header, site: int | None) -> list[str]:
     return [row.cell(column) for column in leading]
 
 
-def _refuse_other_header(row: Row, header: Header, columns: list[int], place: str) -> None:
+def _refuse_other_header(row: TableRow, header: Header, columns: list[int], place: str) -> None:
     """Refuse a repeated header, as in joined tables, if its columns or units differ from the first."""
     own = [header.cells[column] for column in columns]
     again = {bare(cell) for cell in row.cells if cell} & set(map(bare, own))
@@ -129,7 +129,7 @@ def _lacks(cell: str, mark: str | None) -> bool:
     return is_missing(cell) or to_number(cell, mark or ".") in PLACEHOLDERS
 
 
-def _names_column(header: Header, rows: list[Row]) -> int | None:
+def _names_column(header: Header, rows: list[TableRow]) -> int | None:
     """The first column of words that vary too much to be a category, or that of ids."""
     for column in header.free():
         if len({row.cell(column) for row in rows if not is_number(row.cell(column))}) >= MIN_SITES:

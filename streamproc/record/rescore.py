@@ -14,7 +14,7 @@ from streamproc.domain.flags import Reason
 from streamproc.domain.readings import Readings
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.times import DAY
-from streamproc.runtime.workers import HERE, Workers
+from streamproc.runtime.workers import IN_PROCESS, Workers
 from streamproc.station.active_models import ActiveModel, ActiveModels, models_in_force
 from streamproc.station.context import StationContext
 from streamproc.station.history import History
@@ -35,7 +35,7 @@ def rescore(
     end: int,
     models: Sequence[Model] = (),
     correct_fouling: bool = False,
-    workers: Workers = HERE,
+    workers: Workers = IN_PROCESS,
 ) -> Iterator[Readings]:
     """Readings by `models`, or by those now in force, a day at a time. It writes nothing to the history."""
     context = StationContext(history, settings)

@@ -13,7 +13,7 @@ from streamproc.reports import backtest_charts
 from streamproc.reports.charts import Chart
 from streamproc.reports.page import write_page
 from streamproc.station.backtest.run import Backtest
-from streamproc.station.evaluation import AnalyteEvaluation, Evaluation, Row
+from streamproc.station.evaluation import AnalyteEvaluation, Evaluation, SeriesErrors
 
 LEVEL = 0.05  # errors within this share of each other are called level
 HONEST_COVERAGE = (0.85, 0.95)
@@ -36,7 +36,7 @@ class BacktestSection:
     valued: float
     labs: list[LabRecord]
     troubled_labs: list[LabRecord]
-    rows: list[Row]
+    rows: list[SeriesErrors]
     flags: list[tuple[Flag, str, int, float]]
     decisions: list[Decision]
     refits: list[Decision]

@@ -27,7 +27,6 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _START_S = 3.0  # about what a new process spends on imports, so a shorter job is quicker without one
-_AT_ONCE_S = 0.001
 _AHEAD = 4  # tasks in memory for each worker
 _NICENESS = 15  # so that a service on this machine keeps its pace
 _CONNECT_S = 10
@@ -55,14 +54,6 @@ class Workers:
 
     def __exit__(self, *_: object) -> None:
         self._closing.close()
-
-    @property
-    def parallel(self) -> bool:
-        return self._count > 1 or bool(self._scheduler)
-
-    def expect_long_job(self) -> None:
-        """Spread the next tasks as soon as the first has begun, without waiting to see how long it takes."""
-        self._patience_s = min(self._patience_s, _AT_ONCE_S)
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """Results in the tasks' order; a task's exception is raised in its turn.
@@ -147,7 +138,7 @@ class Workers:
         return executor
 
 
-HERE = Workers(1)
+IN_PROCESS = Workers(1)
 
 
 def _cores() -> int:

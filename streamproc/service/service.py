@@ -119,8 +119,8 @@ class Service:
         systemd.notify("READY=1")  # a broker that is down is waited for, and is no reason to be restarted
         while not stop.is_set():
             self._iterate(stop)
-            if self.connection.ready and self._subscribed_on != self.connection.links:
-                first, self._subscribed_on = not self._subscribed_on, self.connection.links
+            if self.connection.ready and self._subscribed_on != self.connection.connection_count:
+                first, self._subscribed_on = not self._subscribed_on, self.connection.connection_count
                 self._note_subscribed()
                 if first:
                     on_ready()

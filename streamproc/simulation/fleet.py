@@ -18,7 +18,7 @@ from streamproc.runtime.mqtt.broker import Broker
 from streamproc.simulation.playback import Playback, play
 from streamproc.simulation.river import SimulatedStation, simulate_station
 from streamproc.simulation.scenario import Scenario
-from streamproc.simulation.sender import Sent
+from streamproc.simulation.sender import PlaybackProgress
 
 _FILES = ("faults.csv", "events.csv", "labs.csv", "truth.csv", "spectra.csv")
 
@@ -33,8 +33,8 @@ def play_fleet(
     playback: Playback | None = None,
     seconds: float | None = None,
     stop: threading.Event | None = None,
-    progress: Callable[[Sent], None] | None = None,
-) -> Sent:
+    progress: Callable[[PlaybackProgress], None] | None = None,
+) -> PlaybackProgress:
     """Play over `seconds`, if given, or at the playback's speed. Messages dated in the future wait for their time."""
     first = min(station.site.first_time for station in stations.values())
     last = max(station.site.last_time for station in stations.values())
@@ -54,13 +54,15 @@ def play_fleet(
     return play(timelines, broker, playback, stop, progress)
 
 
-def write_fleet(scenario: Scenario, folder: Path, progress: Callable[[Sent], None] | None = None) -> Sent:
+def write_fleet(
+    scenario: Scenario, folder: Path, progress: Callable[[PlaybackProgress], None] | None = None
+) -> PlaybackProgress:
     """A folder for each station. Files of an earlier simulation are replaced, and no others."""
     for name in scenario.sites:
         present = [path for file in _FILES if (path := folder / name / file).exists()]
         if present and present[0].name != _FILES[0]:
             raise InputError(f"{present[0]} exists and is not from a simulation: write to another folder")
-    written = Sent()
+    written = PlaybackProgress()
     for name, site in scenario.sites.items():
         station = simulate_station(site)
         faults, events, labs, truth, spectra = (folder / name / file for file in _FILES)

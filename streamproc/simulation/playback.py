@@ -17,7 +17,7 @@ from streamproc.domain.timeline import Input, frame_times
 from streamproc.formats import wire
 from streamproc.runtime.mqtt.broker import Broker
 from streamproc.runtime.mqtt.publisher import Publisher
-from streamproc.simulation.sender import Content, PlaybackSender, Sent
+from streamproc.simulation.sender import Content, PlaybackProgress, PlaybackSender
 
 Timeline = Iterable[tuple[int, Input]]
 
@@ -49,10 +49,10 @@ def play(
     broker: Broker,
     playback: Playback,
     stop: threading.Event | None = None,
-    progress: Callable[[Sent], None] | None = None,
-) -> Sent:
+    progress: Callable[[PlaybackProgress], None] | None = None,
+) -> PlaybackProgress:
     """Play each station's timeline, until all is confirmed, no service answers, or `stop` is set."""
-    stop, sent = stop or threading.Event(), Sent()
+    stop, sent = stop or threading.Event(), PlaybackProgress()
     messages = heapq.merge(
         *(_messages(station, timeline, playback) for station, timeline in timelines.items()),
         key=itemgetter(0),
@@ -102,14 +102,14 @@ def _messages(station: str, timeline: Timeline, playback: Playback) -> Iterator[
             yield moment, station, content
 
 
-def _batches(spectra: Spectra, playback: Playback) -> Iterator[tuple[int, list[wire.Spelled]]]:
+def _batches(spectra: Spectra, playback: Playback) -> Iterator[tuple[int, list[wire.FrameFields]]]:
     """A batch is due when its last frame is."""
     frame_bytes = 1000 + len(spectra.grid) * (13 if playback.compact else 2 * _LONGEST_JSON_NUMBER)
     size = min(playback.batch, wire.MAX_MESSAGE_BYTES // frame_bytes)
     together = size * math.ceil(_SPELLED_TOGETHER / size)
     for start in range(0, len(spectra), together):
         part = spectra.take(slice(start, start + together))
-        frames, moments = wire.spell_frames(part, playback.compact), frame_times(part).tolist()
+        frames, moments = wire.frame_fields(part, playback.compact), frame_times(part).tolist()
         for first in range(0, len(part), size):
             batch = list(islice(frames, size))
             yield moments[first + len(batch) - 1], batch

@@ -16,7 +16,7 @@ from streamproc.runtime.mqtt.publisher import Publisher
 
 log = logging.getLogger(__name__)
 
-Content = list[wire.Spelled] | LabResult | Event
+Content = list[wire.FrameFields] | LabResult | Event
 
 _MOST_UNCONFIRMED = 400  # messages; well inside the 1,000 that Mosquitto queues by default
 _FIRST_RECEIPT_S, _LATER_RECEIPT_S = 3.0, 15.0
@@ -25,7 +25,7 @@ _POLL_S = 0.1
 
 
 @dataclass
-class Sent:
+class PlaybackProgress:
     """How far a playback has come."""
 
     frames: int = 0
@@ -53,7 +53,7 @@ class PlaybackSender:
         self,
         publisher: Publisher,
         stop: threading.Event,
-        sent: Sent,
+        sent: PlaybackProgress,
         compact: bool,
         lockstep: bool,
         await_fits: bool,
@@ -99,7 +99,7 @@ class PlaybackSender:
 
     def _publish(self, station: str, content: Content, receipt: str, await_fits: bool = False) -> None:
         if isinstance(content, list):
-            kind, payload = "spectrum", wire.encode_spelled(content, self._compact, receipt, await_fits)
+            kind, payload = "spectrum", wire.encode_frame_fields(content, self._compact, receipt, await_fits)
         elif isinstance(content, LabResult):
             kind, payload = "lab", wire.encode_lab(content, receipt, await_fits)
         else:

@@ -11,7 +11,7 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.flags import NOT_THE_WATER
 from streamproc.domain.labs import LabResult
 from streamproc.domain.times import format_duration, format_time
-from streamproc.runtime.workers import HERE, Workers
+from streamproc.runtime.workers import IN_PROCESS, Workers
 from streamproc.station.backtest.baselines import baselines
 from streamproc.station.backtest.run import Backtest
 from streamproc.station.backtest.series import Series, nearest
@@ -19,7 +19,7 @@ from streamproc.station.lifecycle.training import same_unit
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class SeriesErrors:
     """Errors are NaN for a series that has no value at any reference."""
 
     name: str
@@ -39,7 +39,7 @@ class AnalyteEvaluation:
     times: Times
     truth: Floats
     series: list[Series]
-    rows: list[Row]
+    rows: list[SeriesErrors]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ def evaluate(
     truth: Iterable[LabResult],
     compare: Mapping[str, Sequence[Series]] | None = None,
     with_baselines: bool = True,
-    workers: Workers = HERE,
+    workers: Workers = IN_PROCESS,
 ) -> Evaluation:
     """Judging starts once the warm-up's last result has arrived. `compare` gives more series by analyte.
 
@@ -90,15 +90,15 @@ def evaluate(
     return Evaluation(analytes, start)
 
 
-def _judge(series: Series, columns: Indices, truth: Floats) -> Row:
+def _judge(series: Series, columns: Indices, truth: Floats) -> SeriesErrors:
     estimates = np.append(series.value, np.nan)[columns]  # a column of -1 is no value
     valued = np.isfinite(estimates)
     if not valued.any():
-        return Row(series.name, 0, 0.0, np.nan, np.nan, np.nan, None, estimates)
+        return SeriesErrors(series.name, 0, 0.0, np.nan, np.nan, np.nan, None, estimates)
     errors, coverage = measure_errors(estimates[valued], truth[valued]), None
     if series.lower is not None and series.upper is not None:
         coverage = float(((series.lower[columns] <= truth) & (truth <= series.upper[columns]))[valued].mean())
-    return Row(
+    return SeriesErrors(
         series.name,
         errors.count,
         float(valued.mean()),

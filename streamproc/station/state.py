@@ -10,7 +10,6 @@ from streamproc.domain.times import EARLIEST
 from streamproc.station.alarms.debouncer import Debouncer
 from streamproc.station.history import History
 from streamproc.station.lifecycle.analyte_state import AnalyteState
-from streamproc.station.lifecycle.analyte_state import FitKind as FitKind
 from streamproc.station.quality.probe import Probe
 
 STATE_NAME = "station"

@@ -22,15 +22,9 @@ def test_a_cache_torn_by_a_power_cut_is_rebuilt(tmp_path, monkeypatch, pattern, 
     assert compile_kernel(doubled, (numba.int64,)).stats.cache_hits
 
 
-@pytest.mark.parametrize("upgraded", [False, True])
-def test_machine_code_that_a_power_cut_kept_from_the_disk_is_never_loaded(tmp_path, monkeypatch, upgraded):
+def test_cached_machine_code_that_has_changed_is_never_loaded(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    if upgraded:
-        compile_kernel(doubled, (numba.int64,))
-        monkeypatch.setattr(numba, "__version__", "newer")
-    with monkeypatch.context() as power_cut, pytest.raises(SystemExit):
-        power_cut.setattr(os, "sync", Mock(side_effect=SystemExit))
-        compile_kernel(doubled, (numba.int64,))
+    compile_kernel(doubled, (numba.int64,))
     [cached] = tmp_path.rglob("*.nbc")
     content = cached.read_bytes()
     cached.write_bytes(content.replace(b"missing Environment", bytes(19)))  # it would still load and run

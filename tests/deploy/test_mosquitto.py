@@ -74,7 +74,7 @@ def test_only_a_known_user_with_its_own_password_gets_in(shipped, protocol):
 def test_there_is_no_way_in_without_tls(shipped):
     plain = replace(shipped.login("up"), url=f"mqtt://127.0.0.1:{shipped.port}", ca_file=None)
     with closing(Connection(plain)) as connection:
-        until(connection, lambda _: connection.ready or connection.links > 1)
+        until(connection, lambda _: connection.ready or connection.connection_count > 1)
         assert not connection.ready
     assert "certificate" in refusal(replace(shipped.login("up"), ca_file=None)).lower()
 

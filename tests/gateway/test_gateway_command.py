@@ -9,7 +9,7 @@ import pytest
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import DAY, HOUR
 from streamproc.gateway.config import load_gateway_config
-from streamproc.gateway.upkeep import spool_status
+from streamproc.gateway.maintenance import spool_status
 from streamproc.store.database import Store
 from tests.support.gateway import (
     FOLDER,

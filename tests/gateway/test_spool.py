@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 from streamproc.formats.wire import Frame
+from streamproc.gateway.maintenance import spool_status
 from streamproc.gateway.spool import Spool
-from streamproc.gateway.upkeep import spool_status
 from streamproc.store.spool_file import FILE_NAME, VERSION, SpoolFile
 
 

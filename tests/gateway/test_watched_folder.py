@@ -15,8 +15,8 @@ from streamproc.formats.spectra.files import read_spectra
 from streamproc.formats.tables.text_tables import TextTable
 from streamproc.formats.writers.csv_tables import write_spectra
 from streamproc.gateway.config import FolderSection
+from streamproc.gateway.maintenance import spool_status
 from streamproc.gateway.spool import Spool
-from streamproc.gateway.upkeep import spool_status
 from streamproc.gateway.watched_folder import WatchedFolder
 from tests.support.gateway import append, fp_header, fp_rows
 

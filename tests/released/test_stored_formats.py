@@ -13,8 +13,8 @@ from streamproc.domain.alarms import Alarm
 from streamproc.domain.events import Event
 from streamproc.domain.records import Decision, DriftStatus, LabRecord, ProbeHealth
 from streamproc.domain.times import EARLIEST, LATEST
+from streamproc.gateway.maintenance import spool_status
 from streamproc.gateway.spool import Spool
-from streamproc.gateway.upkeep import spool_status
 from streamproc.gateway.watched_folder import saved_progress
 from streamproc.service.ingest.overflow import Overflow
 from streamproc.service.jobs.fit_task import run_fit_task

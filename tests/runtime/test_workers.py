@@ -36,14 +36,9 @@ def test_a_single_task_or_a_short_job_starts_no_process(two_cores, monkeypatch):
         assert {*asked.map(process_id, [0]), *default.map(process_id, range(50))} == {os.getpid()}
 
 
-@pytest.mark.parametrize("announced", [False, True])
-def test_a_long_job_spreads_while_its_first_task_is_still_running(
-    two_cores, tmp_path, monkeypatch, announced
-):
-    monkeypatch.setattr(module, "_START_S", 200.0 if announced else 0.01)
+def test_a_long_job_spreads_while_its_first_task_is_still_running(two_cores, tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "_START_S", 0.01)
     with Workers() as workers:
-        if announced:
-            workers.expect_long_job()
         first, second = workers.map(report_and_wait, [(tmp_path, 2)] * 2)
     assert first == os.getpid() != second
     assert second not in [child.pid for child in multiprocessing.active_children()]

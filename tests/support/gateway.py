@@ -11,7 +11,7 @@ from pathlib import Path
 from streamproc.domain.times import to_datetime
 from streamproc.gateway.config import load_gateway_config
 from streamproc.gateway.gateway import run_gateway
-from streamproc.gateway.upkeep import spool_status
+from streamproc.gateway.maintenance import spool_status
 
 FOLDER = '[folder]\npath = "probe"\ntz = "UTC"\ninterval = "0.05s"'
 

@@ -8,7 +8,7 @@ from streamproc.formats.labs.headers import companion, is_bookkeeping, split_hea
 from streamproc.formats.labs.values import read_value
 from streamproc.formats.tables.headers import Header, bare
 from streamproc.formats.tables.numerals import is_missing
-from streamproc.formats.tables.table import Row
+from streamproc.formats.tables.table import TableRow
 
 _SAMPLE_ROWS = 2000
 
@@ -23,7 +23,7 @@ class ValueColumn:
     beside: dict[str, int] = field(default_factory=dict)  # columns of analyte, unit, censored and limit
 
 
-def find_fields(header: Header, rows: Sequence[Row]) -> list[ValueColumn]:
+def find_fields(header: Header, rows: Sequence[TableRow]) -> list[ValueColumn]:
     return _long_fields(header) or _wide_fields(header, rows[:_SAMPLE_ROWS])
 
 
@@ -45,7 +45,7 @@ def _long_fields(header: Header) -> list[ValueColumn]:
     return [ValueColumn(value, "", split_header(header.cells[value])[1], beside)]
 
 
-def _wide_fields(header: Header, rows: Sequence[Row]) -> list[ValueColumn]:
+def _wide_fields(header: Header, rows: Sequence[TableRow]) -> list[ValueColumn]:
     fields: list[ValueColumn] = []
     named: dict[str, ValueColumn] = {}  # and under "", the last one
     for column in header.free():
@@ -78,6 +78,6 @@ def _wide_fields(header: Header, rows: Sequence[Row]) -> list[ValueColumn]:
     return fields
 
 
-def _has_values(rows: Sequence[Row], column: int) -> bool:
+def _has_values(rows: Sequence[TableRow], column: int) -> bool:
     cells = [cell for row in rows if not is_missing(cell := row.cell(column))]
     return 2 * sum(read_value(cell, ".") is not None for cell in cells) > len(cells)

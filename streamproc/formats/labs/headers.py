@@ -12,7 +12,7 @@ from streamproc.domain.errors import InputError
 from streamproc.formats.read_options import DEFAULTS, ReadOptions
 from streamproc.formats.tables.headers import Header, bare, find_channels
 from streamproc.formats.tables.numerals import is_number
-from streamproc.formats.tables.table import Row
+from streamproc.formats.tables.table import TableRow
 from streamproc.formats.times.parsing import split_time
 from streamproc.formats.times.row_times import names_time
 
@@ -71,7 +71,7 @@ def companion(header: str) -> Companion | None:
     return Companion(bare(split_header(match[1])[0]), match.lastgroup or "")
 
 
-def find_header_row(head: Sequence[Row], options: ReadOptions) -> tuple[list[str], int] | None:
+def find_header_row(head: Sequence[TableRow], options: ReadOptions) -> tuple[list[str], int] | None:
     """Return the header's cells, joined with any second header row or row of units, and its last line."""
     scores = [_score(row.cells, options) for row in head]
     if not any(scores):
@@ -95,7 +95,7 @@ def find_header_row(head: Sequence[Row], options: ReadOptions) -> tuple[list[str
     return cells, line
 
 
-def _heads_results(head: Sequence[Row], at: int) -> bool:
+def _heads_results(head: Sequence[TableRow], at: int) -> bool:
     """Return whether a row is certainly a header, even if a later row names more analytes."""
     pairs = [
         pair for below in head[at + 1 : at + 2] for pair in zip(head[at].cells, below.cells, strict=False)
@@ -128,7 +128,7 @@ def _meaning(name: str, unit: str) -> tuple[object, ...]:
     return "note" if word in ("remark", "comment") else word, unit
 
 
-def _continues(row: Row, above: list[str]) -> bool:
+def _continues(row: TableRow, above: list[str]) -> bool:
     """Return whether a row continues the header above it, with analytes or with units."""
     if any(is_number(cell) or split_time(cell) for cell in row.cells):
         return False
@@ -171,7 +171,7 @@ def _score(cells: list[str], options: ReadOptions) -> int:
     return _KEY * keys + _ANALYTE * analytes + min(len(words), 3) if keys or analytes else 0
 
 
-def is_transposed(head: Sequence[Row]) -> bool:
+def is_transposed(head: Sequence[TableRow]) -> bool:
     """Return whether samples run across, with their names or times in a row above a row for each analyte."""
     labels = (row.cells[0] if _LETTERS.search(row.cells[0]) else "" for row in head)
     first = next((at for at, label in enumerate(labels) if label and is_known(split_header(label)[0])), 0)

@@ -13,7 +13,7 @@ from streamproc.formats.read_options import ReadOptions
 from streamproc.formats.tables.headers import Header
 from streamproc.formats.tables.row_filter import RowFilter, is_summary
 from streamproc.formats.tables.spreadsheet_text import unprotect
-from streamproc.formats.tables.table import Row, Table, column_of
+from streamproc.formats.tables.table import Table, TableRow, column_of
 from streamproc.formats.times.row_times import RowTimes
 
 YES = ("true", "yes", "y", "1")
@@ -27,7 +27,7 @@ _NO_TIME = "no date with a time of day (--time-of-day gives one to bare dates)"
 
 
 class SampleRow(NamedTuple):
-    row: Row
+    row: TableRow
     time: int | None
     name: str
     site: str
@@ -122,7 +122,7 @@ class LabRows:
     def _control(self, column: int | None) -> str:
         return f"a quality-control sample (if not, give --column ignore={(column or 0) + 1})"
 
-    def _start_of_table(self, row: Row, stations: set[_Station]) -> str:
+    def _start_of_table(self, row: TableRow, stations: set[_Station]) -> str:
         """Return a message if this row starts another table, or else ""."""
         if any(read_value(cell, ".") for cell in row.cells[1:]):
             return ""
@@ -142,7 +142,7 @@ def _spelling(cells: list[str]) -> tuple[str, ...]:
     return tuple("\n".join(cells).lower().rstrip("\n").split("\n"))
 
 
-def _station_in(row: Row) -> _Station | None:
+def _station_in(row: TableRow) -> _Station | None:
     text = fold(": ".join(filter(None, row.cells))[:200])
     for mark in ": ":
         label, _, name = text.partition(mark)

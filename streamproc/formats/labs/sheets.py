@@ -20,7 +20,7 @@ from streamproc.formats.read_options import ReadOptions
 from streamproc.formats.tables.headers import Header, bare, find_channels, names_wavelength
 from streamproc.formats.tables.numerals import is_missing
 from streamproc.formats.tables.spreadsheet_text import unprotect
-from streamproc.formats.tables.table import Row, Table, column_of
+from streamproc.formats.tables.table import Table, TableRow, column_of
 
 _MAX_WAVELENGTH_ANALYTES = 10  # a few, such as a254 and a280, are analytes; more are a spectrum
 _FRENCH_OR_SPANISH = {"dco", "dqo", "cot", "mes"}  # in which COD is dissolved organic carbon
@@ -122,7 +122,7 @@ class _Sheet:
                 except InputError as error:
                     raise InputError(f"{self._table.place(row.line)}: {error}") from None
 
-    def _check_extra_cells(self, row: Row) -> None:
+    def _check_extra_cells(self, row: TableRow) -> None:
         """Refuse a row in which a decimal comma was taken for a delimiter, which shifts the later values."""
         place, filled = self._table.place(row.line), any(row.cells[len(self._header.cells) :])
         for field in self._fields if self._table.delimiter == "," else ():
@@ -149,7 +149,7 @@ class _Sheet:
         result = LabResult(analyte, number, kept, time, sample_name, censored, withdrawn)
         return LabEntry(result, site, self._table, row.line, factor)
 
-    def _value(self, row: Row, field: ValueColumn) -> LabValue | None:
+    def _value(self, row: TableRow, field: ValueColumn) -> LabValue | None:
         """Read a cell together with its qualifier and limit columns. Return None for a gap in a wide sheet."""
         text = row.cell(field.column)
         qualifier = self._qualifier(row, field) if "censored" in field.beside else ""
@@ -174,7 +174,7 @@ class _Sheet:
             raise _Omitted("beyond a limit that the sheet does not give")
         return LabValue(limit.number, value.censored, limit.unit or row.cell(self._limit_unit) or value.unit)
 
-    def _qualifier(self, row: Row, field: ValueColumn) -> Censored:
+    def _qualifier(self, row: TableRow, field: ValueColumn) -> Censored:
         column = field.beside["censored"]
         text = row.cell(column).lower()
         subject, _, said = text.partition(" ")

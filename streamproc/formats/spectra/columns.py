@@ -27,7 +27,7 @@ from streamproc.formats.tables.numerals import is_number, to_number
 from streamproc.formats.tables.row_blocks import block_of_rows
 from streamproc.formats.tables.row_filter import is_summary
 from streamproc.formats.tables.spreadsheet_text import unprotect
-from streamproc.formats.tables.table import Row, Table
+from streamproc.formats.tables.table import Table, TableRow
 from streamproc.formats.times.parsing import read_clock, split_time
 
 _ONLY_A_QUANTITY = re.compile(
@@ -43,7 +43,7 @@ _HEADER_ROWS = 4
 _CORNERS = ("", "x", "sample", "time", "datetime", "status")  # what may stand above unlabelled wavelengths
 
 
-def find_wavelength_column(rows: Sequence[Row]) -> tuple[int, int] | None:
+def find_wavelength_column(rows: Sequence[TableRow]) -> tuple[int, int] | None:
     """Return the row and the column where a run of wavelengths starts."""
     for index, row in enumerate(rows[:-2]):
         run, above, last = rows[index : index + _RUN], rows[max(0, index - 3) : index], len(row.cells) - 1
@@ -60,7 +60,7 @@ def find_wavelength_column(rows: Sequence[Row]) -> tuple[int, int] | None:
     return None
 
 
-def _is_run(rows: Sequence[Row], column: int) -> bool:
+def _is_run(rows: Sequence[TableRow], column: int) -> bool:
     mark = "." if "." in rows[0].cell(column) else ","
     run = [to_number(row.cell(column), mark) or 0 for row in rows]
     ordered = all(a < b for a, b in pairwise(run)) or all(a > b for a, b in pairwise(run))
@@ -125,7 +125,7 @@ class ColumnLayout:
             return True
         return is_number(self._run[0].cell(column)) and any(map(_labels_axis, self.labels(column)[-1:]))
 
-    def _is_header(self, row: Row) -> bool:
+    def _is_header(self, row: TableRow) -> bool:
         """Tell a header from the lines of settings above a two-column export, which also have two cells."""
         used = [at for at in range(self.width) if any(values.cell(at) for values in self._run)]
         filled = sum(map(bool, row.cells[used[0] :]))
@@ -137,8 +137,8 @@ class ColumnLayout:
             return bool(split_time(label))
         return bool(label) and (names_wavelength(corner) or bare(corner) in _CORNERS)
 
-    def _body(self, rows: list[Row], notes: Notes) -> list[Row]:
-        def has_wavelength(row: Row) -> bool:
+    def _body(self, rows: list[TableRow], notes: Notes) -> list[TableRow]:
+        def has_wavelength(row: TableRow) -> bool:
             filled = sum(map(bool, row.cells)) > 1 or len(row.cells) >= self.width
             return filled and any(is_number(row.cell(axis)) for axis in self._axes)
 

@@ -18,7 +18,7 @@ from streamproc.formats.tables.headers import Header, names_wavelength
 from streamproc.formats.tables.row_blocks import block_of_rows
 from streamproc.formats.tables.row_filter import RowFilter, is_summary
 from streamproc.formats.tables.spreadsheet_text import unprotect
-from streamproc.formats.tables.table import Row, Table, column_of
+from streamproc.formats.tables.table import Table, TableRow, column_of
 from streamproc.formats.times.row_times import names_time
 
 _MAX_COLUMNS = 20
@@ -39,7 +39,7 @@ def read_long(table: Table, options: ReadOptions, notes: Notes) -> list[Trace]:
         return []
     header.claimed.add(value)
     row_filter = RowFilter(header, options, header.claim("site"))
-    row_filter.insist()
+    row_filter.require_columns()
     if not (rows := row_filter.rows(table.all_rows(top.line), notes)):
         return []
     row_filter.check_one_site(column_of(rows))
@@ -73,7 +73,7 @@ def read_long(table: Table, options: ReadOptions, notes: Notes) -> list[Trace]:
     return traces
 
 
-def _find_header(head: Sequence[Row]) -> tuple[Row, int] | None:
+def _find_header(head: Sequence[TableRow]) -> tuple[TableRow, int] | None:
     """Return the first row that names one column of wavelengths among a few others, and that column."""
     for row in head:
         if 3 <= len(row.cells) <= _MAX_COLUMNS:

@@ -13,7 +13,7 @@ from streamproc.domain.concentration import find_concentration, fold
 from streamproc.domain.units import AbsorbanceUnit, per_metre_factor
 from streamproc.formats.read_options import ReadOptions
 from streamproc.formats.tables.numerals import PLACEHOLDERS, is_missing
-from streamproc.formats.tables.table import Row
+from streamproc.formats.tables.table import TableRow
 
 
 class Quantity(StrEnum):
@@ -82,7 +82,7 @@ def read_path_mm(text: str) -> float | None:
     return float(path[1].replace(",", ".")) * _MILLIMETRES[path[2]] if path else None
 
 
-def quantity_above(rows: Sequence[Row]) -> Quantity | None:
+def quantity_above(rows: Sequence[TableRow]) -> Quantity | None:
     """Return the quantity that the lines above the values name."""
     lines = [fold(" ".join(filter(None, row.cells[:8]))[:200]) for row in rows]
     for line in lines:

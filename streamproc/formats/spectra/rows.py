@@ -29,7 +29,7 @@ from streamproc.formats.tables.numerals import is_missing, is_number, to_number
 from streamproc.formats.tables.row_blocks import RowBlock, row_blocks
 from streamproc.formats.tables.row_filter import RowFilter, is_summary
 from streamproc.formats.tables.spreadsheet_text import unprotect
-from streamproc.formats.tables.table import Column, Row, Table, column_of
+from streamproc.formats.tables.table import Column, Table, TableRow, column_of
 from streamproc.formats.times.parsing import split_time
 from streamproc.formats.times.row_times import RowTimes, names_time
 
@@ -43,7 +43,7 @@ def read_rows(table: Table, options: ReadOptions, notes: Notes) -> "SpectraRows 
     return None if top is None else SpectraRows(table, top, options)
 
 
-def find_wavelength_row(head: Sequence[Row]) -> int | None:
+def find_wavelength_row(head: Sequence[TableRow]) -> int | None:
     """Return the index of the row that names the wavelengths of the rows below it."""
     for index, row in enumerate(head):
         channels, _ = find_channels(tuple(row.cells))
@@ -69,7 +69,7 @@ def _is_labelled(corner: Sequence[str]) -> bool:
     return any(map(names_time, corner)) or Header(corner).find("sample") is not None
 
 
-def _wavelengths_are_headed(head: Sequence[Row], index: int) -> bool:
+def _wavelengths_are_headed(head: Sequence[TableRow], index: int) -> bool:
     """Return whether a header near this row names a column of wavelengths, which runs down from there."""
     # Above a row that says "sample" or "time", it would be a title.
     top = index if _is_labelled(head[index].cells[:1]) else max(0, index - 3)
@@ -82,7 +82,7 @@ def _wavelengths_are_headed(head: Sequence[Row], index: int) -> bool:
     return False
 
 
-def _steps_evenly(rows: Sequence[Row], column: int) -> bool:
+def _steps_evenly(rows: Sequence[TableRow], column: int) -> bool:
     positions = np.array([to_number(row.cell(column).replace(",", "."), ".") or 0 for row in rows])
     if len(positions) < 3 or not np.all((positions >= 100) & (positions <= 30_000)):
         return False
@@ -91,7 +91,7 @@ def _steps_evenly(rows: Sequence[Row], column: int) -> bool:
 
 
 class RowLayout:
-    def __init__(self, table: Table, top: Row, below: Sequence[Row]) -> None:
+    def __init__(self, table: Table, top: TableRow, below: Sequence[TableRow]) -> None:
         self._table, self.names = table, top.cells
         channels, self.words = find_channels(tuple(top.cells))
         usual = Counter(len(row.cells) for row in below).most_common(1)
@@ -115,7 +115,7 @@ class RowLayout:
         decimals = {_decimals(row.cell(self._needed - 1)) for row in self.filled[:-1]}
         self._fixed_decimals = decimals.pop() if len(decimals) == 1 and len(self.filled) > 5 else 0
 
-    def _check_width(self, below: Sequence[Row]) -> None:
+    def _check_width(self, below: Sequence[TableRow]) -> None:
         for row in below[:1]:
             unnamed = sum(map(bool, row.cells[len(self.names) :]))
             halves = all(row.cell(at).lstrip("-").isdecimal() for at in self.columns[:6])
@@ -125,7 +125,7 @@ class RowLayout:
                     "if commas mark decimals, separate the cells with semicolons or tabs"
                 )
 
-    def is_header(self, row: Row) -> bool:
+    def is_header(self, row: TableRow) -> bool:
         """Return whether a row is the header again, where files were joined. One with other wavelengths is refused."""
         channels, words = find_channels(tuple(row.cells))
         others = [cell for at, cell in enumerate(row.cells) if at not in channels]
@@ -220,7 +220,7 @@ class SpectraRows:
         if self._empty:
             notes.leave_out("file", "only a header, with no rows under it", self.table.name)
             return
-        self._filter.insist()
+        self._filter.require_columns()
         self.times.explain(notes)
         for column in self.header.free():
             if self.header.cells[column] or any(row.cell(column) for row in self._layout.filled):

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamproc.domain.arrays import Floats, Indices, Mask
 from streamproc.formats.tables.numerals import LONGEST_NUMBER, is_missing, to_number
-from streamproc.formats.tables.table import Row, Table
+from streamproc.formats.tables.table import Table, TableRow
 from streamproc.formats.tables.text_tables import TextBlock, TextTable
 
 _SEPARATOR = "\x1f"  # ASCII's unit separator, for cells that may hold any of the usual delimiters
@@ -38,9 +38,9 @@ class RowBlock:
     def take(self, rows: Mask | slice) -> "RowBlock":
         return replace(self, first=self.first[rows], widths=self.widths[rows], lines=self.lines[rows])
 
-    def row(self, index: int) -> Row:
+    def row(self, index: int) -> TableRow:
         offsets = self.offsets[self.first[index] :][: self.widths[index] + 1]
-        return Row(int(self.lines[index]), self._texts(offsets[:-1], offsets[1:] - 1))
+        return TableRow(int(self.lines[index]), self._texts(offsets[:-1], offsets[1:] - 1))
 
     def texts(self, column: int) -> list[str]:
         return self._texts(*self._bounds(np.array([column])).T)
@@ -98,7 +98,7 @@ def block_of_text(table: TextTable, text: TextBlock) -> RowBlock:
     return block if text.data.endswith(b"\n") else replace(block, unended_line=text.end.line)
 
 
-def block_of_rows(rows: Iterable[Row]) -> RowBlock:
+def block_of_rows(rows: Iterable[TableRow]) -> RowBlock:
     lines, texts = [], []
     for row in rows:
         text = _SEPARATOR.join(row.cells)

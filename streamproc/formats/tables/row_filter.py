@@ -11,7 +11,7 @@ from streamproc.formats.notes import Notes, listed
 from streamproc.formats.read_options import ALL_SITES, ReadOptions
 from streamproc.formats.tables.headers import Header, bare
 from streamproc.formats.tables.numerals import to_number
-from streamproc.formats.tables.table import Column, Row, column_of
+from streamproc.formats.tables.table import Column, TableRow, column_of
 
 NOT_CHOSEN = "not chosen by"
 _SUMMARY = re.compile(
@@ -39,7 +39,7 @@ class RowFilter:
         self._header = header
         header.claimed.update(self._wanted)
 
-    def insist(self) -> None:
+    def require_columns(self) -> None:
         """Refuse a table that lacks a column to choose by."""
         for name in self.absent:
             self._header.require(name)
@@ -52,7 +52,7 @@ class RowFilter:
             if len(self._sites) > 1:
                 raise several_sites(self._header.name, sorted(self._sites.values()))
 
-    def rows(self, rows: Sequence[Row], notes: Notes) -> list[Row]:
+    def rows(self, rows: Sequence[TableRow], notes: Notes) -> list[TableRow]:
         return list(compress(rows, self.chosen(column_of(rows), len(rows), notes)))
 
     def chosen(self, column: Column, count: int, notes: Notes) -> list[bool]:

@@ -22,7 +22,7 @@ _WIDE, _WIDE_HEAD_ROWS = 100, 10  # no title fills so many cells, so a few such 
 Column = Callable[[int], list[str]]  # gives a column's cells in the rows at hand
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -30,7 +30,7 @@ class Row(NamedTuple):
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
 
-def column_of(rows: Sequence[Row]) -> Column:
+def column_of(rows: Sequence[TableRow]) -> Column:
     return lambda column: [cells[column] if column < len(cells) else "" for _, cells in rows]
 
 
@@ -49,11 +49,11 @@ class Table(ABC):
     delimiter: str = ""
 
     @abstractmethod
-    def rows(self, after: int = 0) -> Iterator[Row]:
+    def rows(self, after: int = 0) -> Iterator[TableRow]:
         """Yield the non-empty rows below a line, with spaces stripped from their cells."""
 
     @cached_property
-    def head(self) -> list[Row]:
+    def head(self) -> list[TableRow]:
         """Return enough of the first rows to find a header and to see what lies under it."""
         rows, wide = [], 0
         for row in islice(self.rows(), HEAD_ROWS):
@@ -67,7 +67,7 @@ class Table(ABC):
     def beginning(self) -> str:
         return f"it begins {quote(' '.join(self.head[0].cells))}" if self.head else "it is empty"
 
-    def all_rows(self, after: int = 0) -> list[Row]:
+    def all_rows(self, after: int = 0) -> list[TableRow]:
         self.source.check_size()
         rows, cells = [], 0
         for row in self.rows(after):
@@ -99,6 +99,6 @@ class MemoryTable(Table):
     grid: list[list[str]]
     sheet: str = ""
 
-    def rows(self, after: int = 0) -> Iterator[Row]:
+    def rows(self, after: int = 0) -> Iterator[TableRow]:
         numbered = enumerate(islice(self.grid, after, None), after + 1)
-        return (Row(line, cells) for line, cells in numbered if any(cells))
+        return (TableRow(line, cells) for line, cells in numbered if any(cells))

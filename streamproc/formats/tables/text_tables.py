@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 from streamproc.domain.errors import InputError
 from streamproc.formats.input_files import InputFile
 from streamproc.formats.notes import OtherKind
-from streamproc.formats.tables.table import Row, Table
+from streamproc.formats.tables.table import Table, TableRow
 
 MAX_LINE_BYTES = 2_000_000  # over 100 bytes for each channel of the largest grid
 
@@ -129,11 +129,11 @@ class TextTable(Table):
             raise OtherKind(f"{self.name} is not text in {encoding}: check --encoding") from None
         return unicodedata.normalize("NFC", text).replace("\ufeff", "").encode()
 
-    def rows(self, after: int = 0) -> Iterator[Row]:
+    def rows(self, after: int = 0) -> Iterator[TableRow]:
         for block in self.blocks(after, size=_SMALL_BLOCK):
             yield from self.split(block)
 
-    def split(self, block: TextBlock) -> Iterator[Row]:
+    def split(self, block: TextBlock) -> Iterator[TableRow]:
         lines = block.data.decode().split("\n")
         ended = (line.strip() + "\n" if self.delimiter == " " else line + "\n" for line in [*lines, _END])
         reader = csv.reader(ended, delimiter=self.delimiter, skipinitialspace=True)
@@ -145,7 +145,7 @@ class TextTable(Table):
                         raise csv.Error("a quotation mark is never closed")
                     cells.pop()  # the end marker, or a last cell cut off inside its quotes
                 if any(cells := list(map(str.strip, cells))):
-                    yield Row(line, cells)
+                    yield TableRow(line, cells)
                 line = block.line + reader.line_num
         except csv.Error as error:
             raise OtherKind(f"{self.place(line)} cannot be split into cells: {error}") from None

@@ -13,7 +13,7 @@ from streamproc.formats.notes import Notes, quote
 from streamproc.formats.read_options import ReadOptions
 from streamproc.formats.tables.headers import Header, bare
 from streamproc.formats.tables.numerals import is_missing
-from streamproc.formats.tables.table import Column, Row, Table, column_of
+from streamproc.formats.tables.table import Column, Table, TableRow, column_of
 from streamproc.formats.times.file_times import TimeParser
 from streamproc.formats.times.parsing import normalise_clock, read_clock, split_time, time_in_name
 from streamproc.formats.times.zones import ABBREVIATIONS
@@ -46,7 +46,7 @@ class RowTimes:
         self,
         table: Table,
         header: Header,
-        first_rows: Sequence[Row],
+        first_rows: Sequence[TableRow],
         whole: WholeTable,
         options: ReadOptions,
         names_within: int = 0,
@@ -79,9 +79,9 @@ class RowTimes:
         cls,
         table: Table,
         header: Header,
-        rows: Sequence[Row],
+        rows: Sequence[TableRow],
         options: ReadOptions,
-        among: Sequence[Row] = (),
+        among: Sequence[TableRow] = (),
         names_within: int = 0,
     ) -> "RowTimes":
         """Read the times of rows in memory. The rows they were chosen `among` help to resolve ambiguous dates."""

@@ -2,12 +2,12 @@
 
 from streamproc.formats.wire.decoding import Item, Refusal, check_clock, decode
 from streamproc.formats.wire.encoding import (
-    Spelled,
+    FrameFields,
     encode_event,
+    encode_frame_fields,
     encode_frames,
     encode_lab,
-    encode_spelled,
-    spell_frames,
+    frame_fields,
 )
 from streamproc.formats.wire.messages import (
     CHECK_TOPIC,
@@ -29,18 +29,18 @@ __all__ = [
     "MAX_MESSAGE_BYTES",
     "MOVE_TOPIC",
     "Frame",
+    "FrameFields",
     "Item",
     "Receipt",
     "Refusal",
-    "Spelled",
     "check_clock",
     "decode",
     "decode_receipt",
     "encode_event",
+    "encode_frame_fields",
     "encode_frames",
     "encode_lab",
-    "encode_spelled",
+    "frame_fields",
     "gather",
-    "spell_frames",
     "topic",
 ]

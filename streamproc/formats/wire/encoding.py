@@ -17,17 +17,17 @@ from streamproc.domain.spectra import Spectra
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.formats.writers.short_decimals import short_decimals
 
-Spelled = dict[str, Any]
+FrameFields = dict[str, Any]
 
 
 def encode_frames(
     spectra: Spectra, compact: bool = False, receipt: str | None = None, await_fits: bool = False
 ) -> bytes:
     """Encode one frame, or a batch of several."""
-    return encode_spelled(list(spell_frames(spectra, compact)), compact, receipt, await_fits)
+    return encode_frame_fields(list(frame_fields(spectra, compact)), compact, receipt, await_fits)
 
 
-def spell_frames(spectra: Spectra, compact: bool) -> Iterator[Spelled]:
+def frame_fields(spectra: Spectra, compact: bool) -> Iterator[FrameFields]:
     """Yield each frame's fields. Preparing many at once is far cheaper, even if each is then sent alone."""
     if spectra.times is None:
         raise InputError("these spectra have sample names but no times, and a frame needs a time")
@@ -49,7 +49,9 @@ def spell_frames(spectra: Spectra, compact: bool) -> Iterator[Spelled]:
     )
 
 
-def encode_spelled(frames: Sequence[Spelled], compact: bool, receipt: str | None, await_fits: bool) -> bytes:
+def encode_frame_fields(
+    frames: Sequence[FrameFields], compact: bool, receipt: str | None, await_fits: bool
+) -> bytes:
     """Encode prepared frames. A batch is committed whole, so only its last frame asks for the receipt."""
     last = frames[-1] | _present(receipt=receipt, await_fits=await_fits)
     content = [*frames[:-1], last] if len(frames) > 1 else last

@@ -53,7 +53,7 @@ class Connection:
         self.ready = False  # connected, and subscribed
         self.problem = UNTRIED
         self.session_present = False
-        self.links = self._answered_on = 0
+        self.connection_count = self._answered_on = 0
         self.unconfirmed = 0  # published, and not yet acknowledged by the broker
         self.refused = 0  # published, and refused (only MQTT 5 tells)
         self._subscriptions, self._dropped = subscriptions, dropped_subscriptions
@@ -102,7 +102,7 @@ class Connection:
         """Acknowledge in order of arrival. Messages of an earlier connection are skipped, and will come again."""
         if self._client.stream is not None:
             for message in messages:
-                if message.packet and message.link == self.links:
+                if message.packet and message.link == self.connection_count:
                     self._client.ack(message.packet, 1)
             self.flush()
 
@@ -133,7 +133,7 @@ class Connection:
             self._report(self.problem if self._client.is_connected() else f"it does not answer{hint}")
         elif stream is not None or now < self._next_try:
             return
-        self.links += 1
+        self.connection_count += 1
         try:
             self._client.reconnect()
         except OSError as error:
@@ -151,7 +151,7 @@ class Connection:
         self.ready, self.problem, self._retry_s = True, "", _FIRST_RETRY_S
 
     def _on_connect(self, client: Client, _: Any, flags: ConnectFlags, code: ReasonCode, terms: Any) -> None:
-        self._answered_on = self.links
+        self._answered_on = self.connection_count
         if code.is_failure:
             self._report(f"it refuses the connection: {code}")
             return
@@ -174,7 +174,7 @@ class Connection:
     def _on_disconnect(self, _: Client, __: Any, ___: DisconnectFlags, code: ReasonCode, ____: Any) -> None:
         if self.ready:
             self._report(f"the connection was lost: {code}")
-        elif self._answered_on != self.links:
+        elif self._answered_on != self.connection_count:
             self._report("it hangs up without an answer; if that port is for TLS, use mqtts://")
 
     def _on_publish(self, _: Client, __: Any, ___: int, code: ReasonCode, ____: Any) -> None:
@@ -183,7 +183,7 @@ class Connection:
 
     def _deliver(self, topic: str, payload: bytes, retained: bool, packet: int) -> None:
         self._inbox_bytes += len(payload)
-        self._inbox.append(Message(topic, payload, retained, packet, self.links))
+        self._inbox.append(Message(topic, payload, retained, packet, self.connection_count))
 
 
 def _readable(stream: BufferedSocket, timeout_ms: int) -> bool:

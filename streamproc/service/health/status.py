@@ -64,7 +64,7 @@ def check_broker(broker: Broker) -> str:
     deadline = time.monotonic() + _TIMEOUT_S
     try:
         while not connection.ready:
-            if connection.links > 1 or time.monotonic() > deadline:
+            if connection.connection_count > 1 or time.monotonic() > deadline:
                 return _NO_ANSWER if connection.problem == UNTRIED else connection.problem
             connection.poll(0.05)
         connection.publish(CHECK_TOPIC, token)

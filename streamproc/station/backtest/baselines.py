@@ -15,7 +15,7 @@ from streamproc.calibration.training import default_band
 from streamproc.domain.arrays import Floats, Times
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import LATEST
-from streamproc.runtime.workers import HERE, Workers
+from streamproc.runtime.workers import IN_PROCESS, Workers
 from streamproc.station.backtest.run import Backtest
 from streamproc.station.backtest.series import Series
 from streamproc.station.lifecycle.training import paired_samples, same_unit
@@ -38,7 +38,7 @@ class _Term(NamedTuple):
     until: int
 
 
-def baselines(run: Backtest, analyte: str, workers: Workers = HERE) -> Iterator[Series]:
+def baselines(run: Backtest, analyte: str, workers: Workers = IN_PROCESS) -> Iterator[Series]:
     """Each on the backtest's own frames. They train on every paired result, queried or not."""
     unit, times = run.unit(analyte), run.series(analyte).times
     records = [one for one in run.labs if one.result.analyte == analyte and same_unit(one.result.unit, unit)]

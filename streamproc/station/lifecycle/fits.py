@@ -8,8 +8,6 @@ from streamproc.calibration.samples import Samples
 from streamproc.station.lifecycle.analyte_state import FitJob, FitKind
 from streamproc.station.settings import StationSettings
 
-__all__ = ["FitJob", "FitRequest", "FitResult", "run_fit"]
-
 
 class FitRequest(FitJob, frozen=True, kw_only=True):
     """A job with its samples and models loaded."""

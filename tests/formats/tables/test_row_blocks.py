@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from streamproc.formats.tables import row_blocks
 from streamproc.formats.tables.numerals import is_missing, to_number
 from streamproc.formats.tables.row_blocks import block_of_rows
-from streamproc.formats.tables.table import Row
+from streamproc.formats.tables.table import TableRow
 
 DECIMALS = st.builds("{:.{}f}".format, st.floats(-99_999, 99_999), st.integers(0, 8))
 CELLS = DECIMALS | st.floats(allow_infinity=False).map(repr) | st.text("0159.-+e x:/[]", max_size=10)
@@ -42,7 +42,7 @@ def in_bulk(rows, columns, mark):
 @given(st.lists(CELLS, min_size=1), st.sampled_from(".,"))
 def test_bulk_parsing_agrees_with_parsing_each_cell(cells, mark):
     cells = [cell.replace(".", mark) for cell in cells]
-    values, _ = in_bulk([Row(1, cells)], range(len(cells)), mark)
+    values, _ = in_bulk([TableRow(1, cells)], range(len(cells)), mark)
     expected = np.array([to_number(cell.strip(), mark) for cell in cells], dtype=float)
     np.testing.assert_array_equal(values[0], expected)
 
@@ -54,7 +54,7 @@ def test_bulk_parsing_agrees_with_parsing_each_cell(cells, mark):
     st.sampled_from(".,"),
 )
 def test_any_columns_are_read_from_uneven_rows_and_text_is_told_from_gaps(grid, columns, mark):
-    rows = [Row(line, cells) for line, cells in enumerate(grid)]
+    rows = [TableRow(line, cells) for line, cells in enumerate(grid)]
     cells = [[row.cell(column).strip() for column in columns] for row in rows]
     expected = np.array([[to_number(cell, mark) for cell in row] for row in cells], dtype=float)
     values, is_text = in_bulk(rows, columns, mark)

@@ -60,7 +60,7 @@ def test_an_acknowledgement_from_before_a_reconnect_is_never_sent(mosquitto):
     (old,) = receive(connection, received, 1)
     mosquitto.kill()
     mosquitto.start()
-    wait_for(lambda: connection.poll(0.05) or (connection.links > old.link and connection.ready))
+    wait_for(lambda: connection.poll(0.05) or (connection.connection_count > old.link and connection.ready))
     publish(mosquitto.url, b"new")
     (new,) = receive(connection, [], 1)
     assert new.packet == old.packet
