@@ -16,6 +16,7 @@ from streamproc.formats.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from streamproc.calibration.comparison import Comparison
+    from streamproc.calibration.gathering import PairedSamples
     from streamproc.calibration.model import Model
 
 

@@ -15,6 +15,7 @@ from streamproc.domain.errors import InputError
 
 if TYPE_CHECKING:
     from streamproc.runtime.mqtt.broker import Broker
+    from streamproc.simulation.sender import PlaybackProgress
 
 _PANEL = "Publishing"
 BROKER_HELP = "mqtt://host:1883 or mqtts://user@host:8883. The password may be in STREAMPROC_BROKER_PASSWORD."
