@@ -1,6 +1,8 @@
 """The LSSVM and the swarm search as scikit-learn estimators."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +20,7 @@ from streamproc.domain.arrays import Floats
 KERNELS = ("linear", "rbf", "linear+rbf")
 
 
+@dataclass(eq=False, repr=False)
 class LSSVM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Least-squares support vector regression (Suykens et al., 2002), solved as one linear system.
 
@@ -29,12 +32,9 @@ class LSSVM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     array([21.])
     """
 
-    def __init__(
-        self, kernel: str = "linear+rbf", penalty: float = 100.0, width: float | None = None
-    ) -> None:
-        self.kernel = kernel
-        self.penalty = penalty
-        self.width = width
+    kernel: str = "linear+rbf"
+    penalty: float = 100.0
+    width: float | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Sets `leave_one_out_` too: each sample's value less its prediction by all the others."""
@@ -75,23 +75,17 @@ class LSSVM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return similarity
 
 
+@dataclass(eq=False, repr=False)
 class PSOLSSVM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """An RBF LSSVM whose penalty and width a swarm tunes by exact leave-one-out (Tang et al., 2015).
 
     Hundreds of times quicker than `PSOSearch` around an `LSSVM`. `method` is as in `tune_gaussian`.
     """
 
-    def __init__(
-        self,
-        particles: int = 100,
-        iterations: int = 1000,
-        method: Method = "auto",
-        random_state: int | None = 0,
-    ) -> None:
-        self.particles = particles
-        self.iterations = iterations
-        self.method = method
-        self.random_state = random_state
+    particles: int = 100
+    iterations: int = 1000
+    method: Method = "auto"
+    random_state: int | None = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         features, values = validate_data(self, X, y, dtype=np.float64, y_numeric=True, ensure_min_samples=2)
@@ -107,6 +101,7 @@ class PSOLSSVM(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.best_estimator_.predict(validate_data(self, X, reset=False)))
 
 
+@dataclass(eq=False, repr=False)
 class PSOSearch(MetaEstimatorMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Like `GridSearchCV` for any regressor or pipeline, but a swarm searches between `bounds`.
 
@@ -114,24 +109,14 @@ class PSOSearch(MetaEstimatorMixin, RegressorMixin, BaseEstimator):  # type: ign
     logarithmic scale. The default folds are unshuffled, so rows in time order are judged by blocks of time.
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        bounds: Mapping[str, tuple[float, float]],
-        *,
-        cv: Any = 5,
-        scoring: Any = "neg_mean_absolute_error",
-        particles: int = 12,
-        iterations: int = 15,
-        random_state: int | None = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.bounds = bounds
-        self.cv = cv
-        self.scoring = scoring
-        self.particles = particles
-        self.iterations = iterations
-        self.random_state = random_state
+    estimator: Any
+    bounds: Mapping[str, tuple[float, float]]
+    _: KW_ONLY
+    cv: Any = 5
+    scoring: Any = "neg_mean_absolute_error"
+    particles: int = 12
+    iterations: int = 15
+    random_state: int | None = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         if not self.bounds or any(low > high for low, high in self.bounds.values()):
@@ -139,17 +124,14 @@ class PSOSearch(MetaEstimatorMixin, RegressorMixin, BaseEstimator):  # type: ign
         validate_data(self, X, y, y_numeric=True, ensure_all_finite=False)
         folds = list(check_cv(self.cv).split(X, y, groups))
 
-        def error(position: Floats) -> float:
-            candidate = clone(self.estimator).set_params(**self._parameters(position))
-            return -float(
-                cross_val_score(candidate, X, y, cv=folds, scoring=self.scoring, error_score="raise").mean()
-            )
+        def errors(positions: Floats) -> Floats:
+            candidates = (clone(self.estimator).set_params(**self._parameters(at)) for at in positions)
+            score = partial(cross_val_score, X=X, y=y, cv=folds, scoring=self.scoring, error_score="raise")
+            return -np.array([score(candidate).mean() for candidate in candidates])
 
         box = np.zeros(len(self.bounds)), np.ones(len(self.bounds))
         swarm = Swarm(self.particles, self.iterations)
-        best = minimise(
-            lambda at: np.array([error(row) for row in at]), *box, swarm, as_seed(self.random_state)
-        )
+        best = minimise(errors, *box, swarm, as_seed(self.random_state))
         self.best_params_ = self._parameters(best.position)
         self.best_score_, self.convergence_ = -best.cost, -best.convergence
         self.best_estimator_ = clone(self.estimator).set_params(**self.best_params_).fit(X, y)

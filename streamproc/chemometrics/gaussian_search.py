@@ -54,9 +54,8 @@ def tune_gaussian(
         best = minimise(
             lambda at: swarm_rmse(distances, values, *(10**at).T), lower, upper, swarm, seed, progress
         )
-        return TunedGaussian(
-            float(10 ** best.position[0]), float(10 ** best.position[1]), best.cost, best.convergence
-        )
+        penalty, width = (float(10**exponent) for exponent in best.position)
+        return TunedGaussian(penalty, width, best.cost, best.convergence)
 
     steps = np.logspace(lower[0], upper[0], _PENALTY_STEPS)
     errors: dict[float, Floats] = {}

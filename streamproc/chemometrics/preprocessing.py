@@ -42,9 +42,8 @@ def savitzky_golay(wavelengths: Floats, window_length: int, polyorder: int = 2, 
     taps = np.linalg.solve(powers @ powers.transpose(0, 2, 1), powers)[:, deriv]
     taps *= math.factorial(deriv) / reach**deriv
     pointers = np.arange(channels + 1) * window
-    return Projection.linear(
-        sparse.csr_array((taps.ravel(), columns.ravel(), pointers), (channels, channels))
-    )
+    matrix = sparse.csr_array((taps.ravel(), columns.ravel(), pointers), (channels, channels))
+    return Projection.linear(matrix)
 
 
 def gap_derivative(wavelengths: Floats, centres: Floats, gap_nm: float) -> tuple[Floats, Projection]:

@@ -1,5 +1,6 @@
 """The genetic choice of wavelengths as a scikit-learn selector."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from streamproc.chemometrics.genetic import Evolution, select_channels
 from streamproc.domain.arrays import Mask
 
 
+@dataclass(eq=False, repr=False)
 class GASelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     """Keeps the channels on which PLS predicts best, as a genetic algorithm finds them (Hua, Zhao and Song).
 
@@ -20,26 +22,15 @@ class GASelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     rows, so rows in time order are judged by blocks of time.
     """
 
-    def __init__(
-        self,
-        n_features_to_select: int | None = None,
-        *,
-        max_features: int = 10,
-        population: int = Evolution.population,
-        generations: int = Evolution.generations,
-        crossover: float = Evolution.crossover,
-        mutation: float = Evolution.mutation,
-        cv: int = 5,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_features_to_select = n_features_to_select
-        self.max_features = max_features
-        self.population = population
-        self.generations = generations
-        self.crossover = crossover
-        self.mutation = mutation
-        self.cv = cv
-        self.random_state = random_state
+    n_features_to_select: int | None = None
+    _: KW_ONLY
+    max_features: int = 10
+    population: int = Evolution.population
+    generations: int = Evolution.generations
+    crossover: float = Evolution.crossover
+    mutation: float = Evolution.mutation
+    cv: int = 5
+    random_state: int | None = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Sets `rmse_`, which the choice flatters, and `convergence_`."""

@@ -1,6 +1,7 @@
 """The preprocessing steps as scikit-learn transformers. Without `wavelengths`, channels count 1, 2, 3, ..."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -32,24 +33,21 @@ class _SpectralStep(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _checked(self, spectra: ArrayLike, reset: bool) -> Floats:
         finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
-        return np.asarray(
-            validate_data(self, spectra, reset=reset, dtype=np.float64, ensure_all_finite=finite)
-        )
+        checked = validate_data(self, spectra, reset=reset, dtype=np.float64, ensure_all_finite=finite)
+        return np.asarray(checked)
 
     @abstractmethod
     def _apply(self, spectra: Floats) -> Floats: ...
 
 
+@dataclass(eq=False, repr=False)
 class SavitzkyGolay(_SpectralStep):
     """Smoothing, or a derivative per nm, with the parameters of SciPy's `savgol_filter`."""
 
-    def __init__(
-        self, window_length: int = 5, polyorder: int = 2, deriv: int = 0, wavelengths: ArrayLike | None = None
-    ) -> None:
-        self.window_length = window_length
-        self.polyorder = polyorder
-        self.deriv = deriv
-        self.wavelengths = wavelengths
+    window_length: int = 5
+    polyorder: int = 2
+    deriv: int = 0
+    wavelengths: ArrayLike | None = None
 
     def _apply(self, spectra: Floats) -> Floats:
         if not 0 <= self.deriv <= self.polyorder < self.window_length:
@@ -57,23 +55,17 @@ class SavitzkyGolay(_SpectralStep):
         return savitzky_golay(self.wavelengths_, self.window_length, self.polyorder, self.deriv)(spectra)
 
 
+@dataclass(eq=False, repr=False)
 class TurbidityCorrection(_SpectralStep):
     """Subtracts an offset and a power law fitted above `from_nm` (by default, in the upper half of the grid).
 
     With `keep_scatter`, their two amounts are added as the last features, since particles carry COD too.
     """
 
-    def __init__(
-        self,
-        wavelengths: ArrayLike | None = None,
-        from_nm: float | None = None,
-        exponent: float = 1.0,
-        keep_scatter: bool = True,
-    ) -> None:
-        self.wavelengths = wavelengths
-        self.from_nm = from_nm
-        self.exponent = exponent
-        self.keep_scatter = keep_scatter
+    wavelengths: ArrayLike | None = None
+    from_nm: float | None = None
+    exponent: float = 1.0
+    keep_scatter: bool = True
 
     def _apply(self, spectra: Floats) -> Floats:
         from_nm = float(np.median(self.wavelengths_)) if self.from_nm is None else self.from_nm
@@ -83,12 +75,12 @@ class TurbidityCorrection(_SpectralStep):
         return corrected if self.keep_scatter else corrected[:, :-2]
 
 
+@dataclass(eq=False, repr=False)
 class Resample(_SpectralStep):
     """Interpolates onto `target`, which also cuts out a band and drops a probe's NaN edges."""
 
-    def __init__(self, wavelengths: ArrayLike | None = None, target: ArrayLike | None = None) -> None:
-        self.wavelengths = wavelengths
-        self.target = target
+    wavelengths: ArrayLike | None = None
+    target: ArrayLike | None = None
 
     def _apply(self, spectra: Floats) -> Floats:
         target = self.wavelengths_ if self.target is None else Grid(self.target).wavelengths
