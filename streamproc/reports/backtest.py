@@ -1,47 +1,33 @@
 """The report of a backtest: what the station would have published, how right it was, and what it decided."""
 
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from streamproc.domain.flags import Flag, Reason, explain
 from streamproc.domain.numbers import format_number
-from streamproc.domain.records import Decision, DecisionKind, LabRecord, LabState
-from streamproc.reports import backtest_charts
-from streamproc.reports.charts import Chart
+from streamproc.domain.records import Decision, DecisionKind, DriftStatus, LabRecord, LabState
+from streamproc.domain.times import HOUR
+from streamproc.reports.charts import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, PURPLE, RED, Chart, agreement
 from streamproc.reports.page import write_page
+from streamproc.reports.thinning import BUCKETS, thin
 from streamproc.station.backtest.run import Backtest
-from streamproc.station.evaluation import AnalyteEvaluation, Evaluation, SeriesErrors
+from streamproc.station.backtest.series import Series
+from streamproc.station.evaluation import AnalyteEvaluation, Evaluation
 
 LEVEL = 0.05  # errors within this share of each other are called level
 HONEST_COVERAGE = (0.85, 0.95)
 FEW_VALUES = 20
 NOTABLE_SHARE = 0.05
-
-
-@dataclass(frozen=True, slots=True)
-class BacktestSection:
-    """The part of the report for one analyte."""
-
-    analyte: str
-    unit: str
-    tone: str
-    headline: str
-    sentences: list[str]
-    mae: float | None
-    bias: float | None
-    coverage: float | None
-    valued: float
-    labs: list[LabRecord]
-    troubled_labs: list[LabRecord]
-    rows: list[SeriesErrors]
-    flags: list[tuple[Flag, str, int, float]]
-    decisions: list[Decision]
-    refits: list[Decision]
-    retunes: int
-    charts: dict[str, Chart]
+# The decisions that change what is published, or ask for a visit.
+_MARKED = {
+    DecisionKind.DRIFT: (RED, "triangle-up"),
+    DecisionKind.RETUNED: (GREEN, "star"),
+    DecisionKind.CHALLENGER_REJECTED: (GREY, "x"),
+    DecisionKind.ROLLED_BACK: (PURPLE, "triangle-left"),
+    DecisionKind.FOULING: (ORANGE, "square"),
+}
 
 
 def write_backtest_report(path: Path | str, backtest: Backtest, evaluation: Evaluation | None = None) -> None:
@@ -57,7 +43,8 @@ def write_backtest_report(path: Path | str, backtest: Backtest, evaluation: Eval
     )
 
 
-def _section(backtest: Backtest, analyte: str, evaluated: AnalyteEvaluation | None) -> BacktestSection:
+def _section(backtest: Backtest, analyte: str, evaluated: AnalyteEvaluation | None) -> dict[str, object]:
+    """Return what the template shows of one analyte."""
     series, unit = backtest.series(analyte), backtest.unit(analyte)
     if evaluated and not (evaluated.rows and evaluated.rows[0].count):
         evaluated = None
@@ -79,25 +66,25 @@ def _section(backtest: Backtest, analyte: str, evaluated: AnalyteEvaluation | No
         sentences.append(f"{unfit:.0%} of the readings come from a calibration that is not fit for use.")
     if tone != "bad" and (unfit >= NOTABLE_SHARE or _too_narrow(coverage, count)):
         tone = "warn"
-    return BacktestSection(
-        analyte=analyte,
-        unit=unit,
-        tone=tone,
-        headline=headline,
-        sentences=sentences,
-        mae=mae,
-        bias=bias,
-        coverage=coverage,
-        valued=valued,
-        labs=labs,
-        troubled_labs=[record for record in labs if record.state is not LabState.PAIRED],
-        rows=evaluated.rows if evaluated else [],
-        flags=flags,
-        decisions=[decision for decision in decisions if decision.kind is not DecisionKind.REFITTED],
-        refits=[decision for decision in decisions if decision.kind is DecisionKind.REFITTED],
-        retunes=sum(decision.kind is DecisionKind.RETUNED for decision in decisions),
-        charts=backtest_charts.draw(series, unit, backtest.warmup_end, labs, drift, decisions, evaluated),
-    )
+    return {
+        "analyte": analyte,
+        "unit": unit,
+        "tone": tone,
+        "headline": headline,
+        "sentences": sentences,
+        "mae": mae,
+        "bias": bias,
+        "coverage": coverage,
+        "valued": valued,
+        "labs": labs,
+        "troubled_labs": [record for record in labs if record.state is not LabState.PAIRED],
+        "rows": evaluated.rows if evaluated else [],
+        "flags": flags,
+        "decisions": [decision for decision in decisions if decision.kind is not DecisionKind.REFITTED],
+        "refits": [decision for decision in decisions if decision.kind is DecisionKind.REFITTED],
+        "retunes": sum(decision.kind is DecisionKind.RETUNED for decision in decisions),
+        "charts": _charts(series, unit, backtest.warmup_end, labs, drift, decisions, evaluated),
+    }
 
 
 def _flags(backtest: Backtest, analyte: str) -> list[tuple[Flag, str, int, float]]:
@@ -159,3 +146,101 @@ def _coverage_in_words(coverage: float, count: int) -> str:
     if _too_narrow(coverage, count):
         return f"{said}: it is too narrow."
     return f"{said}: it is wider than it need be." if round(coverage, 2) > HONEST_COVERAGE[1] else f"{said}."
+
+
+def _charts(
+    series: Series,
+    unit: str,
+    warmup_end: int,
+    labs: list[LabRecord],
+    drift: list[DriftStatus],
+    decisions: list[Decision],
+    evaluated: AnalyteEvaluation | None,
+) -> dict[str, Chart]:
+    """Draw the charts that have something to show, and give them by name."""
+    charts = {"series": _series(series, unit, labs, evaluated)}
+    if compared := [record for record in labs if record.residual is not None]:
+        charts["residuals"] = _residuals(unit, compared)
+    if drift:
+        charts["drift"] = _drift(drift, decisions)
+    # A lab sheet may run for years beyond the spectra, so only paired results stretch the axis.
+    start = min([warmup_end, *(record.time for record in labs if record.state is not LabState.UNPAIRED)])
+    end = max(int(series.times[-1]), start + HOUR)
+    for chart in charts.values():
+        chart.span(start - (end - start) / 100, end + (end - start) / 100)
+        if start < warmup_end:
+            chart.shade(start, warmup_end)
+        for decision in decisions:
+            if decision.kind is DecisionKind.RETUNED:
+                chart.mark(decision.time, GREEN)
+    if evaluated:
+        rows = [row for row in evaluated.rows if row.count]
+        errors = Chart(f"mean absolute error, {unit}", height=340)
+        charts["errors"] = errors.bars([row.name for row in rows], [row.mae for row in rows], across=True)
+        titles = f"true, {unit}", f"reading, {unit}"
+        charts["agreement"] = agreement(evaluated.truth, rows[0].estimates, *titles)
+    return charts
+
+
+def _series(series: Series, unit: str, labs: list[LabRecord], evaluated: AnalyteEvaluation | None) -> Chart:
+    chart = Chart(y_title=unit, time=True, height=400)
+    ours = thin(series.times, series.value, series.lower, series.upper)
+    chart.trend(ours, "reading", band="90% interval")
+    if np.isfinite(ours.value).any():
+        # A few very wide intervals would flatten all else, so they may run off the chart.
+        reach = np.nanquantile(ours.upper - ours.value, 0.9)
+        results = [record.result.value for record in labs if record.state is not LabState.UNPAIRED]
+        shown = np.concatenate([ours.value, results, evaluated.truth if evaluated else []])
+        margin = max(reach, 0.04 * (np.nanmax(shown) - np.nanmin(shown)))
+        chart.y_axis["range"] = [np.nanmin(shown) - margin, np.nanmax(shown) + margin]
+    if evaluated and evaluated.truth.size > BUCKETS:  # so many dots would hide the readings
+        truth = thin(evaluated.times, evaluated.truth)
+        chart.line(truth.times, truth.value, "true value", INK, 0.7)
+    elif evaluated:
+        chart.points(evaluated.times, evaluated.truth, "true value", INK, size=3.5, opacity=0.7)
+    paired = [record for record in labs if record.state is LabState.PAIRED]
+    for name, colour, symbol, records in (
+        ("lab result", ORANGE, "diamond", [r for r in paired if not r.result.censored]),
+        ("censored", ORANGE, "triangle-down", [r for r in paired if r.result.censored]),
+        ("queried", RED, "x", [r for r in labs if r.state is LabState.QUERIED]),
+        ("unpaired", GREY, "diamond", [r for r in labs if r.state is LabState.UNPAIRED]),
+    ):
+        values = [record.result.value for record in records]
+        notes = [f"{r.result.sample} {r.result.censored} {r.note}" for r in records]
+        chart.points([r.time for r in records], values, name, colour, symbol=symbol, size=8, notes=notes)
+    for index, other in enumerate(evaluated.series[1:] if evaluated else (), 2):
+        trend, colour = thin(other.times, other.value), PALETTE[index % len(PALETTE)]
+        chart.line(trend.times, trend.value, other.name, colour, 1, visible="legendonly")
+    return chart
+
+
+def _residuals(unit: str, labs: list[LabRecord]) -> Chart:
+    chart = Chart(y_title=f"lab less reading, {unit}", time=True, height=250).level(0)
+    times = np.array([record.time for record in labs])
+    residual, value, lower, upper = np.array(
+        [(r.residual, r.result.value, r.lower, r.upper) for r in labs], dtype=float
+    ).T
+    outside = (value < lower) | (value > upper)
+    chart.points(times[~outside], residual[~outside], "inside the interval", BLUE)
+    return chart.points(times[outside], residual[outside], "outside it", RED)
+
+
+def _drift(drift: list[DriftStatus], decisions: list[Decision]) -> Chart:
+    chart = Chart(y_title="drift statistic", time=True, height=250)
+    times = [status.time for status in drift]
+    chart.line(times, [status.statistic for status in drift], "statistic", BLUE, shape="hv")
+    chart.line(times, [status.threshold for status in drift], "threshold", RED, 1, dash="dash", shape="hv")
+    top = max(max(status.statistic, status.threshold) for status in drift)
+    for place, (kind, (colour, symbol)) in enumerate(_MARKED.items()):
+        taken = [decision for decision in decisions if decision.kind is kind]
+        chart.points(
+            [decision.time for decision in taken],
+            [top * (1.25 if place else 1.1)] * len(taken),
+            kind.replace("_", " "),
+            colour,
+            symbol=symbol,
+            size=11,
+            notes=[decision.evidence for decision in taken],
+            hoverinfo="x+text",
+        )
+    return chart

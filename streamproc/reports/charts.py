@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamproc.domain.arrays import Floats, Times
+from streamproc.domain.arrays import Floats
 from streamproc.reports.thinning import Trend
 
 # Told apart with any common colour blindness (after Okabe and Ito).
@@ -34,10 +34,6 @@ def tint(colour: str, opacity: float) -> str:
     return f"rgba({red},{green},{blue},{opacity})"
 
 
-def colour_of(index: int) -> str:
-    return PALETTE[index % len(PALETTE)]
-
-
 class Chart:
     """One pair of axes. With `time`, x values are microseconds and are shown in UTC."""
 
@@ -54,10 +50,9 @@ class Chart:
     def line(
         self, x: ArrayLike, y: ArrayLike, name: str = "", colour: str = BLUE, width: float = 1.8, **style: Any
     ) -> Self:
-        line = {"color": colour, "width": width, "dash": style.pop("dash", "solid")}
-        return self._add(
-            x, y, name, mode="lines", line=line | {"shape": style.pop("shape", "linear")}, **style
-        )
+        dash, shape = style.pop("dash", "solid"), style.pop("shape", "linear")
+        line = {"color": colour, "width": width, "dash": dash, "shape": shape}
+        return self._add(x, y, name, mode="lines", line=line, **style)
 
     def points(
         self,
@@ -182,7 +177,11 @@ class Chart:
         return self
 
     def _x(self, values: ArrayLike) -> list[Any]:
-        return _moments(np.asarray(values, dtype=np.int64)) if self.time else _numbers(values)
+        """Give times as text, because plotly would shift numbers into the browser's time zone."""
+        if not self.time:
+            return _numbers(values)
+        moments = np.asarray(values, dtype=np.int64).astype("datetime64[us]")
+        return list(np.datetime_as_string(moments, unit="s").tolist())
 
 
 def _axis(title: str) -> dict[str, Any]:
@@ -203,11 +202,6 @@ def _numbers(values: ArrayLike) -> list[float | None]:
     numbers = np.asarray(values, dtype=np.float64)
     finite = np.isfinite(numbers).tolist()
     return [float(f"{n:.6g}") if ok else None for n, ok in zip(numbers.tolist(), finite, strict=True)]
-
-
-def _moments(times: Times) -> list[str]:
-    """Format times as text, because plotly would shift numbers into the browser's time zone."""
-    return list(np.datetime_as_string(times.astype("datetime64[us]"), unit="s").tolist())
 
 
 def agreement(

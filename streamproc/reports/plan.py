@@ -1,5 +1,6 @@
 """The report of a catchment plan."""
 
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ MAX_CAPTIONS = 15
 
 
 def write_plan_report(path: Path | str, plan: Plan) -> None:
-    roles, used, whole = plan.sites.roles, plan.for_ranking, plan.whole
+    roles, front, used, whole = plan.sites.roles, plan.front, plan.for_ranking, plan.whole
     write_page(
         path,
         "plan.html",
@@ -31,9 +32,7 @@ def write_plan_report(path: Path | str, plan: Plan) -> None:
         ranking=_ranking(plan),
         fronts=[(name, *_front(plan, column)) for column, name in enumerate(roles.outputs) if column],
         along=[(name, _along(plan, column)) for column, name in enumerate(roles.controllable)],
-        points=list(
-            zip(plan.front.inputs, plan.front.outputs, plan.front.nearest, plan.front.cautions, strict=True)
-        ),
+        points=list(zip(front.inputs, front.outputs, front.nearest, front.cautions, strict=True)),
         biplot=_biplot(whole),
         scree=scree(whole.model.explained, whole.model.components, height=400),
     )
@@ -47,19 +46,15 @@ def _ranking(plan: Plan) -> Chart:
 
 def _front(plan: Plan, column: int) -> tuple[Chart, str]:
     """One output against the first, and the quadratic's equation."""
-    front, names, measured = plan.front, plan.sites.roles.outputs, plan.sites.outputs
+    front, names, measured = plan.front, plan.sites.roles.outputs, plan.sites.outputs.T
     x, y = front.outputs[:, 0], front.outputs[:, column]
     chart = Chart(names[0], names[column], height=380)
-    chart.points(
-        measured[:, 0], measured[:, column], "sites", GREY, notes=plan.sites.names, size=6, opacity=0.6
-    )
+    chart.points(measured[0], measured[column], "sites", GREY, notes=plan.sites.names, size=6, opacity=0.6)
     inputs = plan.sites.roles.controllable
-    notes = np.array(
-        [", ".join(map("{} {}".format, inputs, map(format_number, row))) for row in front.inputs]
-    )
+    notes = [", ".join(map("{} {}".format, inputs, map(format_number, row))) for row in front.inputs]
     beyond = front.unlike_any_site | front.beyond_observed
     for rows, name, colour in ((~beyond, "front", BLUE), (beyond, "front, beyond what was observed", ORANGE)):
-        chart.points(x[rows], y[rows], name, colour, notes=notes[rows].tolist(), size=8)
+        chart.points(x[rows], y[rows], name, colour, notes=list(compress(notes, rows)), size=8)
     for quadratic in front.quadratics:
         if quadratic.output == names[column]:
             across = np.linspace(x.min(), x.max(), 60)

@@ -8,9 +8,7 @@ from streamproc.calibration.fitting import tune
 from streamproc.calibration.model import linear_model
 from streamproc.calibration.samples import BELOW, Samples
 from streamproc.domain.times import format_time
-from streamproc.reports.calibration import write_calibration_report
-from streamproc.reports.calibration_charts import influence
-from streamproc.reports.outliers import find_outliers
+from streamproc.reports.calibration import find_outliers, influence, write_calibration_report
 from streamproc.simulation.river import simulate_station
 from tests.support.browser import open_report, traces
 
