@@ -36,9 +36,7 @@ def inspect_files(paths: Paths, options: ReadOptions) -> Report:
         contents.entries += sheets_as_sites(list(each_table(source, options, notes, contents.add)))
     reports = {}
     if contents.grids:
-        reports["spectra"] = _spectra(
-            contents, [source for source in sources if source.name in contents.usable]
-        )
+        reports["spectra"] = _spectra(contents, sources)
     if contents.has_labs:
         reports["labs"] = _labs(choose_site(contents.entries, options, notes), notes)
     if contents.series_kind:
@@ -87,12 +85,9 @@ class _Contents:
             for trace in found:
                 self._spectra(table, trace.grid, trace.conversion, 1)
             return []
-        self._spectra(
-            table, found.grid, found.conversion, 0 if found.conversion.usable else found.count(self.notes)
-        )
-        others = [
-            found.header.assigned.get(column, found.header.cells[column]) for column in found.header.free()
-        ]
+        header, count = found.header, 0 if found.conversion.usable else found.count(self.notes)
+        self._spectra(table, found.grid, found.conversion, count)
+        others = [header.assigned.get(column, header.cells[column]) for column in header.free()]
         if any(unit or is_known(name) for name, unit in map(split_header, others)):
             with suppress(OtherKind):
                 return self._labs(table)
@@ -111,7 +106,8 @@ class _Contents:
             self.refused.append((table, conversion.refusal, count))
 
 
-def _spectra(contents: _Contents, sources: list[InputFile]) -> Report:
+def _spectra(contents: _Contents, files: list[InputFile]) -> Report:
+    sources = [source for source in files if source.name in contents.usable]
     count, missing = 0, 0
     times: list[int] = []
     names: list[str] = []

@@ -105,17 +105,15 @@ class _TimedTable:
 
     def blocks(self, columns: list[int]) -> Iterator[tuple[RowBlock, Times, Floats]]:
         for block in row_blocks(self.table, self._top.line):
-            block = block.take(
-                np.array(self._filter.chosen(block.texts, len(block), self._notes), dtype=bool)
-            )
+            chosen = self._filter.chosen(block.texts, len(block), self._notes)
+            block = block.take(np.array(chosen, dtype=bool))
             times = self._times.read(block.texts, block.lines.tolist())
             keep = np.array([time is not None for time in times], dtype=bool)
             keep &= (block.lines != block.unended_line) | (block.widths >= len(self._top.cells))
             for row in map(block.row, np.flatnonzero(~keep).tolist()):
                 if any(row.cells):
-                    self._notes.leave_out(
-                        "row", "torn, or without a date and time", self.table.place(row.line)
-                    )
+                    place = self.table.place(row.line)
+                    self._notes.leave_out("row", "torn, or without a date and time", place)
             if len(block := block.take(keep)) and columns:
                 stamps = np.array(list(compress(times, keep)), dtype=np.int64)
                 with located(self.table.name):

@@ -1,17 +1,19 @@
-"""Which row of a lab sheet is its header, and which analyte and unit a header names."""
+"""Which row of a lab sheet is its header, and which columns hold the values of which analyte, in which unit."""
 
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import NamedTuple
 
 from streamproc.domain.analytes import is_known, standardise
 from streamproc.domain.concentration import find_concentration, fold
 from streamproc.domain.errors import InputError
+from streamproc.formats.labs.values import read_value
 from streamproc.formats.read_options import DEFAULTS, ReadOptions
 from streamproc.formats.tables.headers import Header, bare, find_channels
-from streamproc.formats.tables.numerals import is_number
+from streamproc.formats.tables.numerals import is_missing, is_number
 from streamproc.formats.tables.table import TableRow
 from streamproc.formats.times.parsing import split_time
 from streamproc.formats.times.row_times import names_time
@@ -36,6 +38,7 @@ _COMPANION = re.compile(
     r"(.*?)[ _.-]*(?:(?P<censored>flag|qual|qualifier|remark|rmk|sign|censored)"
     r"|(?P<limit>lod|loq|mdl|rl|dl|limit)|(?P<unit>units?)|sd|stdev|std|se|error|uncertainty|qc|cv)"
 )
+_SAMPLE_ROWS = 2000
 
 
 class Companion(NamedTuple):
@@ -61,11 +64,7 @@ def split_header(text: str) -> tuple[str, str]:
     return (plain if is_known(plain) or text.startswith(("lab_", "lab ")) else text).strip(" _,;:/-"), unit
 
 
-def is_bookkeeping(header: str) -> bool:
-    return bool(_NO_ANALYTE.fullmatch(bare(header))) or names_time(header)
-
-
-def companion(header: str) -> Companion | None:
+def _companion(header: str) -> Companion | None:
     if not (match := _COMPANION.fullmatch(re.sub(r"\s*[(\[].*|\.\d+$", "", fold(header[:200])))):
         return None
     return Companion(bare(split_header(match[1])[0]), match.lastgroup or "")
@@ -97,9 +96,8 @@ def find_header_row(head: Sequence[TableRow], options: ReadOptions) -> tuple[lis
 
 def _heads_results(head: Sequence[TableRow], at: int) -> bool:
     """Return whether a row is certainly a header, even if a later row names more analytes."""
-    pairs = [
-        pair for below in head[at + 1 : at + 2] for pair in zip(head[at].cells, below.cells, strict=False)
-    ]
+    below = head[at + 1].cells if at + 1 < len(head) else []
+    pairs = list(zip(head[at].cells, below, strict=False))
     dated = any(names_time(name) and split_time(cell) for name, cell in pairs)
     return dated and any(is_known(split_header(name)[0]) and is_number(cell) for name, cell in pairs)
 
@@ -154,15 +152,13 @@ def _score(cells: list[str], options: ReadOptions) -> int:
     """Score how much a row looks like a lab sheet's header. A title such as "Date, 2024-05-01" scores zero."""
     unnamed_times = len(cells) == 2 and not cells[0]  # as pandas writes its index
     filled = list(filter(None, cells))
-    if len(filled) + unnamed_times < 2 or any(
-        split_time(cell) for cell in cells[:30] if not cell.isdecimal()
-    ):
+    times = (split_time(cell) for cell in cells[:30] if not cell.isdecimal())
+    if len(filled) + unnamed_times < 2 or any(times):
         return 0
     header = Header(cells, options)
     keys = any(map(names_time, cells)) + len(header.assigned)
-    keys += sum(
-        header.find(meaning) is not None for meaning in ("sample", "site", "analyte", "value", "unit")
-    )
+    meanings = ("sample", "site", "analyte", "value", "unit")
+    keys += sum(header.find(meaning) is not None for meaning in meanings)
     words = [cell for cell in filled if not is_number(cell)]
     numbers_are_headers = keys and (len(words) > 2 or find_channels(tuple(cells))[0])
     if len(words) < len(filled) and not numbers_are_headers:
@@ -183,3 +179,71 @@ def is_transposed(head: Sequence[TableRow]) -> bool:
             return False
     corners = [Header(row.cells[:1]) for row in above]
     return any(names_time(one.cells[0]) or 0 in (one.find("sample"), one.find("analyte")) for one in corners)
+
+
+@dataclass(frozen=True, slots=True)
+class ValueColumn:
+    """A column of values, with what its header says."""
+
+    column: int
+    name: str
+    unit: str
+    beside: dict[str, int] = field(default_factory=dict)  # columns of analyte, unit, censored and limit
+
+
+def find_fields(header: Header, rows: Sequence[TableRow]) -> list[ValueColumn]:
+    return _long_fields(header) or _wide_fields(header, rows[:_SAMPLE_ROWS])
+
+
+def may_be_analyte(header: Header, column: int) -> bool:
+    cell = header.cells[column]
+    bookkeeping = _NO_ANALYTE.fullmatch(bare(cell)) or names_time(cell)
+    other = bookkeeping or bare(cell).startswith(("status", "sample", "unit", "serial", "pathmm"))
+    return column in header.assigned or not other
+
+
+def _long_fields(header: Header) -> list[ValueColumn]:
+    value = header.find("value")
+    if value is None:  # as in "result mg/L"
+        value = Header([split_header(cell)[0] for cell in header.cells]).find("value")
+    if value is None or header.find("analyte") is None:
+        return []
+    header.claimed.add(value)
+    claims = {meaning: header.claim(meaning) for meaning in ("analyte", "unit", "censored", "limit")}
+    beside = {meaning: column for meaning, column in claims.items() if column is not None}
+    return [ValueColumn(value, "", split_header(header.cells[value])[1], beside)]
+
+
+def _wide_fields(header: Header, rows: Sequence[TableRow]) -> list[ValueColumn]:
+    fields: list[ValueColumn] = []
+    named: dict[str, ValueColumn] = {}  # and under "", the last one
+    for column in header.free():
+        cell = header.assigned.get(column, header.cells[column])
+        name, unit = split_header(cell)
+        if column in header.assigned:
+            unit = unit or split_header(header.cells[column])[1]
+        elif (about := _companion(cell)) and about.owner in named:
+            if about.meaning:
+                named[about.owner].beside[about.meaning] = column
+                header.claimed.add(column)
+            continue
+        elif not (
+            bare(name) and may_be_analyte(header, column) and (is_known(name) or _has_values(rows, column))
+        ):
+            continue
+        fields.append(ValueColumn(column, name, unit))
+        named[bare(name)] = named[""] = fields[-1]
+        header.claimed.add(column)
+    # One column of units, wherever it stands, serves every analyte that states none.
+    beside = [one.beside["unit"] for one in fields if "unit" in one.beside]
+    units = [column for column in beside if bare(header.cells[column]).startswith("unit")]
+    if (shared := units[0] if len(units) == 1 else header.claim("unit")) is not None:
+        for one in fields:
+            if not one.unit:
+                one.beside.setdefault("unit", shared)
+    return fields
+
+
+def _has_values(rows: Sequence[TableRow], column: int) -> bool:
+    cells = [cell for row in rows if not is_missing(cell := row.cell(column))]
+    return 2 * sum(read_value(cell, ".") is not None for cell in cells) > len(cells)

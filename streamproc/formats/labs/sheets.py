@@ -11,8 +11,14 @@ from streamproc.domain.concentration import find_concentration, fold
 from streamproc.domain.errors import InputError
 from streamproc.domain.labs import Censored, LabResult
 from streamproc.formats.estimates import refuse_estimates
-from streamproc.formats.labs.fields import ValueColumn, find_fields, may_be_analyte
-from streamproc.formats.labs.headers import find_header_row, is_transposed, split_header
+from streamproc.formats.labs.headers import (
+    ValueColumn,
+    find_fields,
+    find_header_row,
+    is_transposed,
+    may_be_analyte,
+    split_header,
+)
 from streamproc.formats.labs.rows import YES, LabRows, SampleRow
 from streamproc.formats.labs.values import LabValue, read_qualifier, read_value, rescale
 from streamproc.formats.notes import Notes, OtherKind, quote
@@ -73,9 +79,9 @@ class _Sheet:
         self._mark = table.decimal_mark(values, options)
         self._analyte = cache(self._identify_analyte)
         names = {field.name for field in self._fields}
-        names.update(
-            *(column(field.beside["analyte"]) for field in self._fields if "analyte" in field.beside)
-        )
+        for field in self._fields:
+            if "analyte" in field.beside:
+                names.update(column(field.beside["analyte"]))
         words = {bare(split_header(name)[0]) for name in names}
         told = "cod" in header.renames or "cod" in (split_header(one)[0] for one in header.assigned.values())
         self._cod_is_carbon = bool(words & _FRENCH_OR_SPANISH) and "doc" not in words and not told
@@ -178,11 +184,8 @@ class _Sheet:
         column = field.beside["censored"]
         text = row.cell(column).lower()
         subject, _, said = text.partition(" ")
-        if (
-            said
-            and bare(subject)
-            and bare(field.name or row.cell(field.beside["analyte"])).startswith(bare(subject))
-        ):
+        name = field.name or row.cell(field.beside.get("analyte"))
+        if said and bare(subject) and bare(name).startswith(bare(subject)):
             text = said  # as in "NO2 below LOQ"
         if text in ("r", "rejected"):
             raise _Omitted("rejected by the laboratory")

@@ -169,7 +169,7 @@ def read_columns(table: Table, options: ReadOptions, notes: Notes) -> list[Trace
         values, is_text = block_of_rows(layout.body).numbers(np.arange(layout.width), mark)
     pairs = layout.pair(_numeric_columns(table, layout, values, is_text, notes))
     stated, traces = quantity_above(layout.above), []
-    status = next((row for row in layout.headers if _is_status(row.cell(min(pairs)))), None)
+    status = next((row for row in layout.headers if bare(row.cell(min(pairs))).startswith("status")), None)
     for axis, columns in pairs.items():
         measured = np.isfinite(values[:, axis])
         own = values[:, columns]
@@ -183,9 +183,8 @@ def read_columns(table: Table, options: ReadOptions, notes: Notes) -> list[Trace
             conversion = choose_conversion(next(filter(None, said), stated), spectrum, options)
             # Cary writes a sample's name above its wavelengths.
             beside = axis if len(pairs) > 1 else None
-            name = _name(
-                [row.cell(column) or row.cell(beside) for row in layout.headers if row is not status]
-            )
+            labels = [row.cell(column) or row.cell(beside) for row in layout.headers if row is not status]
+            name = _name(labels)
             traces.append(Trace(name, grid, spectrum, conversion, status.cell(column) if status else ""))
     return list(_named_after_file(table, _without_summaries(table, traces, notes)))
 
@@ -215,10 +214,6 @@ def _numeric_columns(
             place = f"{table.place(row.line)}: {quote(row.cell(column))}"
             notes.leave_out("cell", MISSING_CHANNEL, place, int(words.sum()))
     return [column for column, has_numbers in enumerate(numeric) if has_numbers]
-
-
-def _is_status(label: str) -> bool:
-    return bare(label).startswith("status")
 
 
 def _states_quantity(label: str) -> bool:

@@ -25,9 +25,7 @@ class ReadPosition:
 
     offset: int = 0
     line: int = 1
-    witness: str = (
-        ""  # a digest of the bytes before the offset, to detect a replaced file; stored by this name
-    )
+    witness: str = ""  # a digest of the bytes before the offset, to detect a replaced file; a stored name
 
 
 def read_new_rows(
@@ -59,9 +57,8 @@ def read_new_rows(
         if len(head) < HEAD_ROWS // 2:  # its header may be yet to come
             return [], bookmark
         raise OtherKind(f"{path} holds no spectra in rows: no row has wavelengths in nm")
-    block = next(
-        table.blocks(head[top].line, LineStart(bookmark.offset, bookmark.line), size=_BLOCK_BYTES), None
-    )
+    resume = LineStart(bookmark.offset, bookmark.line)
+    block = next(table.blocks(head[top].line, resume, size=_BLOCK_BYTES), None)
     if block is None or not head[top + 1 :]:
         return [], bookmark
     reader = SpectraRows(table, top, options)

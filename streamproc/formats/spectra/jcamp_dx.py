@@ -70,12 +70,8 @@ def _decode(block: dict[str, str], file: str) -> tuple[Any, Any]:
 
     form, _, data = (block.get("XYDATA") or block.get("XYPOINTS", "")).partition("\n")
     points = block.get("NPOINTS", "0")
-    if (
-        not points.isdecimal()
-        or len(points) > 9
-        or int(points) > MAX_CHANNELS
-        or len(data) > 100 * MAX_CHANNELS
-    ):
+    fits = points.isdecimal() and len(points) <= 9 and int(points) <= MAX_CHANNELS
+    if not fits or len(data) > 100 * MAX_CHANNELS:
         raise InputError(f"{file}: a spectrum may have up to {MAX_CHANNELS:,} values, not {quote(points)}")
     # Ocean Optics writes decimal commas where the computer's language has them.
     if re.match(r"\s*-?\d+,\d+[,;]?[ \t]+-?\d+,\d+\s", data + "\n") and "," in block.get("FIRSTX", ","):

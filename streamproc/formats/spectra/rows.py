@@ -144,11 +144,8 @@ class RowLayout:
         return True
 
     def whole_rows(self, block: RowBlock, notes: Notes) -> RowBlock:
-        keep = (
-            (block.widths >= self._needed)
-            & (block.widths <= self.width)
-            & (block.lines != block.unended_line)
-        )
+        fits = (block.widths >= self._needed) & (block.widths <= self.width)
+        keep = fits & (block.lines != block.unended_line)
         for index in np.flatnonzero(~keep).tolist():
             line, cells = row = block.row(index)
             if any(cells) and (line == block.unended_line or not self.is_header(row)):
@@ -197,20 +194,17 @@ class SpectraRows:
         self._status = header.claim("status")
         self._about = [header.claim(meaning) for meaning in ("unit", "path_mm", "serial")]
         self._filter = RowFilter(header, options, header.claim("site"))
-        self.times = RowTimes(
-            table, header, layout.filled or below, self._whole, options, int(layout.columns.min())
-        )
+        first_channel = int(layout.columns.min())
+        self.times = RowTimes(table, header, layout.filled or below, self._whole, options, first_channel)
         self.times.clock.logged = True
 
-        self._mark = table.decimal_mark(layout.some_cells, options) or table.decimal_mark(
-            layout.names, options
-        )
+        mark = table.decimal_mark(layout.some_cells, options)
+        self._mark = mark or table.decimal_mark(layout.names, options)
         self._some = np.array([to_number(cell, self._mark or ".") for cell in layout.some_cells], dtype=float)
         title = next(filter(None, (_SCAN_TITLE.match(row.cell(0)) for row in above)), None)
         self._serial = title[1] if title else ""
-        self._stated = (
-            Quantity.PER_METRE if title else under or _in_headers(layout.words) or quantity_above(above)
-        )
+        named = under or _in_headers(layout.words)
+        self._stated = Quantity.PER_METRE if title else named or quantity_above(above)
         unit, path, _ = map(layout.filled[0].cell, self._about) if layout.filled else ("", "", "")
         self.conversion = self._conversion(unit, path)
         self._rows_read = 0
@@ -229,9 +223,8 @@ class SpectraRows:
     def start(self) -> int | None:
         """Return the earliest time in the first rows or, if those are out of order, in all."""
         rows = self._layout.filled
-        times = [
-            time for time in self.times.read(column_of(rows), [row.line for row in rows]) if time is not None
-        ]
+        first = self.times.read(column_of(rows), [row.line for row in rows])
+        times = [time for time in first if time is not None]
         if times != sorted(times):
             parts = (self.times.read(column, lines) for lines, column in self._whole())
             return min((time for part in parts for time in part if time is not None), default=None)
@@ -303,9 +296,8 @@ class SpectraRows:
             else:
                 keep[index] = True
                 if words := self._layout.columns[is_text[index]].tolist():
-                    notes.leave_out(
-                        "cell", MISSING_CHANNEL, f"{place}: {quote(row.cell(words[0]))}", len(words)
-                    )
+                    shown = quote(row.cell(words[0]))
+                    notes.leave_out("cell", MISSING_CHANNEL, f"{place}: {shown}", len(words))
         return keep
 
     def _spectra(

@@ -10,10 +10,12 @@ import numpy as np
 
 from streamproc.domain.arrays import Indices, Mask, Times
 from streamproc.domain.spectra import Spectra, concatenate
+from streamproc.domain.timeline import frame_times
 from streamproc.domain.times import EARLIEST, LATEST, format_time
 from streamproc.formats.notes import Notes, quote
 
 BATCH_VALUES = 1_000_000  # large enough that a batch's overhead does not show, and only 4 MB
+_OTHER_VALUES = "a repeated time with other values; the first is kept (--where chooses rows by a column)"
 
 
 class FileBatches(NamedTuple):
@@ -64,9 +66,8 @@ class _NamedBuffer:
             earlier, content = self._seen.setdefault(name, set()), hash(batch.absorbance[row].tobytes())
             if content in earlier:
                 keep[row] = False
-                self._notes.leave_out(
-                    "spectrum", "a repeat of a name and its values", f"{file}: {quote(name)}"
-                )
+                place = f"{file}: {quote(name)}"
+                self._notes.leave_out("spectrum", "a repeat of a name and its values", place)
             elif earlier:
                 self._notes.caution("some sample names come with several spectra, which are all kept")
             earlier.add(content)
@@ -78,36 +79,29 @@ class _NamedBuffer:
         return (concatenate(list(run)) for _, run in groupby(pending, _kind))
 
 
-class _PendingBatch(NamedTuple):
-    file: int
-    batch: Spectra
-    times: Times
-
-
 class _TimedBuffer:
     def __init__(self, files: list[str], notes: Notes) -> None:
         self._files, self._notes = files, notes
-        self._pending: list[_PendingBatch] = []
+        self._pending: list[tuple[int, Spectra]] = []  # each with its file's number
         self._cutoff = self._newest = EARLIEST
         # Times already given out, as packed differences: a few bytes for each batch of a steady probe.
         self._released: list[tuple[int, int, bytes]] = []
 
     def add(self, batch: Spectra, file: int) -> None:
-        assert batch.times is not None
-        self._pending.append(_PendingBatch(file, batch, batch.times))
+        self._pending.append((file, batch))
 
     def release(self, before: int) -> Iterator[Spectra]:
         """Yield the spectra that are earlier than anything still unread."""
         self._cutoff = max(self._cutoff, before)
-        pending, self._pending = sorted(self._pending, key=lambda part: part.file), []
+        pending, self._pending = sorted(self._pending, key=lambda part: part[0]), []
         if not pending:
             return
-        batches = [part.batch for part in pending]
-        times = np.concatenate([part.times for part in pending])
+        files, batches = zip(*pending, strict=True)
+        times = np.concatenate(list(map(frame_times, batches)))
         owners = np.repeat(np.arange(len(pending)), list(map(len, batches)))
         rows = np.concatenate([np.arange(len(batch)) for batch in batches])
-        for file, batch, own in pending:
-            if (later := own >= self._cutoff).any():
+        for file, batch in pending:
+            if (later := frame_times(batch) >= self._cutoff).any():
                 self.add(batch.take(np.flatnonzero(later)), file)
         order = np.argsort(times, kind="stable")[: int(np.sum(times < self._cutoff))]
         times, owners, rows = times[order], owners[order], rows[order]
@@ -118,17 +112,14 @@ class _TimedBuffer:
             one, other = (batches[owners[at]].absorbance[rows[at]].tobytes() for at in (index, first[index]))
             why = "a repeated time" if released[index] else "a repeated time with the same values"
             if one != other:
-                why = (
-                    "a repeated time with other values; the first is kept (--where chooses rows by a column)"
-                )
-            place = f"{self._files[pending[owners[index]].file]} at {format_time(times[index])}"
+                why = _OTHER_VALUES
+            place = f"{self._files[files[owners[index]]]} at {format_time(times[index])}"
             self._notes.leave_out("spectrum", why, place)
         times, owners, rows = times[~repeats], owners[~repeats], rows[~repeats]
         if not len(times):
             return
-        self._released.append(
-            (int(times[0]), int(times[-1]), zlib.compress(np.diff(times, prepend=0).tobytes(), 1))
-        )
+        packed = zlib.compress(np.diff(times, prepend=0).tobytes(), 1)
+        self._released.append((int(times[0]), int(times[-1]), packed))
         self._newest = max(self._newest, int(times[-1]))
         cuts = [0, *(np.flatnonzero(np.diff(owners)) + 1).tolist(), len(owners)]
         parts = [_rows_of(batches[owners[a]], rows[a:b]) for a, b in pairwise(cuts)]

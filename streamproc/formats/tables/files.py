@@ -18,7 +18,13 @@ def each_table(
 ) -> Iterator[_T]:
     """Read every table of a file. A sheet, or a folder's file, of another kind is left out with a note."""
     try:
-        tables, others = _tables(source, options), []
+        if is_workbook(source):
+            tables = read_workbook(source, options.sheet)
+        else:
+            tables = [TextTable(source, options.encoding)] if source.size else []
+        if not tables:
+            raise OtherKind(f"{source.name} is empty")
+        others = []
         for table in tables:
             try:
                 yield from read(table)
@@ -32,13 +38,3 @@ def each_table(
         if not source.in_folder:
             raise
         notes.leave_out("file", "of another kind", str(error))
-
-
-def _tables(source: InputFile, options: ReadOptions) -> list[Table]:
-    if is_workbook(source):
-        tables = read_workbook(source, options.sheet)
-    else:
-        tables = [TextTable(source, options.encoding)] if source.size else []
-    if not tables:
-        raise OtherKind(f"{source.name} is empty")
-    return tables

@@ -32,16 +32,14 @@ def is_workbook(source: InputFile) -> bool:
 def read_workbook(source: InputFile, wanted: str | None) -> list[Table]:
     """Read the wanted sheet, or else all visible sheets. Empty sheets are skipped."""
     data, cells = source.whole(), 0
+    zipped = data.startswith(_ARCHIVE)
     tables: list[Table] = []
     try:
-        check = check_archive if data.startswith(_ARCHIVE) else check_compound_file
+        check = check_archive if zipped else check_compound_file
         check(source.name, data)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         # Calamine finds merged cells in Excel's formats only.
-        merges = (
-            data.startswith(_COMPOUND_FILE)
-            or "xl/workbook.xml" in zipfile.ZipFile(io.BytesIO(data)).namelist()
-        )
+        merges = not zipped or "xl/workbook.xml" in zipfile.ZipFile(io.BytesIO(data)).namelist()
         for name in _sheet_names(source, book, wanted):
             sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
             if sheet.end is not None:

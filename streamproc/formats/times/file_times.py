@@ -56,7 +56,8 @@ class TimeParser:
 
     def _parse(self, text: str, line: int) -> int | None:
         stamp = split_time(text)
-        if not stamp or not (clock := read_clock(stamp.clock or self._no_clock())):
+        no_clock = self._options.time_of_day or ("00:00" if self.logged else "")
+        if not stamp or not (clock := read_clock(stamp.clock or no_clock)):
             return None
         day, (since, zone) = stamp.day, clock
         midnight, offset = self._days.get((day, zone)) or self._parse_day(day, zone)
@@ -65,9 +66,6 @@ class TimeParser:
         else:
             self._midnights[day, zone] = midnight - offset
         return midnight + since - offset
-
-    def _no_clock(self) -> str:
-        return self._options.time_of_day or ("00:00" if self.logged else "")
 
     def _parse_day(self, day: str, zone: str) -> tuple[int, int | None]:
         midnight = self._midnight(day)

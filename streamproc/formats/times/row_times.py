@@ -52,12 +52,8 @@ class RowTimes:
         names_within: int = 0,
     ) -> None:
         """Without a time or sample column, names come from the first free one of `names_within` columns."""
-        self._table, self._header, self._whole, self._pattern = (
-            table,
-            header,
-            whole,
-            options.sample_time or "",
-        )
+        self._table, self._header, self._whole = table, header, whole
+        self._pattern = options.sample_time or ""
         self._first_rows, column = first_rows, column_of(first_rows)
         self._zone, self.sample = header.claim("zone"), header.claim("sample")
         self._columns = _choose_columns(header, column)

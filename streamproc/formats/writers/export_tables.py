@@ -1,7 +1,7 @@
 """Readings and their summaries as CSV or, for a path that ends in .parquet, as Parquet."""
 
+import codecs
 import csv
-import io
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -30,13 +30,11 @@ def write_reading_table(path: Path, batches: Iterable[Readings]) -> int:
             assert batch.times is not None
             analyte = np.tile(np.arange(len(batch.analytes)), len(batch))
             distinct, reason = np.unique(batch.reasons.T.ravel(), return_inverse=True)
+            numbers = batch.value, batch.lower, batch.upper
             columns = [
                 np.repeat(batch.times, len(batch.analytes)),
                 arrow.array(batch.analytes).take(analyte),
-                *(
-                    arrow.array(part.T.ravel(), from_pandas=True)
-                    for part in (batch.value, batch.lower, batch.upper)
-                ),
+                *(arrow.array(part.T.ravel(), from_pandas=True) for part in numbers),
                 batch.flags.T.ravel(),
                 arrow.array([explain(bits)[1] for bits in distinct.tolist()]).take(reason),
                 arrow.array(batch.models).take(analyte),
@@ -53,13 +51,11 @@ def write_summary_table(path: Path, summaries: Iterable[PeriodSummary]) -> int:
             import pyarrow as arrow
             from pyarrow import parquet
 
-            schema = arrow.schema(
-                zip(PeriodSummary._fields, ["string"] * 2 + ["int64"] * 3 + ["float64"] * 5, strict=True)
-            )
+            kinds = ["string"] * 2 + ["int64"] * 3 + ["float64"] * 5
+            schema = arrow.schema(zip(PeriodSummary._fields, kinds, strict=True))
             parquet.write_table(arrow.Table.from_pylist([row._asdict() for row in rows], schema), file)
         else:
-            text = io.StringIO()
+            text = codecs.getwriter("utf-8")(file)
             safe = (row._replace(analyte=protect(row.analyte)) for row in rows)
             csv.writer(text, lineterminator="\n").writerows([PeriodSummary._fields, *safe])
-            file.write(text.getvalue().encode())
     return len(rows)
