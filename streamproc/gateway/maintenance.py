@@ -37,11 +37,8 @@ def _problems(watched: FolderSection, spool_dir: Path, files: dict[str, FileProg
         return [f"{watched.path}: {error.strerror}; folder.path must name the folder of the probe's files"]
     if not present:
         return [f"{watched.path}: no file there matches {watched.pattern!r}"]
-    return [
-        why
-        for name, progress in files.items()
-        if name in present and (why := progress.problem or progress.unchosen)
-    ]
+    problems = (progress.problem or progress.unchosen for name, progress in files.items() if name in present)
+    return list(filter(None, problems))
 
 
 def take_out_refused(folder: Path, target: Path) -> dict[Path, int]:

@@ -15,7 +15,6 @@ from streamproc.domain import times
 from streamproc.domain.times import DAY, HOUR, MINUTE
 from streamproc.formats.wire import Frame
 from streamproc.gateway.config import ModbusSection
-from streamproc.gateway.registers import Span
 from streamproc.gateway.spool import Spool
 
 log = logging.getLogger(__name__)
@@ -99,13 +98,11 @@ class ModbusProbe:
 
     def _part(self, name: str) -> bytes:
         first, count = self._spans.get(name, (0, 0))
-        return b"".join(
-            self._request((at, min(_AT_ONCE, first + count - at)))
-            for at in range(first, first + count, _AT_ONCE)
-        )
+        end = first + count
+        return b"".join(self._request(at, min(_AT_ONCE, end - at)) for at in range(first, end, _AT_ONCE))
 
-    def _request(self, span: Span) -> bytes:
-        (first, count), client = span, self._client
+    def _request(self, first: int, count: int) -> bytes:
+        client = self._client
         read = client.read_input_registers if self._map.table == "input" else client.read_holding_registers
         reply = read(first, count=count, device_id=self._settings.device_id)
         if reply.isError() or len(reply.registers) != count:
@@ -129,9 +126,8 @@ def _client_for(settings: ModbusSection) -> tuple[str, ModbusSerialClient | Modb
         )
     assert settings.address is not None
     (host, port), framer = settings.address, FramerType.RTU if settings.rtu_over_tcp else FramerType.SOCKET
-    return f"{host}:{port}", ModbusTcpClient(
-        host, port=port, framer=framer, timeout=timeout, retries=_RETRIES
-    )
+    client = ModbusTcpClient(host, port=port, framer=framer, timeout=timeout, retries=_RETRIES)
+    return f"{host}:{port}", client
 
 
 def clock_is_set() -> bool:

@@ -73,10 +73,8 @@ class SpoolSender:
         self._connection.close()
 
     def _send_next(self) -> None:
-        now = time.monotonic()
-        frames = (
-            self._next_frames(after=self._spool.last_id - _NEWEST_FRAMES) if self._may_overtake(now) else {}
-        )
+        now, before_newest = time.monotonic(), self._spool.last_id - _NEWEST_FRAMES
+        frames = self._next_frames(after=before_newest) if self._may_overtake(now) else {}
         self._overtook = bool(frames)
         frames = frames or self._next_frames(after=0)
         if not frames:
@@ -153,10 +151,9 @@ class SpoolSender:
             self._backoff = min(2 * self._backoff, _MAX_BACKOFF)
 
     def _likely_cause(self) -> str:
+        question = f"may this user publish for {self._station}?"
         if self._connection.refused:
-            return f"the broker refuses them: may this user publish for {self._station}?"
+            return f"the broker refuses them: {question}"
         if self._connection.unconfirmed or not self._connection.ready:
             return "the broker cannot be reached"
-        return (
-            f"the broker answers; is `streamproc run` running, and may this user publish for {self._station}?"
-        )
+        return f"the broker answers; is `streamproc run` running, and {question}"

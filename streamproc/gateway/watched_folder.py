@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -31,10 +30,7 @@ _MARK = b"file:"
 _FINISHED_S = 600.0  # after so long unchanged, a last row counts even with no line end
 _LONGEST_TEXT = 200  # of a status or a serial number in a message
 
-
-class FileVersion(NamedTuple):
-    size: int
-    changed_ns: int
+FileVersion = tuple[int, int]  # its size, and when it was changed in nanoseconds
 
 
 class FileProgress(msgspec.Struct, frozen=True):
@@ -104,12 +100,10 @@ class WatchedFolder:
         by_inode = {progress.inode: progress for progress in before.values() if progress.inode}
         for name, stat in sorted(found.items(), key=lambda file: (file[1].st_mtime_ns, file[0])):
             progress = before.get(name, self._unread)
-            if (
-                progress.inode != stat.st_ino
-            ):  # renamed or replaced; a bookmark that does not fit is set aside
+            if progress.inode != stat.st_ino:  # renamed or replaced; a bookmark that does not fit is dropped
                 progress = replace(by_inode.get(stat.st_ino, progress), inode=stat.st_ino, seen=None)
             finished = time.time() - stat.st_mtime > _FINISHED_S
-            seen = FileVersion(stat.st_size, stat.st_mtime_ns)
+            seen = stat.st_size, stat.st_mtime_ns
             if (progress.seen, progress.finished) != (seen, finished):
                 yield from self._read_file(name, replace(progress, seen=None, finished=finished), seen)
         # An empty folder may be a share that is not mounted, whose files will be back.
@@ -121,13 +115,13 @@ class WatchedFolder:
         """Do nothing, since no file stays open between scans."""
 
     def _read_file(self, name: str, progress: FileProgress, seen: FileVersion) -> Iterator[None]:
-        path = self._settings.path / name
+        path, (size, _) = self._settings.path / name, seen
         while progress.seen is None and self._spool.has_room:
             notes = Notes()
             try:
                 frames, bookmark = self._new_frames(path, progress.bookmark, notes, finished=False)
-                ended = bookmark == progress.bookmark or bookmark.offset >= seen.size
-                if ended and progress.finished and bookmark.offset < seen.size:
+                ended = bookmark == progress.bookmark or bookmark.offset >= size
+                if ended and progress.finished and bookmark.offset < size:
                     frames += self._new_frames(path, bookmark, notes, finished=True)[0]
                 if path.stat().st_ino != progress.inode:
                     return  # what was read may be part of one file, part of the next
@@ -153,9 +147,8 @@ class WatchedFolder:
         if problem != progress.problem:
             log.warning("not reading on: %s", problem)
             self._save(name, replace(progress, problem=problem), [])
-        self._files[name] = replace(
-            progress, problem=problem, seen=None if isinstance(error, OSError) else seen
-        )
+        retry = isinstance(error, OSError)
+        self._files[name] = replace(progress, problem=problem, seen=None if retry else seen)
 
     def _save(self, name: str, progress: FileProgress, frames: list[Frame]) -> None:
         self._files[name] = progress

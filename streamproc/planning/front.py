@@ -2,17 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from pymoo.algorithms.moo.nsga2 import NSGA2
+from pymoo.core.problem import Problem
+from pymoo.operators.crossover.sbx import SBX
+from pymoo.operators.mutation.pm import PM
 from scipy.spatial.distance import cdist
 
 from streamproc.domain.arrays import Floats, Mask
-from streamproc.planning.nsga2 import BoxProblem, non_dominated
 from streamproc.planning.settings import PlanSettings
 from streamproc.planning.sites import Sites
 from streamproc.planning.surrogate import Surrogate
 
 NEGLIGIBLE = 0.01  # of an output's observed range: a front shorter than this is one point
+DISTRIBUTION_INDEX = 20  # of both operators: NSGA-II's own (Deb et al., 2002); the study gives none
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -71,9 +76,8 @@ def find_front(
     def costs(points: Floats) -> Floats:
         return np.asarray(model.predict(complete(points)) * signs / ranges)
 
-    points = non_dominated(
-        BoxProblem(costs, controllable.min(axis=0), controllable.max(axis=0)), settings, advance
-    )
+    box = _BoxProblem(costs, controllable.min(axis=0), controllable.max(axis=0))
+    points = _non_dominated(box, settings, advance)
     found = costs(points)
     single = np.ptp(found, axis=0).max() < NEGLIGIBLE
     points = points[[found.sum(axis=1).argmin()] if single else found[:, 0].argsort()]
@@ -106,3 +110,33 @@ def _quadratics(names: tuple[str, ...], outputs: Floats) -> tuple[Quadratic, ...
             r = float(np.sqrt(max(1 - np.var(y - fit(x)) / np.var(y), 0)))
             found.append(Quadratic(name, np.pad(coefficients, (0, 3 - coefficients.size)), r))
     return tuple(found)
+
+
+class _BoxProblem(Problem):  # type: ignore[misc]
+    """Costs to minimise, as a function of a batch of points, between lower and upper bounds."""
+
+    def __init__(self, costs: Callable[[Floats], Floats], lowest: Floats, highest: Floats) -> None:
+        super().__init__(n_var=lowest.size, n_obj=costs(lowest[None]).shape[1], xl=0.0, xu=1.0)
+        self.costs, self.lowest, self.highest = costs, lowest, highest
+
+    def points(self, shares: Floats) -> Floats:
+        return np.clip(self.lowest + shares * (self.highest - self.lowest), self.lowest, self.highest)
+
+    def _evaluate(self, x: Floats, out: dict[str, Any], *_: Any, **__: Any) -> None:
+        out["F"] = self.costs(self.points(x))
+
+
+def _non_dominated(box: _BoxProblem, settings: PlanSettings, advance: Callable[[], None]) -> Floats:
+    """The undominated points of NSGA-II's last generation. `advance` is called after each generation."""
+    algorithm = NSGA2(
+        pop_size=settings.population,
+        crossover=SBX(prob=settings.crossover, eta=DISTRIBUTION_INDEX),
+        mutation=PM(prob=1.0, prob_var=settings.mutation, eta=DISTRIBUTION_INDEX),
+        # As in the original algorithm. Mating again until no child is a copy takes three times as long.
+        eliminate_duplicates=False,
+    )
+    algorithm.setup(box, termination=("n_gen", settings.generations), seed=settings.seed)
+    while algorithm.has_next():
+        algorithm.next()
+        advance()
+    return box.points(np.unique(algorithm.opt.get("X"), axis=0))

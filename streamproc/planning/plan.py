@@ -16,9 +16,7 @@ from streamproc.planning.skill import ValidatedSurrogate, fit_and_validate
 from streamproc.planning.surrogate import fold_labels
 from streamproc.planning.verdict import PlanVerdict, front_remarks, judge_plan
 
-StageProgress = Callable[
-    [str, float], None
-]  # takes the stage and its share done, and may raise to stop the work
+StageProgress = Callable[[str, float], None]  # takes the stage and its share done; may raise to stop the work
 
 
 @dataclass(frozen=True, eq=False, slots=True)

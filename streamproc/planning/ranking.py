@@ -51,12 +51,10 @@ def _best_moves(sites: Sites, model: Surrogate, starts: Floats) -> list[Pollutio
     before = model.predict(starts).mean(axis=0)
 
     def move(column: int, cut: bool) -> PollutionSource:
-        moved = starts.copy()
+        name, moved = sites.roles.controllable[column], starts.copy()
         moved[:, column] = target = float((np.min if cut else np.max)(sites.inputs[:, column]))
         changes = model.predict(moved).mean(axis=0) - before
-        return PollutionSource(
-            sites.roles.controllable[column], cut, target, changes, float(changes @ weights)
-        )
+        return PollutionSource(name, cut, target, changes, float(changes @ weights))
 
     gain, columns = attrgetter("gain"), range(len(sites.roles.controllable))
     best = [max(move(column, cut=True), move(column, cut=False), key=gain) for column in columns]

@@ -20,11 +20,9 @@ class PlanSettings:
 
     def __post_init__(self) -> None:
         for name, (lowest, highest) in _LIMITS.items():
-            if not lowest <= getattr(self, name) <= highest:
+            if not lowest <= (value := getattr(self, name)) <= highest:
                 option = name.replace("_", "-")
-                raise InputError(
-                    f"--{option} must be from {lowest:,} to {highest:,}, not {getattr(self, name)}"
-                )
+                raise InputError(f"--{option} must be from {lowest:,} to {highest:,}, not {value}")
 
 
 _LIMITS = {

@@ -52,20 +52,19 @@ def _read(table: Table, roles: Roles, names: str | None, options: ReadOptions) -
     site = header.require(names) if names else header.find("site")
     kept, values = [], []
     for row in rows:
-        cells, place = [row.cell(column) for column in columns], table.place(row.line)
+        cells = dict(zip(roles.columns, map(row.cell, columns), strict=True))
+        place = table.place(row.line)
         # Taken for a site, a row of totals would outweigh all the others.
         if label := next(filter(is_summary, _labels(row, header, site)), ""):
             notes.leave_out("row", "a total or an average", f"{place}: {quote(label)}")
-        elif not any(map(is_number, cells)):
+        elif not any(map(is_number, cells.values())):
             _refuse_other_header(row, header, columns, place)
             notes.leave_out("row", "no numbers", place)
-        elif lacking := [name for name, cell in zip(roles.columns, cells, strict=True) if _lacks(cell, mark)]:
+        elif lacking := [name for name, cell in cells.items() if _lacks(cell, mark)]:
             notes.leave_out("row", f"no value for {quote(lacking[0])}", place)
         else:
             kept.append(row)
-            values.append(
-                [_number(cell, mark, place, name) for name, cell in zip(roles.columns, cells, strict=True)]
-            )
+            values.append([_number(cell, mark, place, name) for name, cell in cells.items()])
 
     naming = _names_column(header, kept) if site is None else site
     site_names = tuple(_printable(unprotect(row.cell(naming))) or f"row {row.line}" for row in kept)
@@ -139,12 +138,9 @@ def _names_column(header: Header, rows: list[TableRow]) -> int | None:
 
 def _number(cell: str, mark: str | None, place: str, column: str) -> float:
     with located(f"{place}, {quote(column)}"):
-        number = to_number(cell, mark)
-    if number is None:
-        raise InputError(
-            f"{place}, {quote(column)}: {quote(cell)} is not a number: "
-            "write one, or empty the cell to leave the site out"
-        )
+        if (number := to_number(cell, mark)) is None:
+            advice = "write one, or empty the cell to leave the site out"
+            raise InputError(f"{quote(cell)} is not a number: {advice}")
     return number
 
 

@@ -37,9 +37,8 @@ class Surrogate:
     def predict(self, inputs: Floats) -> Floats:
         """A row of outputs for each row of inputs."""
         distances = squared_distances(self.scores(inputs)[:, : self.components], self.centres)
-        sums = [
-            np.exp(-distances / w) @ alpha for w, alpha in zip(self.squared_widths, self.alphas, strict=True)
-        ]
+        kernels = (np.exp(-distances / width) for width in self.squared_widths)
+        sums = list(map(np.matmul, kernels, self.alphas))
         return np.asarray(np.column_stack(sums) + self.biases)
 
 

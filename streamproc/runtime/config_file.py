@@ -17,10 +17,6 @@ _PREFIX, _NESTING = "STREAMPROC_", "__"
 _folder: ContextVar[Path] = ContextVar("folder of the file being read", default=Path())
 
 
-def _duration(text: object) -> int:
-    return parse_duration(str(text))
-
-
 def _positive(length: int) -> int:
     if length <= 0:
         raise ValueError("must be longer than zero")
@@ -35,7 +31,7 @@ def _address(text: object) -> tuple[str, int]:
 
 
 RelativePath = Annotated[Path, AfterValidator(lambda path: _folder.get() / path.expanduser())]
-Offset = Annotated[int, BeforeValidator(_duration)]
+Offset = Annotated[int, BeforeValidator(lambda text: parse_duration(str(text)))]
 Duration = Annotated[Offset, AfterValidator(_positive)]
 Address = Annotated[tuple[str, int], BeforeValidator(_address)]
 
@@ -60,7 +56,7 @@ def _lay_environment_over(content: dict[str, Any], shape: type[ConfigFile]) -> N
             continue
         if keys[0] not in shape.model_fields:
             section, _, key = keys[0].partition("_")
-            if section in shape.model_fields and key in _keys(shape.model_json_schema()):
+            if section in shape.model_fields and key in _keys(shape):
                 raise InputError(f"{variable}: write two underscores after {_PREFIX}{section.upper()}")
             continue
         table = content
@@ -99,17 +95,14 @@ def _describe(problem: ErrorDetails, shape: type[Section]) -> str:
     if (variable := _PREFIX + place.replace(".", _NESTING).upper()) in os.environ:
         place += f" (from {variable})"
     if problem["type"] == "extra_forbidden":
-        near = get_close_matches(str(problem["loc"][-1]), _keys(shape.model_json_schema()), 1)
-        return f"{place}: unknown key" + "".join(
-            f" (did you mean {key}?)" for key in near if key != problem["loc"][-1]
-        )
+        unknown = str(problem["loc"][-1])
+        near = [key for key in get_close_matches(unknown, _keys(shape), 1) if key != unknown]
+        return f"{place}: unknown key" + (f" (did you mean {near[0]}?)" if near else "")
     cause = problem["msg"].removeprefix("Value error, ")
     return f"{place}: {cause}" if place else cause
 
 
-def _keys(schema: dict[str, Any]) -> set[str]:
-    return {
-        key
-        for section in (schema, *schema.get("$defs", {}).values())
-        for key in section.get("properties", ())
-    }
+def _keys(shape: type[Section]) -> set[str]:
+    schema = shape.model_json_schema()
+    sections = (schema, *schema.get("$defs", {}).values())
+    return {key for section in sections for key in section.get("properties", ())}

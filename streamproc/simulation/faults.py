@@ -31,10 +31,8 @@ def simulate_faults(site: Site, days: Floats, random: Generator) -> Faults:
     growth, bubbles, dry, stuck, status = random.spawn(5)
     # Visits are at ten in the morning, counted from the start.
     elapsed = np.rint(days * DAY)
-    every = site.cleaning_every
-    arrivals = (
-        np.arange(every + 10 * HOUR - 15 * MINUTE, elapsed[-1] - _VISIT, every) if every else np.empty(0)
-    )
+    every, offset = site.cleaning_every, 10 * HOUR - 15 * MINUTE
+    arrivals = np.arange(every + offset, elapsed[-1] - _VISIT, every) if every else np.empty(0)
     visit = _inside(elapsed, arrivals, arrivals + _VISIT)
     steps = (
         (0, EventKind.MAINTENANCE_START),

@@ -23,32 +23,21 @@ def analyse(site: Site, times: Times, truth: dict[str, Floats], random: Generato
     planned = planned + np.minimum(spacing / DAY, 1) * random.uniform(8 * HOUR, 16 * HOUR, len(planned))
     frames = np.unique(np.searchsorted(times, site.first_time + planned))
     frames = frames[frames < len(times) - 1]
-    sampled = (
-        times[frames] + random.integers(0, min(5, site.interval // (2 * MINUTE)) + 1, len(frames)) * MINUTE
-    )
-    results = []
-    for (analyte, limit), errors in zip(
-        _DETECTION_LIMITS.items(), random.spawn(len(_DETECTION_LIMITS)), strict=True
-    ):
+    minutes_later = random.integers(0, min(5, site.interval // (2 * MINUTE)) + 1, len(frames))
+    sampled = (times[frames] + minutes_later * MINUTE).tolist()
+    results, streams = [], random.spawn(len(_DETECTION_LIMITS))
+    for (analyte, limit), errors in zip(_DETECTION_LIMITS.items(), streams, strict=True):
         if analyte in site.analytes:
             values = _measured(site, truth[analyte][frames], limit, errors)
-            results += [
-                LabResult(
-                    analyte,
-                    max(float(f"{value:.4g}"), limit),
-                    UNIT,
-                    at,
-                    censored="<" if value < limit else "",
-                )
-                for at, value in zip(sampled.tolist(), values.tolist(), strict=True)
-            ]
+            for at, value in zip(sampled, values.tolist(), strict=True):
+                reported = max(float(f"{value:.4g}"), limit)
+                results.append(LabResult(analyte, reported, UNIT, at, censored="<" if value < limit else ""))
     return tuple(sorted(results, key=lambda result: result.time or 0))
 
 
 def _measured(site: Site, true: Floats, limit: float, random: Generator) -> Floats:
     spread = site.lab_error * np.hypot(true, 2 * limit)
     # A wrong dilution, or the wrong bottle.
-    blunder = np.where(
-        random.random(len(true)) < site.lab_blunders, random.choice([0.5, 2.0], len(true)), 1.0
-    )
+    blundered = random.random(len(true)) < site.lab_blunders
+    blunder = np.where(blundered, random.choice([0.5, 2.0], len(true)), 1.0)
     return np.asarray((true + spread * random.standard_normal(len(true))) * blunder)

@@ -52,19 +52,21 @@ def play(
     progress: Callable[[PlaybackProgress], None] | None = None,
 ) -> PlaybackProgress:
     """Play each station's timeline, until all is confirmed, no service answers, or `stop` is set."""
-    stop, sent = stop or threading.Event(), PlaybackProgress()
+    stop = stop or threading.Event()
     messages = heapq.merge(
         *(_messages(station, timeline, playback) for station, timeline in timelines.items()),
         key=itemgetter(0),
     )
     receipts_of = list(timelines) if len(timelines) <= _MOST_SUBSCRIPTIONS else ["+"]
     with Publisher(broker, receipts_of, stop) as publisher:
-        sender = PlaybackSender(
-            publisher, stop, sent, playback.compact, playback.lockstep, playback.speed > 1
-        )
-        pace, next_report = _Pace(playback), 0.0
+        sender = PlaybackSender(publisher, stop, playback.compact, playback.lockstep, playback.speed > 1)
+        sent, next_report = sender.sent, 0.0
+        origin: tuple[int, float] | None = None  # the first message's time, and the clock's then
         for moment, station, content in messages:
-            if (wait := pace.seconds_until(moment)) > 0:
+            first, began = origin = origin or (moment, time.monotonic())
+            paced = (moment - first) / times.SECOND / playback.speed - (time.monotonic() - began)
+            live = (min(moment, playback.live_until) - times.now()) / times.SECOND
+            if (wait := max(paced, live)) > 0:
                 publisher.idle(wait)
             sender.send(station, content)
             if stop.is_set():
@@ -80,18 +82,6 @@ def play(
                 progress(sent)
         sender.finish()
     return sent
-
-
-class _Pace:
-    def __init__(self, playback: Playback) -> None:
-        self._playback = playback
-        self._origin: tuple[int, float] | None = None  # the first message's time, and the clock's then
-
-    def seconds_until(self, moment: int) -> float:
-        first, began = self._origin = self._origin or (moment, time.monotonic())
-        paced = (moment - first) / times.SECOND / self._playback.speed - (time.monotonic() - began)
-        live = (min(moment, self._playback.live_until) - times.now()) / times.SECOND
-        return max(paced, live)
 
 
 def _messages(station: str, timeline: Timeline, playback: Playback) -> Iterator[tuple[int, str, Content]]:

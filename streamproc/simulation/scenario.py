@@ -34,12 +34,10 @@ class Scenario:
     def starting_at(self, time: int) -> "Scenario":
         """The same rivers under other dates."""
         shift = time - self.first_time
-        return Scenario(
-            {
-                name: site.model_copy(update={"start": to_datetime(site.first_time + shift)})
-                for name, site in self.sites.items()
-            }
-        )
+        sites = {}
+        for name, site in self.sites.items():
+            sites[name] = site.model_copy(update={"start": to_datetime(site.first_time + shift)})
+        return Scenario(sites)
 
     def ending_at(self, time: int) -> "Scenario":
         return self.starting_at(time - (self.last_time - self.first_time))

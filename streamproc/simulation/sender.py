@@ -50,15 +50,9 @@ class PlaybackSender:
     """
 
     def __init__(
-        self,
-        publisher: Publisher,
-        stop: threading.Event,
-        sent: PlaybackProgress,
-        compact: bool,
-        lockstep: bool,
-        await_fits: bool,
+        self, publisher: Publisher, stop: threading.Event, compact: bool, lockstep: bool, await_fits: bool
     ) -> None:
-        self._publisher, self._stop, self._sent = publisher, stop, sent
+        self._publisher, self._stop, self.sent = publisher, stop, PlaybackProgress()
         self._compact, self._lockstep, self._awaits_fits = compact, lockstep, await_fits
         self._run = uuid.uuid4().hex[:12]  # so that another playback's receipts are not taken for ours
         self._our_receipt = re.compile(rf"{self._run}-(\d{{1,12}})")
@@ -70,17 +64,17 @@ class PlaybackSender:
     def send(self, station: str, content: Content) -> None:
         if isinstance(content, list) and station in self._last_labs:
             self._await_fits(station)
-        number = self._sent.messages
+        number = self.sent.messages
         # A broker silently drops what overflows its queue, so keep pace with a service that answers.
         if not self._wait(lambda: number - self._confirmed_to < _MOST_UNCONFIRMED):
             self._continue_unconfirmed()
-        self._sent.messages += 1
-        self._sent.unconfirmed += 1
+        self.sent.messages += 1
+        self.sent.unconfirmed += 1
         self._confirmed.append(False)
         receipt = self._receipt(number)
         if self._lockstep:
             self._publish(station, content, receipt, await_fits=True)
-            while not self._wait(lambda: not self._sent.unconfirmed, _RESEND_S) and not self._stop.is_set():
+            while not self._wait(lambda: not self.sent.unconfirmed, _RESEND_S) and not self._stop.is_set():
                 log.warning("waiting for the service to confirm station %s's message", station)
                 self._publish(station, content, receipt, await_fits=True)
         elif isinstance(content, LabResult) and self._awaits_fits:
@@ -92,7 +86,7 @@ class PlaybackSender:
     def finish(self) -> None:
         for station in list(self._last_labs):
             self._await_fits(station)
-        self._wait(lambda: not self._sent.unconfirmed)
+        self._wait(lambda: not self.sent.unconfirmed)
 
     def _receipt(self, number: int) -> str:
         return f"{self._run}-{number}"
@@ -134,22 +128,21 @@ class PlaybackSender:
         return True
 
     def _take_receipts(self, timeout: float) -> bool:
-        waiting = self._sent.unconfirmed
+        waiting = self.sent.unconfirmed
         for reply in self._publisher.take_receipts(timeout):
             ours = self._our_receipt.fullmatch(reply.receipt)
-            number = int(ours[1]) if ours else None
-            if number is not None and number < self._sent.messages and not self._confirmed[number]:
+            if ours and (number := int(ours[1])) < self.sent.messages and not self._confirmed[number]:
                 self._confirm(number, reply)
-        return self._sent.unconfirmed < waiting
+        return self.sent.unconfirmed < waiting
 
     def _confirm(self, number: int, reply: wire.Receipt) -> None:
         self._confirmed[number] = True
-        self._sent.unconfirmed -= 1
+        self.sent.unconfirmed -= 1
         self._confirmed_to, self._timeout_s = max(number + 1, self._confirmed_to), _LATER_RECEIPT_S
         for reason, places in reply.also_quarantined.items():
-            self._sent.refused[reason] += len(places)
+            self.sent.refused[reason] += len(places)
         if reply.outcome == "quarantined":
-            self._sent.refused[reply.reason] += 1
+            self.sent.refused[reply.reason] += 1
 
     def _continue_unconfirmed(self) -> None:
         if self._timeout_s and not self._stop.is_set():

@@ -42,10 +42,8 @@ class Broker:
     @property
     def login(self) -> tuple[str | None, str | None]:
         parts = urlsplit(self.url)
-        return (
-            self.username or unquote(parts.username or "") or None,
-            self.password or unquote(parts.password or "") or None,
-        )
+        username, password = unquote(parts.username or ""), unquote(parts.password or "")
+        return self.username or username or None, self.password or password or None
 
     def tls_context(self) -> ssl.SSLContext | None:
         """Verifies the chain and the host name, against the system's store unless `ca_file` is given."""

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-from types import TracebackType
 
 from streamproc.formats.wire import Receipt, decode_receipt, topic
 from streamproc.runtime.mqtt.broker import Broker
@@ -53,7 +52,7 @@ class Publisher:
     def __enter__(self) -> "Publisher":
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, kind: type | None, *_: object) -> None:
         if kind is None:
             self._wait(lambda: self._connection.unconfirmed == 0)
         self._connection.close()
@@ -65,6 +64,6 @@ class Publisher:
     def _poll(self, timeout: float) -> None:
         messages = self._connection.poll(timeout)
         self._connection.acknowledge(messages)
-        self._receipts.update(
-            (reply.receipt, reply) for message in messages if (reply := decode_receipt(message.payload))
-        )
+        for message in messages:
+            if reply := decode_receipt(message.payload):
+                self._receipts[reply.receipt] = reply

@@ -24,15 +24,8 @@ class BrokerSection(Section):
         if self.url is None:
             return None
         password = self.password and self.password.get_secret_value()
-        return Broker(
-            self.url,
-            self.protocol,
-            self.username,
-            password or None,
-            self.ca_file,
-            self.cert_file,
-            self.key_file,
-        )
+        certificates = self.ca_file, self.cert_file, self.key_file
+        return Broker(self.url, self.protocol, self.username, password or None, *certificates)
 
     @model_validator(mode="after")
     def _check_url(self) -> Self:
