@@ -20,7 +20,7 @@ from streamproc.formats import wire
 from streamproc.runtime.mqtt.broker import Broker
 from streamproc.runtime.mqtt.connection import Connection
 from streamproc.runtime.mqtt.publisher import Publisher
-from streamproc.service.start_up import load_stations
+from streamproc.service.service import load_stations
 from streamproc.simulation.river import simulate_station
 from tests.support.fleet import open_fleet
 from tests.support.servers import InfluxDB, Mosquitto, wait_for

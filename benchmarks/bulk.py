@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.backlog import Load, station_sections
 from benchmarks.table import Row, print_table
 from benchmarks.whole_process import run_python
-from streamproc.service.start_up import load_stations
+from streamproc.service.service import load_stations
 from tests.support.cluster import Cluster
 from tests.support.fleet import open_fleet
 from tests.support.service import write_config

@@ -109,7 +109,7 @@ def _fill(fleet, years: int) -> tuple[int, str, str]:
             take(fleet, lab_message(replace(result, time=result.time + shift)))
             lab_s.append(time.perf_counter() - start)
     steer("unpin")
-    fitted = run_fit_task(fleet.fits.take_all()[-1]).model  # it takes in the results that came while pinned
+    fitted = run_fit_task(fleet.new_fit_tasks()[-1]).model  # it takes in the results that came while pinned
     start = time.perf_counter()
     refit(fitted, fitted.samples)
     weekly = f"{1000 * (time.perf_counter() - start):.0f} ({len(fitted.samples)} samples)"

@@ -1,14 +1,19 @@
-"""What `streamproc backtest` tells of a run."""
+"""What `streamproc backtest` tells of a run, and the other series that it compares the run with."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
-from streamproc.cli.listing import plain
+from streamproc.cli.terminal import plain
 from streamproc.domain.errors import InputError
 from streamproc.domain.records import DecisionKind, LabState
 from streamproc.domain.times import format_time
+from streamproc.formats.read_options import ReadOptions
+from streamproc.formats.series_files import read_series
 from streamproc.station.backtest.run import Backtest
+from streamproc.station.backtest.series import Series
 from streamproc.station.evaluation import Evaluation
+from streamproc.station.lifecycle.training import same_unit
 
 
 def refuse_if_empty(run: Backtest) -> None:
@@ -67,3 +72,20 @@ def table(evaluation: Evaluation) -> list[str]:
             coverage = "-" if row.coverage is None else f"{row.coverage:.1%}"
             lines.append(f"{plain(row.name):{width}}{errors}{coverage:>10}{row.valued:>8.0%}")
     return lines
+
+
+def other_series(paths: list[Path], units: dict[str, str], options: ReadOptions) -> dict[str, list[Series]]:
+    found: dict[str, list[Series]] = {}
+    for path in paths:
+        offered = read_series([path], options)
+        if not offered.keys() & units.keys():
+            raise InputError(
+                f"{path} has values of {', '.join(offered)}, and none of {', '.join(units)}: "
+                "name its column with --column"
+            )
+        for analyte in sorted(offered.keys() & units.keys()):
+            series = offered[analyte]
+            if series.unit and not same_unit(series.unit, units[analyte]):
+                raise InputError(f"{path} gives {analyte} in {series.unit}, and the lab in {units[analyte]}")
+            found.setdefault(analyte, []).append(Series(path.name, series.times, series.values))
+    return found

@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-from streamproc.cli.station_options import CONFIG_FILE, ConfigPath, open_config
+from streamproc.cli.options import CONFIG_FILE, ConfigPath, open_config
+from streamproc.store.backup import back_up
+from streamproc.store.database import FILE_NAME
 
 
 def command(
@@ -13,9 +15,6 @@ def command(
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """Copy the store, also while the service runs. To restore, put it in an empty state folder."""
-    from streamproc.store.backup import back_up
-    from streamproc.store.database import FILE_NAME
-
     back_up(open_config(config_path).state_dir, target)
     print(
         f"Wrote {target} ({target.stat().st_size / 1e6:,.1f} MB). "

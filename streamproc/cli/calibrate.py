@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from streamproc.cli.bulk_options import Scheduler, WorkerCount
-from streamproc.cli.options import LabPaths, SpectraPaths, reads_files, refuse_overwriting
+from streamproc.cli import options
+from streamproc.cli.options import option
+from streamproc.cli.terminal import progress_bar
 from streamproc.domain.errors import InputError
 from streamproc.domain.numbers import format_number, format_share
 from streamproc.domain.times import parse_duration
@@ -20,51 +21,42 @@ if TYPE_CHECKING:
     from streamproc.calibration.model import Model
 
 
-@reads_files
+@options.reads_files
 def command(
-    options: ReadOptions,
-    spectra: SpectraPaths,
-    labs: LabPaths,
-    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
-    analyte: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this analyte, not all. May repeat.")
-    ] = None,
+    reading: ReadOptions,
+    spectra: options.SpectraPaths,
+    labs: options.LabPaths,
+    out: options.ModelOut,
+    analyte: options.Analytes = None,
     recipe: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="auto (the default), pls, svr, lssvm, pso-lssvm, pca-pso-lssvm, ga-pls, correlation-pls, "
+        option(
+            "NAME",
+            "auto (the default), pls, svr, lssvm, pso-lssvm, pca-pso-lssvm, ga-pls, correlation-pls, "
             "uv254, derivative-svr, derivative-linear or derivative-ann. Repeat it to compare several "
             "and keep the best.",
         ),
     ] = None,
     rank_by: Annotated[
         Literal["rmse", "mre", "mae", "r2", "bias", "worst", "time"],
-        typer.Option(metavar="MEASURE", help="Of several recipes: rmse, mre, mae, r2, bias, worst or time."),
+        option("MEASURE", "Of several recipes: rmse, mre, mae, r2, bias, worst or time."),
     ] = "rmse",
     assignments: Annotated[
         list[str] | None,
-        typer.Option(
-            "--set",
-            metavar="KEY=VALUE",
-            help="A setting, as in band=220,400 or ga-pls.wavelengths=6. May repeat.",
-        ),
+        option("KEY=VALUE", "A setting, as in band=220,400 or ga-pls.wavelengths=6. May repeat.", "--set"),
     ] = None,
-    report: Annotated[Path | None, typer.Option(metavar="HTML", help="Write a report with charts.")] = None,
+    report: Annotated[Path | None, option("HTML", "Write a report with charts.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, help="The same seed gives the same model.")] = 0,
-    window: Annotated[
-        str, typer.Option(metavar="DURATION", help="How far a frame may be from a lab sample's time.")
-    ] = "30min",
+    window: Annotated[str, option("DURATION", "How far a frame may be from a lab sample's time.")] = "30min",
     clock_offset: Annotated[
-        str, typer.Option(metavar="DURATION", help="The probe's clock less the sampler's, as in -1h.")
+        str, option("DURATION", "The probe's clock less the sampler's, as in -1h.")
     ] = "0",
-    workers: WorkerCount = None,
-    scheduler: Scheduler = None,
+    workers: options.WorkerCount = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Fit a model for each analyte, and say how well it predicts samples that it never saw."""
     from streamproc.calibration.comparison import share_settings
     from streamproc.calibration.model_file import save_models
-    from streamproc.cli.progress import progress_bar
     from streamproc.formats.labs.files import read_labs
     from streamproc.formats.notes import Notes
     from streamproc.formats.spectra.files import stream_spectra
@@ -76,8 +68,8 @@ def command(
     share_settings(recipes, settings)
     _check_outputs(out, report, [*spectra, *labs])
     notes = Notes()
-    results = read_labs(labs, options, notes)
-    batches = stream_spectra(spectra, options, notes)
+    results = read_labs(labs, reading, notes)
+    batches = stream_spectra(spectra, reading, notes)
     gathered = find_samples(
         batches, results, analyte or (), parse_duration(window), parse_duration(clock_offset)
     )
@@ -88,7 +80,7 @@ def command(
         calibrated = fit_analytes(gathered, bool(analyte), recipes, seed, settings, progress, rank_by, pool)
     save_models(out, calibrated.models)
 
-    summary = [*_input_lines(gathered, options), *(f"Skipped: {why}." for why in calibrated.skipped)]
+    summary = [*_input_lines(gathered, reading), *(f"Skipped: {why}." for why in calibrated.skipped)]
     print("\n".join(summary))
     for model in calibrated.models:
         if comparison := calibrated.comparisons.get(model.analyte):
@@ -114,20 +106,19 @@ def _settings(assignments: list[str]) -> dict[str, str]:
 
 def _check_outputs(out: Path, report: Path | None, inputs: list[Path]) -> None:
     for output in filter(None, (out, report)):
-        refuse_overwriting(output, *inputs)
-        if str(output) == "-" or output.is_dir():
-            raise InputError(f"cannot write to {output}: name a file")
+        options.refuse_overwriting(output, *inputs)
+        options.require_file(output)
     if report and report.resolve() == out.resolve():
         raise InputError("--out and --report must be different files")
 
 
-def _input_lines(gathered: "PairedSamples", options: ReadOptions) -> list[str]:
+def _input_lines(gathered: "PairedSamples", reading: ReadOptions) -> list[str]:
     if next(iter(gathered.samples.values())).spectra.unit is AbsorbanceUnit.AU:
         unit = "AU, over a path of unknown length (--path-mm would give Abs/m)"
-    elif options.unit is None:
+    elif reading.unit is None:
         unit = "Abs/m, assumed wherever a file names no unit (--unit and --path-mm say otherwise)"
     else:
-        unit = "Abs/m" if options.unit == "abs/m" else f"Abs/m, converted from {options.unit}"
+        unit = "Abs/m" if reading.unit == "abs/m" else f"Abs/m, converted from {reading.unit}"
     paired = sum(map(len, gathered.samples.values()))
     faults = f", of which {gathered.faulty:,} left out for a probe fault" if gathered.faulty else ""
     return [

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from streamproc.cli.long_running import stop_on_signal
-from streamproc.cli.station_options import open_config
+from streamproc.cli.options import open_config
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import SECOND, parse_duration
 

@@ -4,19 +4,8 @@ from typing import Annotated
 
 import typer
 
-from streamproc.cli.listing import print_rows
-from streamproc.cli.station_options import (
-    CONFIG_FILE,
-    AnyStation,
-    AsJson,
-    ConfigPath,
-    End,
-    Start,
-    StationId,
-    Zone,
-    open_config,
-    period,
-)
+from streamproc.cli import options
+from streamproc.cli.terminal import print_rows
 from streamproc.domain.errors import InputError
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.times import format_time
@@ -27,11 +16,11 @@ command = typer.Typer(help="Record and list cleanings, maintenance and probe swa
 @command.command()
 def add(
     kind: Annotated[EventKind, typer.Argument(help="What happened.")],
-    station: StationId,
+    station: options.StationId,
     time: Annotated[str, typer.Option(help="When: a time, or an age such as 2h.")] = "now",
     text: Annotated[str, typer.Option(help="A remark.")] = "",
-    tz: Zone = None,
-    config_path: ConfigPath = CONFIG_FILE,
+    tz: options.Zone = None,
+    config_path: options.ConfigPath = options.CONFIG_FILE,
 ) -> None:
     """Record an event."""
     from streamproc.formats.typed import parse_typed_time
@@ -41,25 +30,12 @@ def add(
     if kind is EventKind.NOTE and not text.strip():
         raise InputError("a note needs --text")
     event = Event(parse_typed_time(time, tz), kind, text)
-    submit(open_config(config_path), AddEvent(station, event))
+    submit(options.open_config(config_path), AddEvent(station, event))
     print_rows([_row(station, event)])
-
-
-@command.command("list")
-def list_(
-    station: AnyStation = None,
-    start: Start = None,
-    end: End = None,
-    tz: Zone = None,
-    as_json: AsJson = False,
-    config_path: ConfigPath = CONFIG_FILE,
-) -> None:
-    """List events."""
-    from streamproc.store.history import fleet_records
-
-    found = fleet_records(open_config(config_path).state_dir, station, Event, *period(start, end, tz))
-    print_rows((_row(name, event) for name, event in found), as_json, "No events.")
 
 
 def _row(station: str, event: Event) -> dict[str, object]:
     return {"station": station, "time": format_time(event.time), "kind": event.kind, "text": event.text}
+
+
+command.command("list", help="List events.")(options.list_command(Event, _row, "No events."))

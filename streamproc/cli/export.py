@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from streamproc.cli.station_options import CONFIG_FILE, ConfigPath, End, Start, StationId, open_config, period
+from streamproc.cli.options import CONFIG_FILE, ConfigPath, End, Start, StationId, open_config, period
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import format_time
+from streamproc.store.database import Store
 
 if TYPE_CHECKING:
     from streamproc.domain.spectra import Spectra
@@ -35,7 +36,6 @@ def command(
     from streamproc.formats.writers.csv_tables import write_spectra
     from streamproc.formats.writers.export_tables import write_reading_table, write_summary_table
     from streamproc.record.summaries import summarise_periods
-    from streamproc.store.database import Store
     from streamproc.store.history import StoredHistory
     from streamproc.store.readings import last_revision, readings_between, usual_interval
 

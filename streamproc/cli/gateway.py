@@ -8,18 +8,17 @@ from typing import Annotated
 import typer
 
 from streamproc.cli.init import write_template
-from streamproc.cli.listing import plain
 from streamproc.cli.long_running import JsonLogs, start_logging, stop_on_signal
-from streamproc.cli.station_options import AsJson
+from streamproc.cli.options import AsJson
+from streamproc.cli.terminal import plain
 from streamproc.domain.times import format_time
 
 command = typer.Typer()
 
 _CONFIG_FILE = Path("gateway.toml")
-_ConfigPath = Annotated[Path, typer.Option("--config", "-c", help="The gateway's configuration file.")]
-_AnyConfigPath = Annotated[
-    Path | None, typer.Option("--config", "-c", help="The gateway's configuration file.")
-]
+_CONFIG = typer.Option("--config", "-c", help="The gateway's configuration file.")
+_ConfigPath = Annotated[Path, _CONFIG]
+_AnyConfigPath = Annotated[Path | None, _CONFIG]
 
 
 @command.callback(invoke_without_command=True)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamproc.cli.station_options import CONFIG_FILE
+from streamproc.cli.options import CONFIG_FILE
 from streamproc.domain.errors import InputError
 
 

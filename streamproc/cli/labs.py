@@ -1,6 +1,5 @@
 """`streamproc labs`"""
 
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,28 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamproc.cli.listing import plain, print_rows
-from streamproc.cli.options import reads_lab_sheets
-from streamproc.cli.station_options import (
-    CONFIG_FILE,
-    AnyStation,
-    AsJson,
-    ConfigPath,
-    End,
-    Start,
-    StationId,
-    Zone,
-    open_config,
-    period,
-)
+from streamproc.cli import options
+from streamproc.cli.terminal import plain, print_notes, print_rows
 from streamproc.domain.errors import InputError
+from streamproc.domain.labs import LabResult
+from streamproc.domain.records import LabRecord
 from streamproc.domain.station_id import check_station_id
 from streamproc.domain.times import format_time
 from streamproc.formats.read_options import ReadOptions
 
 if TYPE_CHECKING:
-    from streamproc.domain.labs import LabResult
-    from streamproc.domain.records import LabRecord
     from streamproc.service.admin.lab_entry import Results, SheetRow
     from streamproc.service.config import Config
 
@@ -40,15 +27,15 @@ command = typer.Typer(help="Add, import and list lab results.", no_args_is_help=
 
 @command.command()
 def add(
-    station: StationId,
+    station: options.StationId,
     time: Annotated[str, typer.Option(help="When the sample was taken.")],
     analyte: Annotated[str, typer.Option(help="Such as cod, doc or no3_n.")],
     value: Annotated[str | None, typer.Option(help="A number, or a limit such as '<0.5'.")] = None,
     unit: Annotated[str, typer.Option(help="The value's unit.")] = "mg/L",
     sample: Annotated[str, typer.Option(help="An id that keeps replicates apart.")] = "",
     withdraw: Annotated[bool, typer.Option("--withdraw", help="Withdraw the result instead.")] = False,
-    tz: Zone = None,
-    config_path: ConfigPath = CONFIG_FILE,
+    tz: options.Zone = None,
+    config_path: options.ConfigPath = options.CONFIG_FILE,
 ) -> None:
     """Add one result. The same station, analyte, time and sample again corrects it."""
     from streamproc.formats.typed import explain_name, parse_typed_result
@@ -57,17 +44,17 @@ def add(
     if (value is None) != withdraw:
         raise InputError("give either --value or --withdraw")
     result = parse_typed_result(time, analyte, value, unit, sample, tz)
-    config, results = open_config(config_path), {station: [result]}
+    config, results = options.open_config(config_path), {station: [result]}
     print_rows(_row(station, record) for _, record, _ in enter_results(config, results))
     if not withdraw:
-        _say(explain_name(analyte, result.analyte) + nitrogen_form_cautions(config, results))
+        print_notes(*explain_name(analyte, result.analyte), *nitrogen_form_cautions(config, results))
 
 
 @command.command("import")
-@reads_lab_sheets
+@options.reads_lab_sheets
 def import_(
     paths: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Lab sheets, or folders of them.")],
-    options: ReadOptions,
+    reading: ReadOptions,
     station: Annotated[
         str | None, typer.Option("--station", "-s", help="Left out: the stations that the sheet names.")
     ] = None,
@@ -77,20 +64,20 @@ def import_(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")
     ] = False,
-    config_path: ConfigPath = CONFIG_FILE,
+    config_path: options.ConfigPath = options.CONFIG_FILE,
 ) -> None:
     """Add every result in lab sheets. Importing a sheet twice changes nothing."""
     from streamproc.formats.labs.files import read_labs, read_labs_by_site
     from streamproc.formats.notes import Notes
     from streamproc.service.admin.lab_entry import compare_sheet, enter_results, to_enter
 
-    config, notes = open_config(config_path), Notes()
+    config, notes = options.open_config(config_path), Notes()
     if station:
-        results = {check_station_id(station): read_labs(paths, options, notes)}
+        results = {check_station_id(station): read_labs(paths, reading, notes)}
     else:
-        results = _by_station(config, read_labs_by_site(paths, options, notes), paths[0])
+        results = _by_station(config, read_labs_by_site(paths, reading, notes), paths[0])
     lines = compare_sheet(config, results, notes, withdraw)
-    _say(notes.lines())
+    print_notes(*notes.lines())
     if dry_run:
         _preview(lines, notes.understood)
         return
@@ -146,29 +133,7 @@ def _tally(words: Iterable[str]) -> str:
     return ", ".join(f"{count} {word}" for word, count in Counter(words).items())
 
 
-def _say(notes: list[str]) -> None:
-    for note in notes:
-        print(plain(note), file=sys.stderr)
-
-
-@command.command("list")
-def list_(
-    station: AnyStation = None,
-    start: Start = None,
-    end: End = None,
-    tz: Zone = None,
-    as_json: AsJson = False,
-    config_path: ConfigPath = CONFIG_FILE,
-) -> None:
-    """List results, each with the reading published at the time, or why it is unpaired."""
-    from streamproc.domain.records import LabRecord
-    from streamproc.store.history import fleet_records
-
-    found = fleet_records(open_config(config_path).state_dir, station, LabRecord, *period(start, end, tz))
-    print_rows((_row(name, record) for name, record in found), as_json, "No lab results.")
-
-
-def _result_row(station: str, result: "LabResult") -> dict[str, object]:
+def _result_row(station: str, result: LabResult) -> dict[str, object]:
     return {
         "station": station,
         "time": None if result.time is None else format_time(result.time),
@@ -180,10 +145,14 @@ def _result_row(station: str, result: "LabResult") -> dict[str, object]:
     }
 
 
-def _row(station: str, record: "LabRecord") -> dict[str, object]:
+def _row(station: str, record: LabRecord) -> dict[str, object]:
     return _result_row(station, record.result) | {
         "state": record.state,
         "reading": record.reading,
         "residual": record.residual,
         "note": record.note,
     }
+
+
+_LIST_HELP = "List results, each with the reading published at the time, or why it is unpaired."
+command.command("list", help=_LIST_HELP)(options.list_command(LabRecord, _row, "No lab results."))

@@ -1,25 +1,21 @@
 """`streamproc models`"""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamproc.cli.bulk_options import EveryStation, Scheduler, WorkerCount, check_choice, print_skipped
-from streamproc.cli.listing import plain, print_json, print_rows
-from streamproc.cli.station_options import CONFIG_FILE, AnyStation, AsJson, ConfigPath, StationId, open_config
+from streamproc.cli import options
+from streamproc.cli.options import CONFIG_FILE, AnyStation, AsJson, ConfigPath, StationId
+from streamproc.cli.terminal import plain, print_json, print_rows, print_skipped
 from streamproc.domain.analytes import standardise
 from streamproc.domain.errors import InputError
+from streamproc.domain.records import Decision, DecisionKind
 from streamproc.domain.times import format_time
 
 if TYPE_CHECKING:
-    from streamproc.domain.records import Decision
-    from streamproc.service.admin.commands import Command
+    from streamproc.service.admin.commands import Action, ModelChange
     from streamproc.service.admin.model_history import ModelVersion
-    from streamproc.service.config import Config
-    from streamproc.store.history import StoredHistory
 
 command = typer.Typer(help="See and steer a station's models, running or stopped.", no_args_is_help=True)
 
@@ -33,10 +29,9 @@ Version = Annotated[str | None, typer.Argument(help="A version number or model i
 def list_(station: AnyStation = None, as_json: AsJson = False, config_path: ConfigPath = CONFIG_FILE) -> None:
     """List every model version, and why it took over."""
     from streamproc.service.admin.model_history import model_history
-    from streamproc.store.database import Store
     from streamproc.store.history import StoredHistory
 
-    with Store(open_config(config_path).state_dir) as store:
+    with options.open_store(config_path) as store:
         rows = [
             _version_row(row.name, kept)
             for row in store.chosen_stations(station)
@@ -56,10 +51,11 @@ def show(
 ) -> None:
     """Show one model, by default the one in force, and the decisions about its analyte."""
     from streamproc.calibration.model_file import save_models
-    from streamproc.domain.records import Decision, DecisionKind
     from streamproc.service.admin.model_history import find_version
+    from streamproc.store.history import StoredHistory
 
-    with _history(open_config(config_path), station) as history:
+    with options.open_store(config_path) as store:
+        history = StoredHistory(store, station)
         kept = find_version(history, analyte, version)
         model = history.model(kept.model)
         decisions = [
@@ -106,9 +102,7 @@ def install(
     from streamproc.service.admin.commands import InstallModels
 
     analytes = [standardise(name, "")[0] for name in analyte or ()]
-    _submit(
-        open_config(config_path), station, InstallModels(station, str(path.resolve()), analytes, provisional)
-    )
+    _submit(config_path, InstallModels(station, str(path.resolve()), analytes, provisional))
 
 
 @command.command()
@@ -126,7 +120,7 @@ def uv254(
 
     name, kept_in, factor = standardise(analyte, unit)
     equation = InstallUv254(station, name, kept_in, slope * factor, intercept * factor, error * factor)
-    _submit(open_config(config_path), station, equation)
+    _submit(config_path, equation)
 
 
 @command.command()
@@ -157,13 +151,13 @@ def retune(
     analyte: Annotated[
         str | None, typer.Option("--analyte", "-a", help="Only this one, such as cod.")
     ] = None,
-    every: EveryStation = False,
-    workers: WorkerCount = None,
-    scheduler: Scheduler = None,
+    every: options.EveryStation = False,
+    workers: options.WorkerCount = None,
+    scheduler: options.Scheduler = None,
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """Run the swarm now. Its model takes over only if it beats the present one."""
-    check_choice(station, every)
+    options.check_choice(station, every)
     analyte = analyte and standardise(analyte, "")[0]
     if station and analyte and not (workers or scheduler):
         _act_on_model(config_path, station, analyte, "retune")
@@ -171,7 +165,7 @@ def retune(
     from streamproc.runtime.workers import Workers
     from streamproc.service.admin.retuning import retune_stations
 
-    config, followed = open_config(config_path), False
+    config, followed = options.open_config(config_path), False
     with Workers(workers, scheduler) as pool:
         for name, decision in retune_stations(config, station, analyte, pool, print_skipped):
             print(plain(f"{name}  {decision.analyte}  {decision.kind}: {decision.evidence}"), flush=True)
@@ -180,37 +174,19 @@ def retune(
         raise InputError("no model could be re-tuned")
 
 
-@contextmanager
-def _history(config: "Config", station: str) -> Iterator["StoredHistory"]:
-    from streamproc.store.database import Store
-    from streamproc.store.history import StoredHistory
-
-    with Store(config.state_dir) as store:
-        yield StoredHistory(store, station)
-
-
 def _act_on_model(
-    config_path: Path,
-    station: str,
-    analyte: str,
-    action: Literal["pin", "unpin", "rollback", "retune"],
-    version: str | None = None,
+    config_path: Path, station: str, analyte: str, action: "Action", version: str | None = None
 ) -> None:
     from streamproc.service.admin.commands import ModelAction
 
-    _submit(open_config(config_path), station, ModelAction(station, analyte, action, version))
+    _submit(config_path, ModelAction(station, analyte, action, version))
 
 
-def _submit(config: "Config", station: str, change: "Command") -> None:
+def _submit(config_path: Path, change: "ModelChange") -> None:
     """Have it carried out, and print the decisions that followed."""
-    from streamproc.domain.records import Decision
-    from streamproc.service.admin.submit import submit
+    from streamproc.service.admin.submit import change_model
 
-    earlier = submit(config, change)
-    with _history(config, station) as history:
-        followed = [
-            decision for decision in history.records(Decision, limit=100) if decision.number > earlier
-        ]
+    followed = change_model(options.open_config(config_path), change)
     print_rows(map(_decision_row, followed), empty="Nothing changed.")
 
 
@@ -229,12 +205,12 @@ def _version_row(station: str, kept: "ModelVersion") -> dict[str, object]:
     }
 
 
-def _decided(decision: "Decision") -> str | None:
+def _decided(decision: Decision) -> str | None:
     """None before the station's first frame."""
     return format_time(decision.time) if decision.time > 0 else None
 
 
-def _decision_row(decision: "Decision") -> dict[str, object]:
+def _decision_row(decision: Decision) -> dict[str, object]:
     return {
         "time": _decided(decision),
         "analyte": decision.analyte,

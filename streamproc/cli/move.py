@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from streamproc.cli.station_options import CONFIG_FILE, ConfigPath, open_config
+from streamproc.cli.options import CONFIG_FILE, ConfigPath, open_config
 from streamproc.domain.station_id import check_station_id
 
 command = typer.Typer(

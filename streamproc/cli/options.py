@@ -1,22 +1,65 @@
-"""Options that several commands share."""
+"""The options that several commands share, and what is done with them."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from streamproc.cli.terminal import print_rows
 from streamproc.domain.errors import InputError
+from streamproc.domain.records import Record
+from streamproc.domain.station_id import check_station_id
+from streamproc.domain.times import EARLIEST, LATEST
 from streamproc.formats.read_options import ReadOptions
+from streamproc.store.database import Store
 
-SpectraPaths = Annotated[
-    list[Path], typer.Option("--spectra", metavar="PATH", help="A file or folder of spectra. May repeat.")
+if TYPE_CHECKING:
+    from streamproc.service.config import Config
+
+CONFIG_FILE = Path("streamproc.toml")
+
+
+def option(metavar: str, text: str, *flags: str, panel: str | None = None) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+def _check_station(name: str | None) -> str | None:
+    return None if name is None else check_station_id(name)
+
+
+ConfigPath = Annotated[
+    Path, typer.Option("--config", "-c", envvar="STREAMPROC_CONFIG", help="The configuration file.")
 ]
-LabPaths = Annotated[
-    list[Path], typer.Option("--labs", metavar="PATH", help="A lab sheet, or a folder of them. May repeat.")
+StationId = Annotated[str, typer.Option("--station", "-s", callback=_check_station, help="The station's id.")]
+AnyStation = Annotated[
+    str | None, typer.Option("--station", "-s", callback=_check_station, help="Only this station.")
 ]
+Start = Annotated[
+    str | None, typer.Option("--from", help="The period's start: a time, or an age such as 30d.")
+]
+End = Annotated[str | None, typer.Option("--to", help="The period's end, which is left out of it.")]
+Zone = Annotated[
+    str | None, typer.Option("--tz", help="The zone of times that name none, such as Europe/Paris.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+WorkerCount = Annotated[
+    int | None,
+    typer.Option(
+        "--workers", min=1, max=256, metavar="N", help="Local processes. Left out: one per core, if it pays."
+    ),
+]
+Scheduler = Annotated[
+    str | None, option("ADDRESS", "Use the Dask cluster at tcp://host:8786.", "--scheduler")
+]
+EveryStation = Annotated[bool, typer.Option("--all", help="Every station.")]
+SpectraPaths = Annotated[list[Path], option("PATH", "A file or folder of spectra. May repeat.", "--spectra")]
+LabPaths = Annotated[list[Path], option("PATH", "A lab sheet, or a folder of them. May repeat.", "--labs")]
+Analytes = Annotated[list[str] | None, option("NAME", "Only this analyte, not all. May repeat.")]
+ModelOut = Annotated[Path, option("MODEL", "The model file to write.")]
+Paths = list[Path] | None
 
 _Command = Callable[..., None]
 _READING: dict[str, tuple[Any, str, str]] = {
@@ -36,7 +79,7 @@ _READING: dict[str, tuple[Any, str, str]] = {
 
 
 def reads_files(command: _Command) -> _Command:
-    """Give a command the reading options. They reach it as its parameter `options: ReadOptions`."""
+    """Give a command the reading options. They reach it as its parameter of type `ReadOptions`."""
     return _with_options(command, list(_READING))
 
 
@@ -46,18 +89,19 @@ def reads_lab_sheets(command: _Command) -> _Command:
 
 
 def _with_options(command: _Command, names: list[str]) -> _Command:
+    own = inspect.signature(command, eval_str=True).parameters.values()
+    (target,) = (parameter.name for parameter in own if parameter.annotation is ReadOptions)
+
     @wraps(command)
     def gathering(**arguments: Any) -> None:
         given = {name: value for name in names if (value := arguments.pop(name)) is not None}
-        command(**arguments, options=ReadOptions(**given))
+        command(**arguments, **{target: ReadOptions(**given)})
 
-    own = inspect.signature(command, eval_str=True).parameters
-    parameters = [parameter for name, parameter in own.items() if name != "options"]
+    parameters = [parameter for parameter in own if parameter.name != target]
     for name in names:
         kind, metavar, text = _READING[name]
         flag = "--" + name.replace("_", "-")
-        option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Reading files")
-        annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+        annotation = Annotated[kind | None, option(metavar, text, flag, panel="Reading files")]  # type: ignore[valid-type]
         parameters.append(
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
         )
@@ -74,3 +118,55 @@ def refuse_overwriting(output: Path | None, *inputs: Path) -> None:
                 raise InputError(f"{output} is also an input: write to another file")
             if path.is_dir() and output.resolve().is_relative_to(path.resolve()):
                 raise InputError(f"{output} is in the input folder {path}: write to another folder")
+
+
+def require_file(output: Path) -> None:
+    if str(output) == "-" or output.is_dir():
+        raise InputError(f"cannot write to {output}: name a file")
+
+
+def check_choice(station: str | None, every: bool) -> None:
+    if every == (station is not None):
+        raise InputError("give either --station or --all")
+
+
+def open_config(path: Path) -> "Config":
+    from streamproc.service.config import load_config
+
+    if not path.exists():
+        raise InputError(f"{path}: no such file; `streamproc init` writes one, or name yours with --config")
+    return load_config(path)
+
+
+def open_store(config_path: Path) -> Store:
+    return Store(open_config(config_path).state_dir)
+
+
+def period(start: str | None, end: str | None, tz: str | None) -> tuple[int, int]:
+    """The first and last microsecond of --from and --to."""
+    from streamproc.formats.typed import parse_typed_time
+
+    first = EARLIEST if start is None else parse_typed_time(start, tz)
+    last = LATEST if end is None else parse_typed_time(end, tz) - 1
+    if first > last:
+        raise InputError("--from must be before --to")
+    return first, last
+
+
+def list_command(kind: type[Record], row: Callable[[str, Any], Mapping[str, object]], empty: str) -> _Command:
+    """Make a command that lists a period's records of one kind, each as its `row`."""
+
+    def command(
+        station: AnyStation = None,
+        start: Start = None,
+        end: End = None,
+        tz: Zone = None,
+        as_json: AsJson = False,
+        config_path: ConfigPath = CONFIG_FILE,
+    ) -> None:
+        from streamproc.store.history import fleet_records
+
+        found = fleet_records(open_config(config_path).state_dir, station, kind, *period(start, end, tz))
+        print_rows((row(name, record) for name, record in found), as_json, empty)
+
+    return command

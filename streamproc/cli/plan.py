@@ -1,20 +1,21 @@
 """`streamproc plan`: which pollution source to tackle in a catchment."""
 
-import sys
-from dataclasses import replace
+from dataclasses import fields, replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from streamproc.cli.listing import plain
-from streamproc.cli.options import refuse_overwriting
+from streamproc.cli.options import option, refuse_overwriting
+from streamproc.cli.terminal import print_notes, progress_bar
 from streamproc.domain.errors import InputError, missing_extra
 from streamproc.formats.read_options import ReadOptions
 from streamproc.planning.settings import PlanSettings
 
 PUBLISHED = PlanSettings()
+_reading = partial(option, panel="Reading the table")
 
 
 def _columns(flag: str, text: str) -> Any:
@@ -25,29 +26,22 @@ def _setting(text: str) -> Any:
     return typer.Option(help=text, rich_help_panel="Method")
 
 
-def _reading(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel="Reading the table")
-
-
 def command(
+    context: typer.Context,
     table: Annotated[Path | None, typer.Argument(help="A CSV file or workbook with a row per site.")] = None,
     control: Annotated[list[str] | None, _columns("--control", "An input that measures can change.")] = None,
     fixed: Annotated[list[str] | None, _columns("--fixed", "An input that they cannot.")] = None,
     to_lower: Annotated[list[str] | None, _columns("--lower", "An output to lower.")] = None,
     to_raise: Annotated[list[str] | None, _columns("--raise", "An output to raise.")] = None,
     names: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="The sites' names, if found wrongly.", rich_help_panel="Columns"),
+        str | None, option("COLUMN", "The sites' names, if found wrongly.", panel="Columns")
     ] = None,
     site: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Plan for this site, with the fixed inputs held at its values."),
+        str | None, option("NAME", "Plan for this site, with the fixed inputs held at its values.")
     ] = None,
     example: Annotated[bool, typer.Option("--example", help="Plan for the synthetic example table.")] = False,
-    out: Annotated[Path | None, typer.Option(metavar="CSV", help="Write the whole Pareto table.")] = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="HTML", help="Write a report with all the charts.")
-    ] = None,
+    out: Annotated[Path | None, option("CSV", "Write the whole Pareto table.")] = None,
+    report: Annotated[Path | None, option("HTML", "Write a report with all the charts.")] = None,
     variance: Annotated[float, _setting("Share of the variance that PCA keeps.")] = PUBLISHED.variance,
     folds: Annotated[int, _setting("Folds, for tuning and for the skill.")] = PUBLISHED.folds,
     max_penalty: Annotated[float, _setting("Upper end of the grid's penalties.")] = PUBLISHED.max_penalty,
@@ -68,24 +62,13 @@ def command(
         raise missing_extra("planning", "plan")
 
     from streamproc.cli.plan_summary import print_plan
-    from streamproc.cli.progress import progress_bar
     from streamproc.planning.pareto_table import write_pareto_table
     from streamproc.planning.plan import make_plan
     from streamproc.planning.site_files import EXAMPLE, EXAMPLE_ROLES, read_sites
     from streamproc.planning.sites import Roles
 
-    settings = PlanSettings(
-        variance,
-        folds,
-        max_penalty,
-        max_squared_width,
-        grid_steps,
-        population,
-        generations,
-        crossover,
-        mutation,
-        seed,
-    )
+    # Each option of the method is named as its field.
+    settings = PlanSettings(**{field.name: context.params[field.name] for field in fields(PlanSettings)})
     if example == (table is not None):
         raise InputError("give either a table of sites or --example")
     parts = [tuple(columns or ()) for columns in (control, fixed, to_lower, to_raise)]
@@ -98,8 +81,7 @@ def command(
 
     options = ReadOptions(where=tuple(where or ()), sheet=sheet, decimal=decimal, encoding=encoding)
     sites = replace(read_sites(table, roles, names, options), synthetic=example)
-    for note in sites.notes:
-        print(plain(note), file=sys.stderr)
+    print_notes(*sites.notes)
     with progress_bar() as progress:
         plan = make_plan(sites, site, settings, progress)
     print_plan(plan, to_stderr="-" in (str(out), str(report)))

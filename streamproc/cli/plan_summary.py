@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from streamproc.cli.listing import plain
+from streamproc.cli.terminal import plain
 from streamproc.domain.numbers import format_number, format_share
 from streamproc.planning.plan import Plan
 from streamproc.planning.verdict import Support

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamproc.cli.progress import progress_bar
+from streamproc.cli.options import option
+from streamproc.cli.terminal import progress_bar
 from streamproc.domain.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,13 +21,8 @@ if TYPE_CHECKING:
 _PANEL = "Publishing"
 BROKER_HELP = "mqtt://host:1883 or mqtts://user@host:8883. The password may be in STREAMPROC_BROKER_PASSWORD."
 
-Speed = Annotated[
-    str,
-    typer.Option(metavar="FACTOR", help="Times real time; max or 0 for no pauses.", rich_help_panel=_PANEL),
-]
-Batch = Annotated[
-    int, typer.Option(metavar="N", help="The most frames to a message.", rich_help_panel=_PANEL)
-]
+Speed = Annotated[str, option("FACTOR", "Times real time; max or 0 for no pauses.", panel=_PANEL)]
+Batch = Annotated[int, option("N", "The most frames to a message.", panel=_PANEL)]
 Compact = Annotated[
     bool, typer.Option("--compact", help="Send frames as MessagePack.", rich_help_panel=_PANEL)
 ]
@@ -38,10 +34,7 @@ Lockstep = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
-CaFile = Annotated[
-    Path | None,
-    typer.Option(metavar="PEM", help="Trust this authority for an mqtts:// broker.", rich_help_panel=_PANEL),
-]
+CaFile = Annotated[Path | None, option("PEM", "Trust this authority for an mqtts:// broker.", panel=_PANEL)]
 
 
 def parse_speed(text: str) -> float:

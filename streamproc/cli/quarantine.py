@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from streamproc.cli.listing import print_rows
-from streamproc.cli.station_options import CONFIG_FILE, AnyStation, AsJson, ConfigPath, open_config
+from streamproc.cli.options import CONFIG_FILE, AnyStation, AsJson, ConfigPath, open_config, open_store
+from streamproc.cli.terminal import print_rows
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import format_time
+from streamproc.store import quarantine
 
 command = typer.Typer(help="See and retry the messages that were refused.", no_args_is_help=True)
 
@@ -22,10 +23,7 @@ def list_(
     config_path: ConfigPath = CONFIG_FILE,
 ) -> None:
     """List refused messages, each with its reason."""
-    from streamproc.store import quarantine
-    from streamproc.store.database import Store
-
-    with Store(open_config(config_path).state_dir) as store:
+    with open_store(config_path) as store:
         entries = quarantine.held(store, last or -1)
     rows = (entry._asdict() | {"received": format_time(entry.received)} for entry in entries)
     print_rows(rows, as_json, "The quarantine is empty.")
@@ -34,10 +32,7 @@ def list_(
 @command.command()
 def show(number: Annotated[int, typer.Argument(metavar="ID")], config_path: ConfigPath = CONFIG_FILE) -> None:
     """Print a refused message: byte for byte into a file or pipe, and escaped on a terminal."""
-    from streamproc.store import quarantine
-    from streamproc.store.database import Store
-
-    with Store(open_config(config_path).state_dir) as store:
+    with open_store(config_path) as store:
         _, payload = quarantine.held_payload(store, number)
     sys.stdout.buffer.write(repr(payload)[2:-1].encode() + b"\n" if sys.stdout.isatty() else payload)
 
@@ -55,18 +50,15 @@ def retry(
     """Take messages in again, once the cause is mended. Those still refused stay in quarantine."""
     from streamproc.service.admin.commands import RetryQuarantined
     from streamproc.service.admin.submit import submit
-    from streamproc.store import quarantine
-    from streamproc.store.database import Store
 
     if [bool(numbers), everything, bool(station)].count(True) != 1:
         raise InputError("name the entries to retry, or a --station, or give --all")
-    if (
-        replace and everything
-    ):  # another station's may come from a reset clock, and not be mended frames at all
+    # Another station's may come from a reset clock, and not be mended frames at all.
+    if replace and everything:
         raise InputError("--replace overwrites stored frames: name the entries or a --station, not --all")
     config, groups = open_config(config_path), [sorted(set(numbers or ()))]
     if not numbers:
-        with Store(config.state_dir) as store:
+        with open_store(config_path) as store:
             groups = quarantine.retryable(store, _RETRY_BYTES, station)
     refused = sum(submit(config, RetryQuarantined(group, replace)) for group in groups)
     print(f"Retried {sum(map(len, groups)):,}; {refused:,} refused again.")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from streamproc.cli import publishing
-from streamproc.cli.options import reads_files
+from streamproc.cli.options import Paths, option, reads_files
 from streamproc.domain.errors import InputError
 from streamproc.domain.station_id import check_station_id
 from streamproc.domain.times import parse_duration
@@ -16,18 +16,12 @@ from streamproc.formats.read_options import ReadOptions
 @reads_files
 def command(
     files: Annotated[list[Path], typer.Argument(help="Files or folders of spectra.")],
-    station: Annotated[str, typer.Option(metavar="ID", help="The station to publish as.")],
-    broker: Annotated[str, typer.Option(metavar="URL", help=publishing.BROKER_HELP)],
+    station: Annotated[str, option("ID", "The station to publish as.")],
+    broker: Annotated[str, option("URL", publishing.BROKER_HELP)],
     options: ReadOptions,
-    labs: Annotated[
-        list[Path] | None, typer.Option(metavar="PATH", help="A lab sheet, or a folder of them. May repeat.")
-    ] = None,
-    events: Annotated[
-        list[Path] | None, typer.Option(metavar="PATH", help="A table of cleanings and visits. May repeat.")
-    ] = None,
-    lab_delay: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long after sampling a lab result is sent.")
-    ] = "0",
+    labs: Annotated[Paths, option("PATH", "A lab sheet, or a folder of them. May repeat.")] = None,
+    events: Annotated[Paths, option("PATH", "A table of cleanings and visits. May repeat.")] = None,
+    lab_delay: Annotated[str, option("DURATION", "How long after sampling a lab result is sent.")] = "0",
     speed: publishing.Speed = "max",
     batch: publishing.Batch = 1,
     compact: publishing.Compact = False,

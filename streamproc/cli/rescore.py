@@ -5,45 +5,36 @@ from typing import Annotated
 
 import typer
 
-from streamproc.cli.bulk_options import EveryStation, Scheduler, WorkerCount, check_choice, print_skipped
-from streamproc.cli.station_options import (
-    CONFIG_FILE,
-    AnyStation,
-    ConfigPath,
-    End,
-    Start,
-    Zone,
-    open_config,
-    period,
-)
+from streamproc.cli import options
+from streamproc.cli.terminal import print_skipped
 from streamproc.domain.errors import InputError
+from streamproc.store.database import Store
 
 
 def command(
-    station: AnyStation = None,
-    every: EveryStation = False,
-    start: Start = None,
-    end: End = None,
+    station: options.AnyStation = None,
+    every: options.EveryStation = False,
+    start: options.Start = None,
+    end: options.End = None,
     model: Annotated[
         Path | None, typer.Option(help="A model file. Left out: the models now in force.")
     ] = None,
     correct_fouling: Annotated[
         bool, typer.Option("--correct-fouling", help="Take out the fouling that each cleaning measured.")
     ] = False,
-    tz: Zone = None,
-    workers: WorkerCount = None,
-    scheduler: Scheduler = None,
-    config_path: ConfigPath = CONFIG_FILE,
+    tz: options.Zone = None,
+    workers: options.WorkerCount = None,
+    scheduler: options.Scheduler = None,
+    config_path: options.ConfigPath = options.CONFIG_FILE,
 ) -> None:
     """Score stored frames again, as a revised series. The published one stays as it is."""
     from streamproc.calibration.model_file import load_models
     from streamproc.runtime.workers import Workers
     from streamproc.service.admin.revision import write_revision
-    from streamproc.store.database import Store
 
-    check_choice(station, every)
-    config, models = open_config(config_path), load_models(model) if model else ()
-    (first, last), example = period(start, end, tz), ""
+    options.check_choice(station, every)
+    config, models = options.open_config(config_path), load_models(model) if model else ()
+    (first, last), example = options.period(start, end, tz), ""
     with Store(config.state_dir) as store:
         names = [row.name for row in store.chosen_stations(station)]
     with Workers(workers, scheduler) as pool:

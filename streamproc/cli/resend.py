@@ -2,18 +2,10 @@
 
 import sys
 
-from streamproc.cli.listing import plain
-from streamproc.cli.station_options import (
-    CONFIG_FILE,
-    AnyStation,
-    ConfigPath,
-    End,
-    Start,
-    Zone,
-    open_config,
-    period,
-)
+from streamproc.cli.options import CONFIG_FILE, AnyStation, ConfigPath, End, Start, Zone, open_config, period
+from streamproc.cli.terminal import plain
 from streamproc.domain.errors import InputError
+from streamproc.store.database import Store
 
 
 def command(
@@ -27,7 +19,6 @@ def command(
     from streamproc.service.sinks.influxdb.resend import resend
     from streamproc.service.sinks.influxdb.writer import InfluxWriter
     from streamproc.service.sinks.sink import Undeliverable
-    from streamproc.store.database import Store
 
     config, (first, last) = open_config(config_path), period(start, end, tz)
     if config.influxdb is None:

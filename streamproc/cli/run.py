@@ -1,7 +1,7 @@
 """`streamproc run`"""
 
 from streamproc.cli.long_running import JsonLogs, start_logging, stop_on_signal
-from streamproc.cli.station_options import CONFIG_FILE, ConfigPath, open_config
+from streamproc.cli.options import CONFIG_FILE, ConfigPath, open_config
 
 
 def command(config_path: ConfigPath = CONFIG_FILE, log_json: JsonLogs = False) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from streamproc.cli import publishing
+from streamproc.cli.options import option
 from streamproc.domain import times
 from streamproc.domain.errors import InputError
 
@@ -13,16 +14,12 @@ from streamproc.domain.errors import InputError
 def command(
     scenario: Annotated[str, typer.Argument(help="A TOML file, or river, changing, faults, fleet or demo.")],
     out: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Write a folder of files for each station, with the truth."),
+        Path | None, option("DIR", "Write a folder of files for each station, with the truth.")
     ] = None,
-    broker: Annotated[str | None, typer.Option(metavar="URL", help=publishing.BROKER_HELP)] = None,
+    broker: Annotated[str | None, option("URL", publishing.BROKER_HELP)] = None,
     seed: Annotated[int | None, typer.Option(min=0, help="Other weather, faults and lab errors.")] = None,
     history: Annotated[
-        str | None,
-        typer.Option(
-            metavar="DURATION", help="Start this long ago. What is left is published as it happens."
-        ),
+        str | None, option("DURATION", "Start this long ago. What is left is published as it happens.")
     ] = None,
     speed: publishing.Speed = "max",
     batch: publishing.Batch = 1,

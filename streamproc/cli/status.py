@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from streamproc.cli.listing import plain, print_json, print_rows
-from streamproc.cli.station_options import CONFIG_FILE, AnyStation, AsJson, ConfigPath, open_config
+from streamproc.cli.options import CONFIG_FILE, AnyStation, AsJson, ConfigPath, open_config
+from streamproc.cli.terminal import plain, print_json, print_rows
 from streamproc.domain.times import format_duration, format_time, now
 
 if TYPE_CHECKING:

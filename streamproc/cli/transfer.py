@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from streamproc.cli.options import reads_files, refuse_overwriting
+from streamproc.cli import options
+from streamproc.cli.options import Paths, option
+from streamproc.cli.terminal import progress_bar
 from streamproc.domain.errors import InputError
 from streamproc.formats.read_options import ReadOptions
 
@@ -14,40 +16,26 @@ if TYPE_CHECKING:
     from streamproc.calibration.transfer import Transfer
 
 
-@reads_files
+@options.reads_files
 def command(
-    options: ReadOptions,
-    model: Annotated[Path, typer.Option("--model", metavar="MODEL", help="The old probe's model file.")],
-    new: Annotated[
-        list[Path],
-        typer.Option("--new", "--spectra", metavar="PATH", help="The new probe's spectra. May repeat."),
-    ],
-    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
-    old: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="PATH", help="The old probe's spectra of the same waters. May repeat."),
-    ] = None,
-    labs: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="PATH", help="Lab results for the new probe's spectra. May repeat."),
-    ] = None,
-    analyte: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this analyte, not all. May repeat.")
-    ] = None,
+    reading: ReadOptions,
+    model: Annotated[Path, option("MODEL", "The old probe's model file.", "--model")],
+    new: Annotated[list[Path], option("PATH", "The new probe's spectra. May repeat.", "--new", "--spectra")],
+    out: options.ModelOut,
+    old: Annotated[Paths, option("PATH", "The old probe's spectra of the same waters. May repeat.")] = None,
+    labs: Annotated[Paths, option("PATH", "Lab results for the new probe's spectra. May repeat.")] = None,
+    analyte: options.Analytes = None,
     method: Annotated[
         Literal["auto", "offset", "pds"],
         typer.Option(help="For paired spectra. pds is piecewise direct standardisation; auto tries both."),
     ] = "auto",
-    window: Annotated[
-        str, typer.Option(metavar="DURATION", help="How far apart in time two partners may be.")
-    ] = "30min",
+    window: Annotated[str, option("DURATION", "How far apart in time two partners may be.")] = "30min",
     clock_offset: Annotated[
-        str, typer.Option(metavar="DURATION", help="The new probe's clock less the sampler's, as in -1h.")
+        str, option("DURATION", "The new probe's clock less the sampler's, as in -1h.")
     ] = "0",
 ) -> None:
     """Carry a model to another probe or grid, from paired spectra (--old) or a few lab results (--labs)."""
     from streamproc.calibration.model_file import load_models, save_models
-    from streamproc.cli.progress import progress_bar
     from streamproc.domain.analytes import standardise
     from streamproc.formats.labs.files import read_labs
     from streamproc.formats.spectra.files import read_spectra
@@ -55,9 +43,8 @@ def command(
 
     if not (old or labs):
         raise InputError("give --old, the old probe's spectra of the same waters, or --labs")
-    refuse_overwriting(out, model, *new, *old or (), *labs or ())
-    if str(out) == "-" or out.is_dir():
-        raise InputError(f"cannot write to {out}: name a file")
+    options.refuse_overwriting(out, model, *new, *old or (), *labs or ())
+    options.require_file(out)
     models = {each.analyte: each for each in load_models(model)}
     wanted = [name if name in models else standardise(name, "")[0] for name in analyte or models]
     if absent := [name for name in wanted if name not in models]:
@@ -65,9 +52,9 @@ def command(
     with progress_bar() as progress:
         transfers = transfer(
             [models[name] for name in dict.fromkeys(wanted)],
-            on_one_grid(read_spectra(new, options)),
-            on_one_grid(read_spectra(old, options)) if old else None,
-            read_labs(labs, options) if labs else (),
+            on_one_grid(read_spectra(new, reading)),
+            on_one_grid(read_spectra(old, reading)) if old else None,
+            read_labs(labs, reading) if labs else (),
             method=method,
             window=window,
             clock_offset=clock_offset,

@@ -1,13 +1,12 @@
 """What the station page's forms do. Each answers with a sentence that says what came of it."""
 
 from dataclasses import replace
-from typing import Literal, cast
+from typing import cast
 from urllib.parse import quote
 
 from starlette.datastructures import FormData
 from starlette.responses import PlainTextResponse, Response
 
-from streamproc.console.station_page import find_station
 from streamproc.console.wording import EVENTS, analyte_name, lab_value, signed
 from streamproc.domain.errors import InputError
 from streamproc.domain.events import Event, EventKind
@@ -15,7 +14,7 @@ from streamproc.domain.numbers import format_number
 from streamproc.domain.records import LabRecord
 from streamproc.domain.times import format_minute
 from streamproc.formats.typed import explain_name, parse_typed_result, parse_typed_time
-from streamproc.service.admin.commands import AddEvent, ModelAction
+from streamproc.service.admin.commands import Action, AddEvent, ModelAction
 from streamproc.service.admin.lab_entry import enter_results, nitrogen_form_cautions
 from streamproc.service.admin.model_history import find_version
 from streamproc.service.service import Service
@@ -38,34 +37,26 @@ def field(form: FormData, name: str) -> str:
     return text.strip()
 
 
-def check_station(service: Service, station: str) -> None:
-    with Store(service.config.state_dir) as store:
-        find_station(store, station)
-
-
 def enter_result(service: Service, station: str, form: FormData) -> Response:
-    check_station(service, station)
     time, analyte, value, unit, sample, zone = (
         field(form, name) for name in ("time", "analyte", "value", "unit", "sample", "tz")
     )
     result = parse_typed_result(time, analyte, value, unit, sample, zone or None)
-    ((_, record, change),) = enter_results(service.config, {station: [result]}, service.submit)
+    results = {station: [result]}
+    ((_, record, change),) = enter_results(service.config, results, service.submit)
     verb = {"new": "Entered", "corrected": "Corrected to", "unchanged": "Already there:"}[change]
     text = f"{verb} {_name_result(record)}."
     if record.residual is not None:
         text += f" The reading was {format_number(record.reading)}: residual {signed(record.residual)}."
     if record.note:
         text += f" It is {record.state}: {record.note}."
-    for note in explain_name(analyte, result.analyte) + nitrogen_form_cautions(
-        service.config, {station: [result]}
-    ):
+    for note in explain_name(analyte, result.analyte) + nitrogen_form_cautions(service.config, results):
         text += f" Note: {note}."
     return PlainTextResponse(text, headers={"x-analyte": quote(result.analyte)})
 
 
 def withdraw_result(service: Service, station: str, form: FormData) -> Response:
     with Store(service.config.state_dir) as store:
-        find_station(store, station)
         record = StoredHistory(store, station).record(LabRecord, str(form.get("key")))
     if record is None:
         raise InputError(f"{station} has no such lab result")
@@ -79,7 +70,6 @@ def _name_result(record: LabRecord) -> str:
 
 
 def record_event(service: Service, station: str, form: FormData) -> Response:
-    check_station(service, station)
     if (kind := field(form, "kind")) not in EVENTS:
         raise InputError(f"the kind of visit must be one of {', '.join(EVENTS)}")
     time = parse_typed_time(field(form, "time"), field(form, "tz") or None)
@@ -91,12 +81,10 @@ def record_event(service: Service, station: str, form: FormData) -> Response:
 
 
 def act_on_model(service: Service, station: str, form: FormData) -> Response:
-    check_station(service, station)
     analyte, version = field(form, "analyte"), field(form, "version") or None
     if (action := field(form, "action")) not in _OUTCOMES:
         raise InputError(f"the action must be one of {', '.join(_OUTCOMES)}")
-    checked = cast(Literal["pin", "unpin", "rollback", "retune"], action)
-    service.submit(ModelAction(station, analyte, checked, version))
+    service.submit(ModelAction(station, analyte, cast(Action, action), version))
     with Store(service.config.state_dir) as store:
         in_force = find_version(StoredHistory(store, station), analyte, None)
     return PlainTextResponse(

@@ -18,15 +18,14 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from streamproc.console import actions, guard, monitoring
-from streamproc.console.fleet_cache import FleetCache
-from streamproc.console.fleet_page import fleet_page
+from streamproc.console.fleet_page import FleetCache, fleet_page
 from streamproc.console.lab_upload import LARGEST_SHEET, take_sheet
 from streamproc.console.rendering import render
-from streamproc.console.sessions import Sessions
-from streamproc.console.station_page import station_page
+from streamproc.console.station_page import find_station, station_page
 from streamproc.console.wording import in_form_terms
 from streamproc.domain.errors import InputError
 from streamproc.service.service import Service
+from streamproc.store.database import Store
 
 _LARGEST_FORM = 64 << 10
 
@@ -35,7 +34,7 @@ Action = Callable[[Service, str, FormData], Response]
 
 def build_app(service: Service) -> ASGIApp:
     password = service.config.console.password
-    sessions = Sessions(password.get_secret_value()) if password else None
+    sessions = guard.Sessions(password.get_secret_value()) if password else None
     sheet_limit = LARGEST_SHEET + _LARGEST_FORM
     routes: list[BaseRoute] = [
         Route("/", fleet_page),
@@ -69,10 +68,16 @@ def build_app(service: Service) -> ASGIApp:
 
 
 def _posted(action: Action) -> Callable[[Request], Awaitable[Response]]:
+    def act(service: Service, station: str, form: FormData) -> Response:
+        if station:
+            with Store(service.config.state_dir) as store:
+                find_station(store, station)
+        return action(service, station, form)
+
     async def endpoint(request: Request) -> Response:
         state, station = request.app.state, request.path_params.get("station", "")
         async with request.form(max_files=1, max_fields=20) as form:
-            response = await run_in_threadpool(action, state.service, station, form)
+            response = await run_in_threadpool(act, state.service, station, form)
         state.fleet.expire()
         return response
 

@@ -1,5 +1,7 @@
 """The fleet: which station needs attention, and why."""
 
+import threading
+import time
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,14 +17,49 @@ from streamproc.domain.alarms import Cause, Urgency
 from streamproc.domain.flags import Flag
 from streamproc.domain.times import DAY, HOUR
 from streamproc.reports.thinning import thin
-from streamproc.service.health.overview import StationOverview
+from streamproc.service.config import Config
+from streamproc.service.health.overview import StationOverview, overviews
 from streamproc.station.summary import AnalyteSummary
-from streamproc.store.database import Store
+from streamproc.store.database import StationRow, Store
+from streamproc.store.records import stations_with_records_after
 from streamproc.store.rollups import read_rollup
 
 _PAGE = 25
 _SPARK_SPAN = 14 * DAY
 _SPARK_WIDTH, _SPARK_HEIGHT = 140, 36
+_PAUSE_FACTOR = 30  # after a refresh, this many times its own cost passes before the next
+
+
+class FleetCache:
+    """The overview, shared by all visitors, so that watching a large fleet does not slow its frames."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._lock = threading.Lock()
+        self._known: dict[StationRow, StationOverview] = {}
+        self._last_record = 0
+        self._fresh_until = 0.0
+
+    def stations(self, store: Store) -> list[StationOverview]:
+        """List the stations by name. Only those with a new frame or record are read again."""
+        with self._lock:
+            if time.monotonic() >= self._fresh_until:
+                began = time.thread_time()
+                with store.transaction():
+                    self._refresh(store)
+                self._fresh_until = time.monotonic() + _PAUSE_FACTOR * (time.thread_time() - began)
+            return list(self._known.values())
+
+    def expire(self) -> None:
+        self._fresh_until = 0.0
+
+    def _refresh(self, store: Store) -> None:
+        rows = store.stations()
+        recorded = stations_with_records_after(store, self._last_record) if self._known else set()
+        stale = [row for row in rows if row.id in recorded or row not in self._known]
+        fresh = dict(zip(stale, overviews(store, self._config, stale), strict=True))
+        self._known = {row: fresh.get(row) or self._known[row] for row in rows}
+        self._last_record = store.last_id("records")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,9 @@
 """What every request passes first: no other site's page may read or change anything, nor a stranger."""
 
 import re
+import secrets
+import time
+from collections import deque
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -9,7 +12,6 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from streamproc.console.rendering import render
-from streamproc.console.sessions import LIFETIME_S, Sessions
 from streamproc.service.config import is_loopback
 
 # Another site's page cannot send a header of its own choosing without a CORS grant, and none is ever given.
@@ -28,6 +30,48 @@ _HEADERS = {
 }
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+))(?::\d+)?")
 _NO_PUBLIC_NAME = re.compile(r"[^.]+|[\d.]+")  # an address, or a name such as a container's
+_LIFETIME_S = 7 * 24 * 3600
+_MOST_SESSIONS = 1_000
+_MOST_GUESSERS = 10_000
+_GUESSES, _GUESSES_WITHIN_S = 10, 60.0  # from one address
+
+
+class Sessions:
+    """Who has given the password. They live in memory, so a restart signs everybody out.
+
+    For the event loop's thread only.
+    """
+
+    def __init__(self, password: str) -> None:
+        self._password = password.encode(errors="surrogateescape")
+        self._expiry: dict[str, float] = {}
+        self._wrong: dict[str, deque[float]] = {}
+
+    def knows_password(self, address: str, guess: bytes) -> bool:
+        now = time.monotonic()
+        wrong = self._wrong.get(address) or deque(maxlen=_GUESSES)
+        if len(wrong) == _GUESSES and now - wrong[0] < _GUESSES_WITHIN_S:
+            raise HTTPException(429, "Too many wrong passwords. Wait a minute.")
+        if secrets.compare_digest(guess, self._password):
+            return True
+        wrong.append(now)
+        self._wrong[address] = wrong
+        if len(self._wrong) > _MOST_GUESSERS:
+            del self._wrong[next(iter(self._wrong))]
+        return False
+
+    def open(self) -> str:
+        if len(self._expiry) >= _MOST_SESSIONS:
+            del self._expiry[next(iter(self._expiry))]
+        token = secrets.token_urlsafe()
+        self._expiry[token] = time.monotonic() + _LIFETIME_S
+        return token
+
+    def is_open(self, token: str) -> bool:
+        return token in self._expiry and time.monotonic() < self._expiry[token]
+
+    def close(self, token: str) -> None:
+        self._expiry.pop(token, None)
 
 
 class Guard:
@@ -101,7 +145,7 @@ async def sign_in(request: Request) -> Response:
         raise HTTPException(403, "That is not the password.")
     response = Response(status_code=204)
     secure = request.headers.get("origin", "").startswith("https:")
-    response.set_cookie(_cookie(request), sessions.open(), LIFETIME_S, secure=secure, httponly=True)
+    response.set_cookie(_cookie(request), sessions.open(), _LIFETIME_S, secure=secure, httponly=True)
     return response
 
 

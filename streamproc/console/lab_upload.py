@@ -6,7 +6,7 @@ from collections import Counter
 from starlette.datastructures import FormData, UploadFile
 from starlette.responses import PlainTextResponse, Response
 
-from streamproc.console.actions import check_station, field
+from streamproc.console.actions import field
 from streamproc.console.rendering import render
 from streamproc.console.wording import FIELDS
 from streamproc.domain.errors import InputError
@@ -32,8 +32,6 @@ _reading = threading.Lock()  # one sheet in memory at a time
 
 def take_sheet(service: Service, station: str, form: FormData) -> Response:
     """`station` takes the results that name none; it is "" on the fleet's page."""
-    if station:
-        check_station(service, station)
     by_site, notes = _read(form)
     station_of = stations_of_sites(service.config, by_site)
     if station:

@@ -145,9 +145,8 @@ def _add_marks(chart: Chart, marks: Sequence[Event | Decision]) -> None:
     for name, colour, symbol, kinds in _MARKS:
         own = [mark for mark in marks if mark.kind in kinds]
         times, notes = [mark.time for mark in own], list(map(_note, own))
-        heights = np.full(
-            len(own), 0.91 if DecisionKind.DRIFT in kinds else 0.98
-        )  # a re-tune follows at once
+        # A re-tune follows a drift alarm at once, so they are drawn at different heights.
+        heights = np.full(len(own), 0.91 if DecisionKind.DRIFT in kinds else 0.98)
         chart.points(times, heights, name, colour, notes=notes, symbol=symbol, size=11, **_EDGE)
         for time in times if len(times) <= _MOST_RULES else ():
             chart.mark(time, tint(colour, 0.7))

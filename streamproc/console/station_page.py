@@ -3,6 +3,7 @@
 import time
 import zlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -12,13 +13,13 @@ from starlette.responses import Response
 from streamproc.console import station_charts
 from streamproc.console.fleet_page import leading_analyte
 from streamproc.console.rendering import base_context, render
-from streamproc.console.status_cards import status_cards
+from streamproc.domain.alarms import Cause, Urgency
 from streamproc.domain.events import Event
-from streamproc.domain.flags import explain
+from streamproc.domain.flags import PROBE_FAULTS, Flag, explain
 from streamproc.domain.records import Decision, DecisionKind, DriftStatus, LabRecord
 from streamproc.domain.times import DAY, HOUR, MINUTE, SECOND, now
 from streamproc.service.config import Config
-from streamproc.service.health.overview import StationOverview, station_overview
+from streamproc.service.health.overview import Finding, StationOverview, overviews
 from streamproc.store.database import StationRow, Store
 from streamproc.store.history import StoredHistory
 from streamproc.store.models import model_versions
@@ -43,7 +44,7 @@ def station_page(request: Request) -> Response:
     with Store(service.config.state_dir) as store, store.transaction():
         row = find_station(store, request.path_params["station"])
         history, base = StoredHistory(store, row.name), base_context(service, store)
-        station = station_overview(store, service.config, row)
+        (station,) = overviews(store, service.config, [row])
         # A page that polls is drawn again only when something has changed, or its ages have grown by a minute.
         shown = (station, store.last_id("records"), base, int(time.time()) // 60)
         tag = f'"{zlib.crc32(repr(shown).encode(errors="replace"))}"'
@@ -134,3 +135,45 @@ def _listed_decisions(decisions: list[Decision], routine: bool) -> list[Decision
     last_refit = next((one for one in newest if one.kind is DecisionKind.REFITTED), None)
     listed = [one for one in newest if routine or one.kind is not DecisionKind.REFITTED or one is last_refit]
     return listed[:_LISTED]
+
+
+@dataclass(frozen=True, slots=True)
+class StatusCard:
+    tone: str  # an urgency's name, or "unknown"
+    headline: str
+    detail: str
+    others: tuple[Finding, ...] = ()
+
+
+def status_cards(station: StationOverview) -> dict[Cause, StatusCard]:
+    """The three cards at the top of the page: the river, the probe and the model, each with its findings."""
+    shown = {Cause.RIVER: _river(station), Cause.PROBE: _probe(station), Cause.MODEL: _model(station)}
+    for cause in shown:
+        if found := [one for one in station.findings if one.cause is cause]:
+            first, *others = found
+            shown[cause] = StatusCard(first.urgency.name.lower(), first.headline, first.detail, tuple(others))
+    return shown
+
+
+def _river(station: StationOverview) -> StatusCard:
+    blind = station.main_finding.cause is Cause.PROBE and station.main_finding.urgency is Urgency.ALARM
+    readings = [reading for reading in station.readings.values() if reading.flag is not Flag.FAIL]
+    if blind or not readings:
+        return StatusCard("unknown", "Not known", "there is no reading to trust")
+    if any(reading.limits_exceeded for reading in readings):
+        return StatusCard("unknown", "No alarm yet", "the last reading is above a limit")
+    if any(reading.limit_class for reading in readings):
+        return StatusCard("calm", "Within its limits", "no alarm")
+    return StatusCard("calm", "Nothing unusual", "no limits are set")
+
+
+def _probe(station: StationOverview) -> StatusCard:
+    if faults := max((reading.reasons & PROBE_FAULTS for reading in station.readings.values()), default=0):
+        return StatusCard("unknown", "No alarm yet", f"the last frame is flagged: {explain(faults)[1]}")
+    return StatusCard("calm", "Working", "no fault, and no call to clean it")
+
+
+def _model(station: StationOverview) -> StatusCard:
+    if station.analytes:
+        return StatusCard("calm", "No drift", "nothing in the lab results speaks against it")
+    return StatusCard("unknown", "None yet", "it needs frames and lab results")

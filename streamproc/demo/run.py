@@ -10,8 +10,7 @@ from rich.console import Console
 from rich.live import Live
 
 from streamproc.console.server import service_with_console
-from streamproc.demo.progress import StationProgress
-from streamproc.demo.view import draw, summary
+from streamproc.demo.view import StationProgress, draw, summary
 from streamproc.domain import times
 from streamproc.service.config import Config, FitsSection, InfluxSection, MqttSection, StationSection
 from streamproc.service.service import Service
@@ -42,7 +41,7 @@ def run_demo(config: Config, scenario: Scenario, stop: threading.Event, deadline
     """Play until `stop` is set or the monotonic clock reaches `deadline`. Gives the summary."""
     screen = Console(stderr=True)
     rivers = simulate_fleet(scenario.ending_at(times.now() // times.MINUTE * times.MINUTE))
-    stations = [StationProgress.of(name, river) for name, river in rivers.items()]
+    stations = [StationProgress(name, river) for name, river in rivers.items()]
 
     def publish(service: Service) -> None:
         seconds = _PLAY_S if deadline is None else min(_PLAY_S, _PLAY_SHARE * (deadline - time.monotonic()))

@@ -7,10 +7,16 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from streamproc.demo.progress import StationProgress
+from streamproc.domain.alarms import Alarm
 from streamproc.domain.arrays import Floats
+from streamproc.domain.flags import Flag
 from streamproc.domain.numbers import format_number
-from streamproc.domain.records import DecisionKind
+from streamproc.domain.records import Decision, DecisionKind
+from streamproc.domain.times import DAY, EARLIEST
+from streamproc.simulation.river import SimulatedStation
+from streamproc.store.database import Store
+from streamproc.store.history import StoredHistory
+from streamproc.store.readings import readings_between
 
 _BARS = "▁▂▃▄▅▆▇█"
 _MARKS = {
@@ -21,6 +27,46 @@ _MARKS = {
 }
 _LABEL_WIDTH, _FIGURE_WIDTH = 8, 11
 _DECISIONS_SHOWN = 4
+ANALYTE = "cod"
+_RECENT = 14 * DAY
+
+
+class StationProgress:
+    """How a simulated station is doing, from the store and the simulator's true values."""
+
+    def __init__(self, name: str, river: SimulatedStation) -> None:
+        self.name, self.times, self.truth = name, river.times, river.truth[ANALYTE]
+        self.value = np.full(len(river.times), np.nan)  # NaN where there is no usable reading, or none yet
+        self.decisions: list[Decision] = []
+        self.alarms: list[Alarm] = []
+        self.frames = 0
+        self.scored_until = EARLIEST
+
+    def update(self, store: Store) -> None:
+        history = StoredHistory(store, self.name)
+        for readings in readings_between(store, history.id, self.scored_until + 1):
+            assert readings.times is not None
+            if ANALYTE in readings.analytes:
+                row = readings.analytes.index(ANALYTE)
+                usable = np.where(readings.flags[row] == Flag.FAIL, np.nan, readings.value[row])
+                self.value[np.searchsorted(self.times, readings.times)] = usable
+            self.scored_until = int(readings.times[-1])
+        self.frames = store.station(self.name).frames
+        self.decisions = [
+            decision for decision in history.records(Decision) if decision.analyte in (ANALYTE, "")
+        ]
+        self.alarms = [alarm for alarm in history.records(Alarm) if alarm.active]
+
+    def when(self, kind: DecisionKind) -> list[int]:
+        return [decision.time for decision in self.decisions if decision.kind is kind]
+
+    def day(self, time: int) -> int:
+        return max(0, int((time - self.times[0]) // DAY))
+
+    def error_before(self, time: int) -> float | None:
+        """Mean absolute error against the truth over the fortnight up to a time."""
+        errors = np.abs(self.value - self.truth)[(self.times > time - _RECENT) & (self.times <= time)]
+        return float(np.nanmean(errors)) if np.isfinite(errors).any() else None
 
 
 def draw(stations: Sequence[StationProgress], width: int, footer: str) -> RenderableType:

@@ -1,21 +1,23 @@
 """The stations that are in memory, and the transaction that keeps them in step with the store."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 
 from streamproc.domain.errors import InputError
 from streamproc.domain.station_id import check_station_id
 from streamproc.service.config import Config
 from streamproc.service.configured_models import ConfiguredModels
-from streamproc.service.jobs.fit_task import FitQueue, FitTask
+from streamproc.service.jobs.fit_task import FitOutcome, FitTask
 from streamproc.station.lifecycle.analyte_state import FitJob
 from streamproc.station.settings import StationSettings
 from streamproc.station.station import Station
 from streamproc.store import moves
 from streamproc.store.database import Store
 from streamproc.store.history import StoredHistory
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +74,7 @@ class Fleet:
     def __init__(self, store: Store, config: Config) -> None:
         self.store, self.config = store, config
         self.stations = StationCache(store, config)
-        self.fits = FitQueue()
+        self._queued_fits: list[FitTask] = []
         self._rolled_back: set[str] = set()
         self._after_commit: list[Callable[[], object]] = []
 
@@ -110,7 +112,20 @@ class Fleet:
     def queue_fit(self, name: str, job: FitJob) -> None:
         """The fit waits for the commit, because its worker reads the samples from the store."""
         task = FitTask(self.config.state_dir, name, self.stations.loaded[name].settings, job)
-        self.after_commit(partial(self.fits.add, task))
+        self.after_commit(lambda: self._queued_fits.append(task))
+
+    def new_fit_tasks(self) -> list[FitTask]:
+        """The fits that committed transactions have asked for since the last call."""
+        tasks, self._queued_fits = self._queued_fits, []
+        return tasks
+
+    def take_fit(self, name: str, job: FitJob, outcome: FitOutcome) -> None:
+        station = self.stations.get(name).station
+        if isinstance(outcome, str):
+            log.warning("a fit for %s failed, and its model stays: %s", name, outcome)
+            station.fit_failed(job, outcome)
+        else:
+            station.take_fit(outcome)
 
     def is_fitting(self, name: str) -> bool:
         loaded = self.stations.loaded.get(name)

@@ -1,5 +1,6 @@
 """The service's main loop. This thread alone reads MQTT, drives the stations and writes the store."""
 
+import importlib
 import logging
 import sqlite3
 import threading
@@ -9,6 +10,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
+from streamproc.calibration import scorer
 from streamproc.domain import times
 from streamproc.domain.errors import InputError
 from streamproc.runtime import systemd
@@ -25,13 +27,13 @@ from streamproc.service.ingest.consumer import Consumer
 from streamproc.service.ingest.overflow import in_steps, is_backed_up
 from streamproc.service.ingest.subscription import note_session, session_id, subscribe
 from streamproc.service.jobs.fit_pool import FitPool
-from streamproc.service.jobs.fit_task import FitOutcome, FitTask, apply_outcome
+from streamproc.service.jobs.fit_task import FitOutcome, FitTask
 from streamproc.service.retention import Retention
 from streamproc.service.sinks.registry import configured_sinks
 from streamproc.service.sinks.sink import Rejected, SinkContext, SinkThread, Undeliverable
-from streamproc.service.start_up import load_stations, warm_up
 from streamproc.service.write_queue import WriteQueue
-from streamproc.store import quarantine
+from streamproc.station.quality import checks
+from streamproc.store import moves, quarantine
 from streamproc.store.database import Store
 from streamproc.store.rollups import RollupBuilder
 
@@ -156,7 +158,7 @@ class Service:
         if self._consumer.behind and not is_backed_up(messages):  # the others' frames may be behind these
             self._try_write(self._consumer.catch_up)
         self._run_queued_writes()
-        for task in self._fleet.fits.take_all():
+        for task in self._fleet.new_fit_tasks():
             self._fits.submit(task)
         self._consumer.publish_receipts()
         for sink in self._loop_sinks:
@@ -192,7 +194,7 @@ class Service:
 
     def _try_write(self, write: Callable[[], object]) -> bool:
         """Run a write, and give False if the store cannot be written now, as on a full disk."""
-        changes = self._store.changes
+        changes = self._store.sql.total_changes
         try:
             write()
         except sqlite3.OperationalError as error:
@@ -202,7 +204,7 @@ class Service:
                 )
             self._store_problem = str(error)
             return False
-        if self._store_problem and self._store.changes != changes:
+        if self._store_problem and self._store.sql.total_changes != changes:
             log.info("the store can be written again")
             self._store_problem = ""
         return True
@@ -220,10 +222,7 @@ class Service:
                 future.set_result(answer)
 
     def _deliver_fit(self, task: FitTask, outcome: FitOutcome) -> None:
-        def apply() -> None:
-            apply_outcome(task.station, self._fleet.stations.get(task.station).station, task.job, outcome)
-
-        self._write_queue.put(apply)
+        self._write_queue.put(partial(self._fleet.take_fit, task.station, task.job, outcome))
 
     def _quarantine_lines(self, sink: str, rejected: Rejected) -> None:
         def hold() -> None:
@@ -253,3 +252,32 @@ class Service:
         with self._fleet.transaction():
             self._alarms.evaluate(times.now(), self.connection.ready)
             self._retention.step()
+
+
+def load_stations(fleet: Fleet) -> None:
+    """Call it inside a transaction. A bad model file shows now, and not at some station's first frame."""
+    config, stations = fleet.config, fleet.stations
+    if expected := min(moves.stations_at(fleet.store, "expected"), default=None):
+        raise InputError(
+            f"{expected} is on its way here, and its frames must wait for its history: "
+            f"run `streamproc move in FILE` first, or `streamproc move cancel {expected}`"
+        )
+    if config.defaults.model:
+        stations.configured_models.load(config.defaults.model)
+    for name in (*config.stations, *(row.name for row in fleet.store.stations())):
+        if name not in stations.elsewhere and config.serves(name):
+            loaded = stations.get(name)
+            stations.configured_models.install_if_rewritten(name, loaded.station, loaded.history)
+
+
+def warm_up(fleet: Fleet) -> None:
+    """Compile the kernels, and each station's models for the grid that it last sent, so that no frame waits."""
+    scorer.warm_up()
+    checks.warm_up()
+    importlib.import_module("river.drift")
+    for name, loaded in fleet.stations.loaded.items():
+        latest = loaded.history.frames(loaded.history.latest_time, loaded.history.latest_time)
+        try:
+            loaded.station.prepare(latest[0].spectra.grid if latest else None)
+        except InputError as error:  # its messages will be quarantined, and the others go on
+            log.error("%s cannot score: %s", name, error)

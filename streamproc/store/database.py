@@ -87,11 +87,6 @@ class Store:
         row = self.sql.execute(query, parameters).fetchone()
         return None if row is None else row[0]
 
-    @property
-    def changes(self) -> int:
-        """How many rows this connection has written."""
-        return self.sql.total_changes
-
     def intern(self, table: str, content: bytes) -> int:
         """The id of a grid or model set, which many rows share."""
         found = self._ids.get((table, content))

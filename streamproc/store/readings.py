@@ -42,10 +42,8 @@ def pack(readings: Readings) -> PackedReadings:
 
 def add_readings(store: Store, station: int, packed: PackedReadings, revision: int = PUBLISHED) -> None:
     # A frame that retention removed may come again, and its first reading stands.
-    model_set, size = (
-        store.intern("lineups", packed.model_set),
-        len(packed.points) // max(len(packed.times), 1),
-    )
+    model_set = store.intern("lineups", packed.model_set)
+    size = len(packed.points) // max(len(packed.times), 1)
     store.sql.execute(
         f"INSERT OR IGNORE INTO readings SELECT NULL, ?4, ?5, value, ?6, {ROW_OF_EACH_TIME}",
         (packed.points, size, msgspec.json.encode(packed.times).decode(), station, revision, model_set),

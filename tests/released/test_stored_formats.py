@@ -62,7 +62,7 @@ def go_on(fleet):
     """Score the frames that wait in the overflow, and run the fit that was due."""
     newest = fleet.store.station("up").newest
     take(fleet, *Overflow(fleet.store).oldest())
-    (task,) = fleet.fits.take_all()
+    (task,) = fleet.new_fit_tasks()
     return values(fleet.store, newest + 1).tolist(), len(run_fit_task(task).model.samples)
 
 

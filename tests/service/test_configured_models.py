@@ -2,7 +2,7 @@ import os
 
 from streamproc import save_models
 from streamproc.calibration.model import linear_model
-from streamproc.service.start_up import load_stations
+from streamproc.service.service import load_stations
 from streamproc.store.models import model_versions
 from tests.support.fleet import open_fleet, river_models
 from tests.support.service import write_config

@@ -8,6 +8,8 @@ from streamproc.domain.events import Event
 from streamproc.domain.labs import LabResult
 from streamproc.store.readings import PackedReadings
 
+Action = Literal["pin", "unpin", "rollback", "retune"]
+
 
 class PackedFit(Struct):
     """The result of a fit, with its model split as the store keeps it."""
@@ -53,7 +55,7 @@ class InstallUv254(_Command):
 class ModelAction(_Command):
     station: str
     analyte: str
-    action: Literal["pin", "unpin", "rollback", "retune"]
+    action: Action
     version: str | None = None  # a number or a model id
 
 
@@ -91,15 +93,5 @@ class ReleaseStation(_Command):
     station: str
 
 
-Command = (
-    AddLabs
-    | AddEvent
-    | InstallModels
-    | InstallUv254
-    | ModelAction
-    | TakeRetune
-    | StartRevision
-    | AddRevised
-    | RetryQuarantined
-    | ReleaseStation
-)
+ModelChange = InstallModels | InstallUv254 | ModelAction | TakeRetune
+Command = AddLabs | AddEvent | ModelChange | StartRevision | AddRevised | RetryQuarantined | ReleaseStation

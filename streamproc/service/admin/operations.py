@@ -17,7 +17,6 @@ from streamproc.service.admin.model_history import find_version
 from streamproc.service.admin.move import release_station
 from streamproc.service.fleet import Fleet, LoadedStation
 from streamproc.service.ingest.handler import MessageHandler
-from streamproc.service.jobs.fit_task import apply_outcome
 from streamproc.service.sinks.registry import SINK_TITLES
 from streamproc.station.lifecycle.fits import FitResult
 from streamproc.store import quarantine
@@ -32,15 +31,6 @@ def execute(fleet: Fleet, command: commands.Command) -> int:
         case commands.AddEvent(station, event):
             _check_time(event.time, "the event")
             fleet.stations.get(station).station.take_event(event)
-        case (
-            commands.InstallModels()
-            | commands.InstallUv254()
-            | commands.ModelAction()
-            | commands.TakeRetune()
-        ):
-            earlier = fleet.stations.get(command.station).history.records(Decision, limit=1)
-            _change_model(fleet, command)
-            return earlier[0].number if earlier else 0
         case commands.StartRevision(station):
             fleet.stations.check_here(station)
             name = f"revisions:{fleet.store.station(station).id}"
@@ -56,7 +46,7 @@ def execute(fleet: Fleet, command: commands.Command) -> int:
         case commands.ReleaseStation(station):
             release_station(fleet, station)
         case _:
-            assert_never(command)
+            return _change_model(fleet, command)
     return 0
 
 
@@ -78,11 +68,9 @@ def _add_labs(fleet: Fleet, command: commands.AddLabs) -> None:
             station.take_lab(result)
 
 
-def _change_model(
-    fleet: Fleet,
-    command: commands.InstallModels | commands.InstallUv254 | commands.ModelAction | commands.TakeRetune,
-) -> None:
+def _change_model(fleet: Fleet, command: commands.ModelChange) -> int:
     loaded = fleet.stations.get(command.station)
+    earlier = loaded.history.records(Decision, limit=1)
     match command:
         case commands.InstallModels():
             _install(loaded, command)
@@ -93,6 +81,9 @@ def _change_model(
             _act_on_model(loaded, command)
         case commands.TakeRetune():
             _take_retune(fleet, command)
+        case _:
+            assert_never(command)
+    return earlier[0].number if earlier else 0
 
 
 def _install(loaded: LoadedStation, command: commands.InstallModels) -> None:
@@ -131,7 +122,7 @@ def _take_retune(fleet: Fleet, command: commands.TakeRetune) -> None:
     if answered is None:
         return
     if isinstance(fit := command.outcome, str):
-        apply_outcome(name, station, answered, fit)
+        fleet.take_fit(name, answered, fit)
         return
     model = join_model(fit.body, np.frombuffer(fit.spectra, "<f4").reshape(-1, fit.channels))
     station.take_fit(FitResult(answered.analyte, answered.number, model, fit.evidence, fit.challenger_won))

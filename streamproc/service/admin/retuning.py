@@ -10,7 +10,7 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.records import Decision, Record
 from streamproc.runtime.workers import Workers
 from streamproc.service.admin.commands import PackedFit, TakeRetune
-from streamproc.service.admin.submit import submit
+from streamproc.service.admin.submit import change_model
 from streamproc.service.config import Config
 from streamproc.service.jobs.fit_task import try_fit
 from streamproc.station.lifecycle.analyte_state import FitKind
@@ -29,12 +29,9 @@ def retune_stations(
         names = [row.name for row in store.chosen_stations(station)]
         for command in workers.map(_search, _requests(store, config, names, analyte, skip)):
             try:
-                earlier = submit(config, command)
+                yield from ((command.station, decision) for decision in change_model(config, command))
             except InputError as error:  # pinned or moved meanwhile
                 skip(f"{command.station}: {error}")
-                continue
-            decisions = StoredHistory(store, command.station).records(Decision, limit=100)
-            yield from ((command.station, decision) for decision in decisions if decision.number > earlier)
 
 
 class _ReadOnlyHistory(StoredHistory):

@@ -28,15 +28,8 @@ def write_revision(
 ) -> tuple[int, int]:
     """Score a period again, and give the new revision's number and how many frames it covers."""
     with Store(config.state_dir) as store:
-        days = rescore(
-            StoredHistory(store, station),
-            config.station(station).settings,
-            start,
-            end,
-            models,
-            correct_fouling,
-            workers,
-        )
+        history, settings = StoredHistory(store, station), config.station(station).settings
+        days = rescore(history, settings, start, end, models, correct_fouling, workers)
         if (first := next(days, None)) is None:
             raise InputError(f"{station} has no frames in that period")
         revision, frames = submit(config, StartRevision(station)), 0

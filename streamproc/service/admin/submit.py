@@ -2,10 +2,14 @@
 
 import time
 
+from streamproc.domain.records import Decision
+from streamproc.domain.times import EARLIEST, LATEST
 from streamproc.runtime.folder_lock import try_lock
-from streamproc.service.admin.commands import Command
+from streamproc.service.admin.commands import Command, ModelChange
 from streamproc.service.admin.control import ServiceFailure, ask
 from streamproc.service.config import Config
+from streamproc.store.database import Store
+from streamproc.store.records import find_records
 
 _TIMEOUT_S = 120.0  # for a service that is starting, or another command
 
@@ -22,22 +26,27 @@ def submit(config: Config, command: Command) -> int:
     raise ServiceFailure(f"{config.state_dir} is locked by a process that does not answer")
 
 
+def change_model(config: Config, command: ModelChange) -> list[Decision]:
+    """Submit the command, and give the decisions that followed from it."""
+    earlier = submit(config, command)
+    with Store(config.state_dir) as store:
+        latest = find_records(store, store.station(command.station).id, Decision, EARLIEST, LATEST, 100)
+    return [decision for decision in latest if decision.number > earlier]
+
+
 def _execute_here(config: Config, command: Command) -> int:
     """With no service to hand them to, the fits that follow are run before this returns."""
     from streamproc.service.admin.operations import execute
     from streamproc.service.fleet import Fleet
-    from streamproc.service.jobs.fit_task import apply_outcome, run_fit_task
-    from streamproc.store.database import Store
+    from streamproc.service.jobs.fit_task import run_fit_task
 
     with Store(config.state_dir, write=True) as store:
         fleet = Fleet(store, config)
         with fleet.transaction():
             answer = execute(fleet, command)
-        while tasks := fleet.fits.take_all():
+        while tasks := fleet.new_fit_tasks():
             for task in tasks:
                 if (outcome := run_fit_task(task)) is not None:
                     with fleet.transaction():
-                        apply_outcome(
-                            task.station, fleet.stations.get(task.station).station, task.job, outcome
-                        )
+                        fleet.take_fit(task.station, task.job, outcome)
     return answer

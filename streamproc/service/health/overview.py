@@ -159,10 +159,6 @@ def _reading(analyte: str, point: Point, limits: Sequence[Limit]) -> LatestReadi
     )
 
 
-def station_overview(store: Store, config: Config, row: StationRow) -> StationOverview:
-    return next(overviews(store, config, [row]))
-
-
 def fleet_overview(store: Store, config: Config, only: str | None = None) -> list[StationOverview]:
     with store.transaction():
         return list(overviews(store, config, store.chosen_stations(only)))

@@ -1,6 +1,5 @@
 """A fit as the service queues it. Its samples and models stay in the store until a process takes it up."""
 
-import logging
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,11 +8,8 @@ from streamproc.station.lifecycle.analyte_state import FitJob
 from streamproc.station.lifecycle.fits import FitRequest, FitResult, run_fit
 from streamproc.station.lifecycle.training import requested_fit
 from streamproc.station.settings import StationSettings
-from streamproc.station.station import Station
 from streamproc.store.database import Store
 from streamproc.store.history import StoredHistory
-
-log = logging.getLogger(__name__)
 
 FitOutcome = FitResult | str  # a string says why the fit failed
 
@@ -23,28 +19,6 @@ class FitTask(NamedTuple):
     station: str
     settings: StationSettings
     job: FitJob
-
-
-class FitQueue:
-    """The fits that committed transactions have asked for, until the caller takes them to run."""
-
-    def __init__(self) -> None:
-        self._tasks: list[FitTask] = []
-
-    def add(self, task: FitTask) -> None:
-        self._tasks.append(task)
-
-    def take_all(self) -> list[FitTask]:
-        tasks, self._tasks = self._tasks, []
-        return tasks
-
-
-def apply_outcome(name: str, station: Station, job: FitJob, outcome: FitOutcome) -> None:
-    if isinstance(outcome, str):
-        log.warning("a fit for %s failed, and its model stays: %s", name, outcome)
-        station.fit_failed(job, outcome)
-    else:
-        station.take_fit(outcome)
 
 
 def run_fit_task(task: FitTask) -> FitOutcome | None:

@@ -37,9 +37,8 @@ class SinkContext:
 
     connection: "Connection"  # only for a sink that runs in the main loop
     health: Callable[[], ServiceHealth]
-    quarantine: Callable[
-        [str, Rejected], None
-    ]  # keeps rejected lines under a sink's name, or raises Undeliverable
+    # Keeps rejected lines under a sink's name, or raises Undeliverable.
+    quarantine: Callable[[str, Rejected], None]
 
 
 class Sink(ABC):
@@ -50,17 +49,14 @@ class Sink(ABC):
 
     name: ClassVar[str]  # in its cursors, metrics, status and backlog alarm, so it never changes
     title: ClassVar[str]  # as it reads in the middle of a sentence
-    sends_history: ClassVar[bool] = (
-        False  # whether a new cursor starts at the first row, and not after the last
-    )
+    sends_history: ClassVar[bool] = False  # whether a new cursor starts at the first row, not after the last
     holds_frames: ClassVar[bool] = False  # whether retention keeps a frame until its readings are delivered
     in_main_loop: ClassVar[bool] = False  # only for a sink that never blocks; the others get a thread each
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.cursors: dict[
-            Table, int
-        ] = {}  # the id of the last row delivered; the service saves them each second
+        # The id of the last row delivered. The service saves them each second.
+        self.cursors: dict[Table, int] = {}
         self.problem = ""  # why the last delivery failed
         self._retry_s = _FIRST_RETRY_S
 
@@ -114,10 +110,8 @@ class Sink(ABC):
             if not self.problem:
                 log.warning("waiting for %s: %s", self.title, error)
             self.problem = str(error)
-            pause, self._retry_s = (
-                error.retry_after or self._retry_s,
-                min(2 * self._retry_s, _LONGEST_RETRY_S),
-            )
+            pause = error.retry_after or self._retry_s
+            self._retry_s = min(2 * self._retry_s, _LONGEST_RETRY_S)
             return pause
         if self.problem:
             log.info("%s is back", self.title)

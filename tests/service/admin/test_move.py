@@ -18,9 +18,9 @@ from streamproc.runtime.mqtt.publisher import Publisher
 from streamproc.service.admin import move
 from streamproc.service.config import Config, InfluxSection, load_config
 from streamproc.service.health.alarms import AlarmMonitor
+from streamproc.service.service import load_stations
 from streamproc.service.sinks.influxdb.resend import reading_pages, record_pages
 from streamproc.service.sinks.influxdb.sink import InfluxSink
-from streamproc.service.start_up import load_stations
 from streamproc.store import moves, quarantine
 from streamproc.store.database import Store
 from streamproc.store.history import StoredHistory

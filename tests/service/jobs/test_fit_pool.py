@@ -14,7 +14,7 @@ from tests.support.servers import wait_for
 
 def refit_task(fleet):
     take(fleet, frame_message(0, 1200, compact=True), lab_message(river().labs[60]))
-    (task,) = fleet.fits.take_all()
+    (task,) = fleet.new_fit_tasks()
     return task
 
 
