@@ -105,23 +105,14 @@ def _scale(chart: Chart, values: Floats, lower: Floats, upper: Floats, limits: S
 
 
 def _add_labs(chart: Chart, labs: Sequence[LabRecord], heights: Sequence[float]) -> None:
+    style: dict[str, Any] = {"size": 8 if len(labs) < 120 else 5, "hoverinfo": "x+text"}
     for name, colour, symbol, states in (
         ("Lab result", _ORANGE, "circle", (LabState.PAIRED, LabState.UNPAIRED)),
         ("Queried result", _RED, "x", (LabState.QUERIED,)),
     ):
         own = [(lab, height) for lab, height in zip(labs, heights, strict=True) if lab.state in states]
         times, notes = [lab.time for lab, _ in own], [_lab_note(lab) for lab, _ in own]
-        size = 8 if len(labs) < 120 else 5
-        chart.points(
-            times,
-            [y for _, y in own],
-            name,
-            colour,
-            notes=notes,
-            symbol=symbol,
-            size=size,
-            hoverinfo="x+text",
-        )
+        chart.points(times, [y for _, y in own], name, colour, notes=notes, symbol=symbol, **style)
 
 
 def _lab_note(lab: LabRecord) -> str:
