@@ -13,7 +13,7 @@ from streamproc.record import rescore
 from streamproc.runtime.workers import Workers
 from streamproc.service.admin import retuning
 from streamproc.service.admin.commands import AddLabs
-from streamproc.service.admin.submit import submit
+from streamproc.service.admin.submit import change_model, submit
 from streamproc.service.config import load_config
 from streamproc.store.database import Store
 from streamproc.store.history import StoredHistory
@@ -96,10 +96,10 @@ def test_an_outcome_that_a_lab_result_has_overtaken_is_not_used(config, cli, mon
 
     def overtake(config, order):
         submit(config, AddLabs({"up": [late]}))
-        return submit(config, order)
+        return change_model(config, order)
 
     copy = shutil.copytree(config.parent, config.parent.with_name("plain")) / config.name
-    monkeypatch.setattr(retuning, "submit", overtake)
+    monkeypatch.setattr(retuning, "change_model", overtake)
     assert cli("models", "retune", "-s", "up", "-a", "cod", "--workers", 1, "-c", config).code == 0
     submit(load_config(copy), AddLabs({"up": [late]}))
     assert cli("models", "retune", "-s", "up", "-a", "cod", "-c", copy).code == 0
