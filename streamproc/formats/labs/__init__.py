@@ -1,1 +1,3 @@
 """Readers of lab sheets."""
+
+__all__ = ["files", "headers", "sheets", "values"]

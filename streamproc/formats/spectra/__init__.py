@@ -1,1 +1,3 @@
 """Readers of spectra files, one for each layout."""
+
+__all__ = ["files", "growing_files", "quantities", "rows"]

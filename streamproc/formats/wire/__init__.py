@@ -33,6 +33,7 @@ __all__ = [
     "Item",
     "Receipt",
     "Refusal",
+    "announcements",
     "check_clock",
     "decode",
     "decode_receipt",

@@ -1,1 +1,13 @@
 """Operators' commands, and the way by which they reach the store's one writer."""
+
+__all__ = [
+    "commands",
+    "control",
+    "lab_entry",
+    "model_history",
+    "move",
+    "operations",
+    "retuning",
+    "revision",
+    "submit",
+]

@@ -1,1 +1,3 @@
 """The state of the service and of its stations."""
+
+__all__ = ["alarms", "overview", "status"]

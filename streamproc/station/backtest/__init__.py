@@ -2,4 +2,4 @@
 
 from streamproc.station.backtest.run import Backtest, backtest
 
-__all__ = ["Backtest", "backtest"]
+__all__ = ["Backtest", "backtest", "baselines", "run", "series"]

@@ -1,1 +1,3 @@
 """Detecting that a model no longer fits its water."""
+
+__all__ = ["assessment", "detectors"]
