@@ -53,6 +53,10 @@ class AlarmKind(StrEnum):
                    "The flagged readings give the reason.")
     LIMIT_EXCEEDED = ("limit_exceeded", "Limit exceeded", Cause.RIVER, Urgency.ALARM,
                       "Take a grab sample to confirm it.")
+    CLOCK_FAULT = ("clock_fault", "Clock fault", Cause.PROBE, Urgency.ALARM,
+                   "Set the logger's clock, and check its time zone.")
+    LAB_CONFLICT = ("lab_conflict", "Lab conflict", Cause.MODEL, Urgency.ALARM,
+                    "Correct, withdraw or confirm the queried lab results.")
     CLEANING_DUE = ("cleaning_due", "Cleaning due", Cause.PROBE, Urgency.WARNING,
                     "Clean the window, and record the cleaning.", "Clean the probe")
     DRIFT = ("drift", "Model drifting", Cause.MODEL, Urgency.WARNING,

@@ -17,6 +17,7 @@ class Event:
     time: int
     kind: EventKind
     text: str = ""
+    withdrawn: bool = False
 
     @property
     def key(self) -> str:

@@ -32,6 +32,13 @@ class Reason(IntFlag):
     BELOW_ZERO = 1 << 14
     FOULING_CORRECTED = 1 << 15
     NO_MODEL = 1 << 16
+    CLOCK_FAULT = 1 << 17
+    LAB_CONFLICT = 1 << 18
+    RESULTS_CHANGED = 1 << 19
+    IMPRECISE = 1 << 20
+    BELOW_DETECTION = 1 << 21
+    OTHER_PROCESSING = 1 << 22
+    GAIN_STEP = 1 << 23
 
 
 _MEANINGS = {
@@ -52,6 +59,13 @@ _MEANINGS = {
     Reason.BELOW_ZERO: (Flag.SUSPECT, "below zero by more than its interval"),
     Reason.FOULING_CORRECTED: (Flag.SUSPECT, "corrected for fouling"),
     Reason.NO_MODEL: (Flag.NOT_EVALUATED, "no model yet: too few lab results"),
+    Reason.CLOCK_FAULT: (Flag.SUSPECT, "the logger's clock is wrong"),
+    Reason.LAB_CONFLICT: (Flag.SUSPECT, "the lab and the model disagree grossly"),
+    Reason.RESULTS_CHANGED: (Flag.SUSPECT, "the model rests on lab results that were withdrawn or corrected"),
+    Reason.IMPRECISE: (Flag.SUSPECT, "the interval is too wide to be of use"),
+    Reason.BELOW_DETECTION: (Flag.SUSPECT, "below the detection limit"),
+    Reason.OTHER_PROCESSING: (Flag.SUSPECT, "turbidity is compensated otherwise than in the calibration"),
+    Reason.GAIN_STEP: (Flag.SUSPECT, "all absorbances jumped by one factor, as with a wrong path length"),
 }
 _MERGE_ORDER = (Flag.MISSING, Flag.NOT_EVALUATED, Flag.GOOD, Flag.SUSPECT, Flag.FAIL)
 

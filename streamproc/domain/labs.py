@@ -17,6 +17,7 @@ class LabResult:
     sample: str = ""
     censored: Censored = ""
     withdrawn: bool = False
+    confirmed: bool = False  # a person vouches for it, however far it is from the reading
 
     @property
     def key(self) -> str:

@@ -18,8 +18,8 @@ from streamproc.runtime.workers import IN_PROCESS, Workers
 from streamproc.station.active_models import ActiveModel, ActiveModels, models_in_force
 from streamproc.station.context import StationContext
 from streamproc.station.history import History
-from streamproc.station.labs.pairing import with_late_maintenance
 from streamproc.station.quality.correction import FoulingCorrection
+from streamproc.station.quality.visits import with_late_maintenance
 from streamproc.station.settings import StationSettings
 
 _CHANGED = int(Reason.PROBE_CHANGED)
@@ -45,10 +45,7 @@ def rescore(
         entries, trusted = [ActiveModel.of(model) for model in models], {}
     else:
         # Which frames came from another probe than the model's is judged below, frame by frame.
-        entries = [
-            replace(entry, reasons=entry.reasons & ~_CHANGED)
-            for entry in models_in_force(context.state.analytes)
-        ]
+        entries = [replace(entry, reasons=entry.reasons & ~_CHANGED) for entry in models_in_force(context)]
         models = [history.model(entry.model) for entry in entries]
         trusted = {
             name: (state.champion.since, state.probe_changed)

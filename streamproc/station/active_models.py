@@ -17,7 +17,7 @@ from streamproc.domain.flags import Reason
 from streamproc.domain.grid import Grid
 from streamproc.domain.readings import Readings
 from streamproc.domain.spectra import Spectra
-from streamproc.station.lifecycle.analyte_state import AnalyteState
+from streamproc.station.context import StationContext
 
 _BELOW_ZERO = int(Reason.BELOW_ZERO)  # compiled in, since a reason's bit never changes
 
@@ -40,16 +40,10 @@ class ActiveModel:
         return cls(model.analyte, model.id, reasons=0 if len(model.samples) else int(Reason.PROVISIONAL))
 
 
-def models_in_force(analytes: dict[str, AnalyteState]) -> list[ActiveModel]:
+def models_in_force(context: StationContext) -> list[ActiveModel]:
     return [
-        ActiveModel(
-            analyte,
-            state.champion.model,
-            state.stretch_at(),
-            int(Reason.PROVISIONAL) * state.champion.provisional
-            | int(Reason.PROBE_CHANGED) * (state.probe_changed is not None),
-        )
-        for analyte, state in analytes.items()
+        ActiveModel(analyte, state.champion.model, state.stretch_at(), state.doubts)
+        for analyte, state in context.state.analytes.items()
         if state.champion is not None
     ]
 

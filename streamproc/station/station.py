@@ -42,7 +42,7 @@ class Station:
         self._registry = ModelRegistry(self._context)
         self._policy = UpdatePolicy(self._context, self._registry)
         self._labs = LabProcessor(self._context, self._checks, self._alarms, self._policy)
-        self._models = ActiveModels(models_in_force(self._context.state.analytes), history.model)
+        self._models = ActiveModels(models_in_force(self._context), history.model)
         self._may_want_fits = True
 
     def prepare(self, grid: Grid | None = None) -> None:
@@ -203,9 +203,7 @@ class Station:
 
     def _refresh(self) -> None:
         self._context.changed = self._may_want_fits = True
-        self._models = ActiveModels(
-            models_in_force(self._context.state.analytes), self._context.history.model, self._models
-        )
+        self._models = ActiveModels(models_in_force(self._context), self._context.history.model, self._models)
 
     def checkpoint(self) -> None:
         self._checks.checkpoint()

@@ -7,22 +7,20 @@ import numpy as np
 
 from streamproc.calibration.pairing import on_grid, pair_frames
 from streamproc.domain.arrays import Floats, Reasons
-from streamproc.domain.events import Event
 from streamproc.domain.flags import NO_VALUE, PROBE_FAULTS, Reason, explain
 from streamproc.domain.labs import LabResult
 from streamproc.domain.records import LabRecord, LabState
 from streamproc.domain.spectra import concatenate
 from streamproc.domain.times import format_duration
 from streamproc.station.context import StationContext
-from streamproc.station.history import History, Published
+from streamproc.station.history import Published
 from streamproc.station.labs.residuals import Z90
 from streamproc.station.lifecycle.analyte_state import AnalyteState
 from streamproc.station.lifecycle.training import same_unit, save_spectrum
-from streamproc.station.quality.visits import LONGEST_VISIT, MAINTENANCE_MARKS, maintenance_periods
+from streamproc.station.quality.visits import with_late_maintenance
 
 # A new probe that misses the model's band is sound, and its samples are what the next model needs.
 _BARRED = (PROBE_FAULTS | NO_VALUE) & ~int(Reason.GRID_MISSES_BAND)
-_MAINTENANCE = np.uint32(Reason.MAINTENANCE)
 
 
 def pair_result(context: StationContext, state: AnalyteState, result: LabResult) -> LabRecord:
@@ -87,19 +85,3 @@ def _compare(record: LabRecord, reading: float, lower: float, upper: float, stre
         standardised=Z90 * residual / half_width,
         own_half_width=half_width / stretch,
     )
-
-
-def with_late_maintenance(history: History, parts: list[Published]) -> list[Published]:
-    """The frames with their checks as they stand now: a visit, or its end, is often logged afterwards."""
-    if not parts:
-        return parts
-    events = history.records(
-        Event, int(parts[0].times[0]) - LONGEST_VISIT, int(parts[-1].times[-1]) + LONGEST_VISIT
-    )
-    periods = maintenance_periods([(one.time, one.kind) for one in events if one.kind in MAINTENANCE_MARKS])
-    starts, ends = periods.T[:, :, None]
-    revised = []
-    for part in parts:
-        during = ((starts <= part.times) & (part.times < ends)).any(axis=0)
-        revised.append(replace(part, checks=part.checks & ~_MAINTENANCE | during * _MAINTENANCE))
-    return revised

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from streamproc.domain.flags import Reason
 from streamproc.domain.times import EARLIEST
 from streamproc.station.quality.probe import Probe
 
@@ -129,6 +130,12 @@ class AnalyteState(Struct):
     @property
     def has_own_model(self) -> bool:
         return self.phase not in (Phase.UNCALIBRATED, Phase.PROVISIONAL)
+
+    @property
+    def doubts(self) -> int:
+        """The reasons that every reading of this analyte gets."""
+        provisional = Reason.PROVISIONAL * (self.phase is Phase.PROVISIONAL)
+        return int(provisional | Reason.PROBE_CHANGED * (self.probe_changed is not None))
 
     @property
     def calibration_start(self) -> int:

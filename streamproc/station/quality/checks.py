@@ -52,7 +52,7 @@ class ProbeChecks:
     def __init__(self, context: StationContext | None = None) -> None:
         self._history = context.history if context else None
         frames = context.frames if context else FrameState()
-        frames.scan = frames.scan or bytearray(kernel.new_state())
+        frames.scan += kernel.new_state().tobytes()[len(frames.scan) :]  # an older release had fewer slots
         self._state = np.frombuffer(frames.scan, "<f8")  # a view, so the context's checkpoint keeps it
         self._window = (context and load_state(context.history, _WINDOW_NAME, _Window)) or _Window()
         self._periods = maintenance_periods(self._window.marks)

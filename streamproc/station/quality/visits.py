@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from streamproc.station.history import History, Published
 
 import numpy as np
 
 from streamproc.domain.arrays import Absorbance, Floats, Reasons, Times
-from streamproc.domain.events import EventKind
+from streamproc.domain.events import Event, EventKind
 from streamproc.domain.flags import NOT_THE_WATER, Reason
 from streamproc.domain.grid import Grid
 from streamproc.domain.spectra import Spectra, concatenate
@@ -19,6 +20,7 @@ RENEWALS = (EventKind.CLEANING, EventKind.PROBE_SWAP)  # after which the window 
 LONGEST_VISIT = DAY  # a forgotten maintenance_end must not fail every later reading
 STEP_WINDOW = 6 * HOUR
 _LOGGED_WITHIN = 30 * MINUTE
+_MAINTENANCE = np.uint32(Reason.MAINTENANCE)
 _SPOILS_STEP = NOT_THE_WATER | int(Reason.SPIKE)  # a bubble is as grey as a film
 
 
@@ -46,7 +48,8 @@ def measure_step(cleaned: int, frames: Iterable[tuple[Spectra, Reasons]]) -> Cle
     after: list[Spectra] = []
     for spectra, reasons in frames:
         since = frame_times(spectra) - cleaned
-        near = (abs(since) >= _LOGGED_WITHIN) & (abs(since) <= STEP_WINDOW) & (reasons & _SPOILS_STEP == 0)
+        near = (abs(since) >= _LOGGED_WITHIN) & (abs(since) <= STEP_WINDOW) & (reasons & _MAINTENANCE = np.uint32(Reason.MAINTENANCE)
+_SPOILS_STEP == 0)
         for side, rows in ((before, near & (since < 0)), (after, near & (since > 0))):
             if rows.any():
                 side.append(spectra.take(rows))
@@ -72,3 +75,19 @@ def _slope(hours: Floats, absorbance: Absorbance) -> Floats:
     late = hours > hours.mean()
     rise = np.nanmedian(absorbance[late], axis=0) - np.nanmedian(absorbance[~late], axis=0)
     return np.asarray(rise / (np.median(hours[late]) - np.median(hours[~late])))
+
+
+def with_late_maintenance(history: History, parts: list[Published]) -> list[Published]:
+    """The frames with their checks as they stand now: a visit, or its end, is often logged afterwards."""
+    if not parts:
+        return parts
+    events = history.records(
+        Event, int(parts[0].times[0]) - LONGEST_VISIT, int(parts[-1].times[-1]) + LONGEST_VISIT
+    )
+    periods = maintenance_periods([(one.time, one.kind) for one in events if one.kind in MAINTENANCE_MARKS])
+    starts, ends = periods.T[:, :, None]
+    revised = []
+    for part in parts:
+        during = ((starts <= part.times) & (part.times < ends)).any(axis=0)
+        revised.append(replace(part, checks=part.checks & ~_MAINTENANCE | during * _MAINTENANCE))
+    return revised
