@@ -34,6 +34,8 @@ class LabRecord:
     standardised: float | None = None
     own_half_width: float | None = None  # the model's own interval, before recent residuals stretched it
     spectrum: str = ""  # the name under which the station saves the paired spectrum
+    turn: int = 0  # counts an analyte's results from 1, in the order in which the model was judged by them
+    unfamiliar: bool = False  # whether its spectrum lay outside the calibration
 
     @property
     def key(self) -> str:

@@ -61,9 +61,12 @@ class StationContext:
     def lab_records(self, analyte: str, count: int, start: int = EARLIEST) -> list[LabRecord]:
         """An analyte's last `count` records, in the order of sampling whatever their order of arrival."""
         limit = count * max(1, len(self.state.analytes))
+        taken = self.state.analytes[
+            analyte
+        ].turns_taken  # a rebuild must not see the results that it has yet to reach
         while True:
             found = self.history.records(LabRecord, start, limit=min(limit, _DEEPEST_LOOK))
-            own = [record for record in found if record.result.analyte == analyte]
+            own = [one for one in found if one.result.analyte == analyte and one.turn <= taken]
             if len(own) >= count or len(found) < limit:
                 return sorted(own, key=lambda record: (record.time, record.key))[-count:]
             limit *= 4

@@ -157,6 +157,8 @@ class Station:
         """Each job is handed out once, and again by a station rebuilt before its result came."""
         if not self._may_want_fits:
             return []
+        if self._labs.continue_rebuilds():
+            self._refresh()
         self._may_want_fits = False
         return self._policy.new_jobs()
 

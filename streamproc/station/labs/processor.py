@@ -43,6 +43,13 @@ class LabProcessor:
             self._alarms.note_sample(record.time)
             self.await_frames(record, after=self._context.frames.newest)
 
+    def continue_rebuilds(self) -> bool:
+        """Take rebuilt models as far as they can go without a fit. Gives whether anything changed."""
+        return False
+
+    def withdraw_probe_swap(self, time: int) -> None:
+        """Rebuild the models as if no swap had been logged at this time."""
+
     def near_late_frames(self, times: Times, late: Mask) -> dict[int, list[LabRecord]]:
         """The results that each late frame may belong to."""
         if not late.any():

@@ -93,6 +93,8 @@ class AnalyteState(Struct):
     champion: Champion | None = field(default=None, name="standing")
     pinned: bool = False  # an operator holds the model as it is, in whichever phase
 
+    turns_taken: int = 0
+
     # Fits
     usable: int = 0  # results towards a calibration of its own
     stale: bool = False  # results have changed since the last fit was handed out

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from streamproc.station.history import History, Published
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from streamproc.domain.grid import Grid
 from streamproc.domain.spectra import Spectra, concatenate
 from streamproc.domain.timeline import frame_times
 from streamproc.domain.times import DAY, HOUR, MINUTE
+from streamproc.station.history import History, Published
 
 MAINTENANCE_MARKS = (EventKind.MAINTENANCE_START, EventKind.MAINTENANCE_END)
 RENEWALS = (EventKind.CLEANING, EventKind.PROBE_SWAP)  # after which the window is clean
@@ -48,8 +48,7 @@ def measure_step(cleaned: int, frames: Iterable[tuple[Spectra, Reasons]]) -> Cle
     after: list[Spectra] = []
     for spectra, reasons in frames:
         since = frame_times(spectra) - cleaned
-        near = (abs(since) >= _LOGGED_WITHIN) & (abs(since) <= STEP_WINDOW) & (reasons & _MAINTENANCE = np.uint32(Reason.MAINTENANCE)
-_SPOILS_STEP == 0)
+        near = (abs(since) >= _LOGGED_WITHIN) & (abs(since) <= STEP_WINDOW) & (reasons & _SPOILS_STEP == 0)
         for side, rows in ((before, near & (since < 0)), (after, near & (since > 0))):
             if rows.any():
                 side.append(spectra.take(rows))
