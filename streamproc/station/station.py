@@ -49,8 +49,8 @@ class Station:
         """Compile the models ahead of the first frame: for a grid, or for the one they were calibrated on."""
         self._models.prepare(grid)
 
-    def take_frames(self, spectra: Spectra) -> Readings:
-        """Score frames whose times are new to this station, in their order of arrival."""
+    def take_frames(self, spectra: Spectra, received: int | None = None) -> Readings:
+        """Score frames in their order of arrival. `received` is the service's clock then, or None in a backtest."""
         times = frame_times(spectra)
         if not len(times):
             return self._models.read(spectra, np.zeros(0, np.uint32))

@@ -107,7 +107,7 @@ class MessageHandler:
         loaded, frames = self._held[station]
         if frames:
             for spectra in wire.gather(list(frames.values())):
-                loaded.station.take_frames(spectra)
+                loaded.station.take_frames(spectra, self._now)
             loaded.history.count_frames(len(frames), self._now)
             self.counts["frames"] += len(frames)
             frames.clear()

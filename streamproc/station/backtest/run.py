@@ -102,13 +102,14 @@ def backtest(
     )
 
 
-def feed(station: Station, item: Input) -> None:
+def feed(station: Station, item: Input, received: int | None = None) -> None:
     """Give a station one input, and every fit that it asks for at once: before the very next frame."""
     if isinstance(item, Spectra):
         times, done = frame_times(item), 0
         while done < len(times):
             end = max(done, int(np.searchsorted(times, station.next_pairing))) + 1
-            station.take_frames(item if done == 0 and end >= len(times) else item.take(slice(done, end)))
+            run = item if done == 0 and end >= len(times) else item.take(slice(done, end))
+            station.take_frames(run, received)
             run_wanted_fits(station)
             done = end
         return
