@@ -5,6 +5,7 @@ Records are stored as JSON by field name: a field added later needs a default, a
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Literal
 
 from streamproc.domain.alarms import Alarm
 from streamproc.domain.events import Event
@@ -30,12 +31,18 @@ class LabRecord:
     lower: float | None = None
     upper: float | None = None
     model: str = ""
-    residual: float | None = None  # lab less reading
+    residual: float | None = None  # lab less reading; after a rebuild, less what the rebuilt model reads
     standardised: float | None = None
     own_half_width: float | None = None  # the model's own interval, before recent residuals stretched it
     spectrum: str = ""  # the name under which the station saves the paired spectrum
     turn: int = 0  # counts an analyte's results from 1, in the order in which the model was judged by them
-    unfamiliar: bool = False  # whether its spectrum lay outside the calibration
+    gross_ratio: float | None = None  # lab over expected value, where the two disagree grossly
+    explanation: Literal["", "new water", "confirmed", "continued"] = ""  # why it is believed all the same
+
+    @property
+    def held(self) -> bool:
+        """Whether it is kept from the model until a person corrects, withdraws or confirms it."""
+        return self.gross_ratio is not None and not self.explanation
 
     @property
     def key(self) -> str:
@@ -74,6 +81,7 @@ class DecisionKind(StrEnum):
     LAB_QUERIED = "lab_queried"
     SAMPLE_WANTED = "sample_wanted"
     PROBE_CHANGED = "probe_changed"
+    REBUILT = "rebuilt"
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,11 +10,13 @@ from streamproc.domain.times import format_time
 from streamproc.station.context import CLEANING_CALL, StationContext
 from streamproc.station.drift.detectors import ALARM_LEVEL, DriftLevel, judge_residuals
 from streamproc.station.labs import residuals
+from streamproc.station.labs.conflicts import record_query
 from streamproc.station.lifecycle.analyte_state import AnalyteState
 
 _RECORDS = 64  # over a year of weekly results; no detector remembers as much
 _SHOWN = 5  # residuals in a decision's evidence
 _CALM_LEVEL = 0.5  # of the threshold
+_UNSETTLED = "recent lab results differ from their readings"
 _PROOF = 3  # results that it takes to believe that all is well again
 
 
@@ -23,21 +25,33 @@ def assess(context: StationContext, analyte: str, state: AnalyteState, sampled: 
     if state.champion is None:
         return
     recent = context.lab_records(analyte, _RECORDS, state.judged_from)
-    records = [record for record in recent if record.standardised is not None]
+    # A held result says nothing of the model, though it may well show what a fouling window does.
+    records = [one for one in recent if one.standardised is not None and (fouling or not one.held)]
     if state.has_own_model:  # a borrowed model is in no position to doubt the lab
         _query_suspects(context, state, records)
-    state.set_stretch(residuals.interval_stretch(records), context.now)
+    state.set_stretch(residuals.interval_stretch(records), state.clock(context.now))
     _check_new_probe(context, analyte, state, records)
     values = residuals.standardised(records, state.watched_from)
     drift = judge_residuals(values)
+    evidence = _evidence(drift, records, values) if drift.drifting else _UNSETTLED
     if drift.drifting:
-        _on_drift(context, analyte, state, _evidence(drift, records, values), fouling)
+        _on_drift(context, analyte, state, evidence, fouling)
     elif state.drifting and drift.level < _CALM_LEVEL and len(values) >= _PROOF:
         state.end_drift()
-        context.clear_alarm(AlarmKind.DRIFT, analyte, "readings agree with the lab again")
+    if not state.rebuilding:
+        announce_drift(context, analyte, state, evidence)
     if records:
         time, coverage = max(sampled, records[-1].time), residuals.coverage(records)
         context.history.add(DriftStatus(time, analyte, drift.level, ALARM_LEVEL, state.drifting, coverage))
+
+
+def announce_drift(
+    context: StationContext, analyte: str, state: AnalyteState, evidence: str = _UNSETTLED
+) -> None:
+    if state.drifting:
+        context.raise_alarm(AlarmKind.DRIFT, analyte, f"{evidence}, as of {format_time(context.now)}")
+    else:
+        context.clear_alarm(AlarmKind.DRIFT, analyte, "readings agree with the lab again")
 
 
 def _query_suspects(context: StationContext, state: AnalyteState, records: list[LabRecord]) -> None:
@@ -45,6 +59,9 @@ def _query_suspects(context: StationContext, state: AnalyteState, records: list[
     # The oldest of a full window has lost its earlier neighbour, so it stays as it was judged.
     for index in range(int(len(records) > _RECORDS // 2), len(records)):
         record, suspect = records[index], residuals.is_suspect(records, index)
+        if record.held:
+            continue
+        suspect &= not record.result.confirmed
         if suspect and record.state is LabState.PAIRED:
             result = record.result
             note = (
@@ -54,9 +71,7 @@ def _query_suspects(context: StationContext, state: AnalyteState, records: list[
             )
             records[index] = replace(record, state=LabState.QUERIED, note=note)
             context.history.add(records[index])
-            context.decide(
-                DecisionKind.LAB_QUERIED, result.analyte, f"sample of {format_time(record.time)}: {note}"
-            )
+            record_query(context, records[index])
         elif not suspect and record.state is LabState.QUERIED:
             records[index] = replace(record, state=LabState.PAIRED, note="borne out by a neighbouring result")
             context.history.add(records[index])
@@ -86,11 +101,11 @@ def _on_drift(
 ) -> None:
     if not state.drifting:
         context.decide(DecisionKind.DRIFT, analyte, evidence)
-        context.raise_alarm(AlarmKind.DRIFT, analyte, f"{evidence}, as of {format_time(context.now)}")
     if fouling and not state.awaits_cleaning:
         text = "the window is fouling, which would explain the drift: clean the probe. No re-tune until then"
         context.decide(DecisionKind.FOULING, analyte, text)
-        context.raise_alarm(AlarmKind.CLEANING_DUE, "", CLEANING_CALL)
+        if not state.rebuilding:
+            context.raise_alarm(AlarmKind.CLEANING_DUE, "", CLEANING_CALL)
     state.note_drift(fouling)
 
 

@@ -6,38 +6,42 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.calibration.pairing import on_grid, pair_frames
+from streamproc.calibration.samples import Samples
 from streamproc.domain.arrays import Floats, Reasons
 from streamproc.domain.flags import NO_VALUE, PROBE_FAULTS, Reason, explain
 from streamproc.domain.labs import LabResult
 from streamproc.domain.records import LabRecord, LabState
 from streamproc.domain.spectra import concatenate
 from streamproc.domain.times import format_duration
+from streamproc.station.active_models import ActiveModel, ActiveModels
 from streamproc.station.context import StationContext
 from streamproc.station.history import Published
 from streamproc.station.labs.residuals import Z90
 from streamproc.station.lifecycle.analyte_state import AnalyteState
-from streamproc.station.lifecycle.training import same_unit, save_spectrum
+from streamproc.station.lifecycle.training import paired_samples, same_unit, save_spectrum
 from streamproc.station.quality.visits import with_late_maintenance
 
 # A new probe that misses the model's band is sound, and its samples are what the next model needs.
 _BARRED = (PROBE_FAULTS | NO_VALUE) & ~int(Reason.GRID_MISSES_BAND)
+_UNFAMILIAR = int(Reason.OUTSIDE_CALIBRATION)
 
 
-def pair_result(context: StationContext, state: AnalyteState, result: LabResult) -> LabRecord:
+def pair_result(context: StationContext, state: AnalyteState, result: LabResult) -> tuple[LabRecord, bool]:
+    """The record, and whether there are frames from its sampling time, usable or not."""
     assert result.time is not None
     record = LabRecord(result.time, result, LabState.UNPAIRED)
     if result.withdrawn:
-        return replace(record, state=LabState.WITHDRAWN)
+        return replace(record, state=LabState.WITHDRAWN), False
     if state.champion is not None and not same_unit(result.unit, state.champion.unit):
         return replace(
             record, note=f"its unit is {result.unit!r}, but the model's is {state.champion.unit!r}"
-        )
+        ), False
     moment, window = result.time + context.settings.clock_offset, context.settings.pairing_window
     parts = with_late_maintenance(context.history, context.history.frames(moment - window, moment + window))
     if context.frames.newest < moment and not parts:
-        return replace(record, note="waiting for frames from its sampling time")
+        return replace(record, note="waiting for frames from its sampling time"), False
     if not parts:
-        return replace(record, note=f"no frame within {format_duration(window)}")
+        return replace(record, note=f"no frame within {format_duration(window)}"), False
     if state.probe_changed is None:  # a stray frame must not impose its grid on the sample
         parts = [part for part in parts if context.state.probe.has_grid(part.spectra.grid)] or parts
     spectra = concatenate([on_grid(part.spectra, parts[-1].spectra.grid) for part in parts])
@@ -47,14 +51,16 @@ def pair_result(context: StationContext, state: AnalyteState, result: LabResult)
     pair = pair_frames(spectra, usable, moment, window)
     if isinstance(pair, str):
         faults = 0 if usable.any() else int(np.bitwise_or.reduce(reasons)) & _BARRED
-        return replace(record, note=f"{pair} ({explain(faults)[1]})" if faults else pair)
+        return replace(record, note=f"{pair} ({explain(faults)[1]})" if faults else pair), True
     name = save_spectrum(context.history, spectra.grid, pair.spectrum(spectra))
     models = [one.model for one in columns for _ in one.reasons]
     nearest = pair.rows[pair.shares.argmax()]
     record = replace(record, state=LabState.PAIRED, spectrum=name, model=models[nearest])
     numbers = np.hstack([one.numbers for one in columns])
     reading, lower, upper = (numbers[:, pair.rows] @ pair.shares).tolist()
-    return record if np.isnan(reading) else _compare(record, reading, lower, upper, state.stretch_at(moment))
+    if not np.isnan(reading):
+        record = replace(record, reading=reading, lower=lower, upper=upper)
+    return with_residual(context, state, record), True
 
 
 class _Columns(NamedTuple):
@@ -72,16 +78,45 @@ def _columns(part: Published, analyte: str) -> _Columns:
     return _Columns(part.checks | readings.reasons[row] & np.uint32(NO_VALUE), numbers, readings.models[row])
 
 
-def _compare(record: LabRecord, reading: float, lower: float, upper: float, stretch: float) -> LabRecord:
-    record = replace(record, reading=reading, lower=lower, upper=upper)
-    residual = record.result.value - reading
-    censored = record.result.censored
+def with_residual(context: StationContext, state: AnalyteState, record: LabRecord) -> LabRecord:
+    """A paired result against the reading that was published, or that would have been but for a mistake."""
+    moment, value = record.time + context.settings.clock_offset, record.result.value
+    stretch, revised = state.stretch_at(moment), state.revised_model_at(moment)
+    record = replace(record, note="", residual=None, standardised=None, own_half_width=None)
+    reading, lower, upper = record.reading, record.lower, record.upper
+    if revised is not None:
+        estimate = read_sample(context, record, revised, stretch) if revised else None
+        reading, lower, upper = estimate[:3] if estimate else (None, None, None)
+    if reading is None or lower is None or upper is None:
+        return record
+    residual, censored = value - reading, record.result.censored
     if (censored == "<" and residual >= 0) or (censored == ">" and residual <= 0):
         return replace(record, note="the reading agrees with the detection limit, so there is no residual")
-    half_width = max((upper - lower) / 2, 1e-9 * abs(reading), 1e-30)
-    return replace(
-        record,
-        residual=residual,
-        standardised=Z90 * residual / half_width,
-        own_half_width=half_width / stretch,
+    half_width = max(upper - reading if residual > 0 else reading - lower, 1e-9 * abs(reading), 1e-30)
+    standardised = Z90 * residual / half_width
+    return replace(record, residual=residual, standardised=standardised, own_half_width=half_width / stretch)
+
+
+class Estimate(NamedTuple):
+    value: float
+    lower: float
+    upper: float
+    unfamiliar: bool
+
+
+def sample_of(context: StationContext, record: LabRecord) -> Samples:
+    result = record.result
+    return paired_samples(
+        context.history, result.analyte, result.unit, [record], context.settings.clock_offset
     )
+
+
+def read_sample(
+    context: StationContext, record: LabRecord, model: str, stretch: float = 1.0
+) -> Estimate | None:
+    """What a model makes of a result's spectrum, if it can read it."""
+    models = ActiveModels([ActiveModel(record.result.analyte, model, stretch)], context.history.model)
+    readings = models.read(sample_of(context, record).spectra, np.zeros(1, np.uint32))
+    value, lower, upper = (column.item() for column in (readings.value, readings.lower, readings.upper))
+    unfamiliar = bool(readings.reasons.item() & _UNFAMILIAR)
+    return None if np.isnan(value) else Estimate(value, lower, upper, unfamiliar)

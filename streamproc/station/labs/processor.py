@@ -7,15 +7,20 @@ import numpy as np
 
 from streamproc.domain.arrays import Mask, Times
 from streamproc.domain.errors import InputError
+from streamproc.domain.events import Event, EventKind
 from streamproc.domain.labs import LabResult
-from streamproc.domain.records import LabRecord, LabState
+from streamproc.domain.records import DecisionKind, LabRecord, LabState
 from streamproc.domain.times import LATEST
 from streamproc.station.alarms.frames import FrameAlarms
 from streamproc.station.context import StationContext
-from streamproc.station.drift.assessment import assess
-from streamproc.station.labs.pairing import pair_result
+from streamproc.station.drift.assessment import announce_drift, assess
+from streamproc.station.labs.conflicts import judge_conflict, record_query, screen
+from streamproc.station.labs.pairing import pair_result, with_residual
 from streamproc.station.lifecycle.analyte_state import AnalyteState
 from streamproc.station.lifecycle.policy import UpdatePolicy
+from streamproc.station.lifecycle.registry import rewind
+from streamproc.station.lifecycle.training import has_changed_results, rests_on_changed_results
+from streamproc.station.lifecycle.turns import Turn, give_turn, load_turn, take_turn
 from streamproc.station.quality.checks import ProbeChecks
 
 MAX_ANALYTES = 64
@@ -36,19 +41,13 @@ class LabProcessor:
         earlier = self._context.history.record(LabRecord, result.key)
         if earlier is not None and result.withdrawn:
             result = replace(earlier.result, withdrawn=True)  # keep the value that was withdrawn
-        if earlier is not None and earlier.result == result:
+        # A sheet that is imported again must not undo a confirmation.
+        if earlier is not None and earlier.result in (result, replace(result, confirmed=True)):
             return
         record = self._record(result, earlier)
         if not result.withdrawn:
             self._alarms.note_sample(record.time)
             self.await_frames(record, after=self._context.frames.newest)
-
-    def continue_rebuilds(self) -> bool:
-        """Take rebuilt models as far as they can go without a fit. Gives whether anything changed."""
-        return False
-
-    def withdraw_probe_swap(self, time: int) -> None:
-        """Rebuild the models as if no swap had been logged at this time."""
 
     def near_late_frames(self, times: Times, late: Mask) -> dict[int, list[LabRecord]]:
         """The results that each late frame may belong to."""
@@ -88,39 +87,151 @@ class LabProcessor:
             self._record(record.result, history.record(LabRecord, record.key))
 
     def _record(self, result: LabResult, earlier: LabRecord | None) -> LabRecord:
-        context, analytes = self._context, self._context.state.analytes
+        context, analytes, analyte = self._context, self._context.state.analytes, result.analyte
         if result.withdrawn and earlier is not None and earlier.result == result:
             return earlier
         assert result.time is not None
-        if result.analyte not in analytes and len(analytes) >= MAX_ANALYTES:
+        if analyte not in analytes and len(analytes) >= MAX_ANALYTES:
             note = f"a station follows at most {MAX_ANALYTES} analytes"
             context.history.add(record := LabRecord(result.time, result, LabState.UNPAIRED, note))
             return record
-        state = analytes.setdefault(result.analyte, AnalyteState())
-        record = pair_result(context, state, result)
-        if earlier is not None and (record == earlier or _same_pairing(record, earlier)):
+        state = analytes.setdefault(analyte, AnalyteState())
+        record, has_frames = pair_result(context, state, result)
+        if earlier is not None and (
+            replace(record, turn=earlier.turn) == earlier or _same_pairing(record, earlier)
+        ):
             return earlier
-        context.history.add(record)
-        was_paired = earlier is not None and bool(earlier.spectrum)
-        # A withdrawal may concern a sample of the installed model, which was never paired here.
-        if record.spectrum or was_paired or result.withdrawn:
-            self._judge(state, record, was_paired)
-        if result.withdrawn and state.champion is None and self._all_withdrawn(result.analyte):
-            del analytes[result.analyte]
+        if earlier is not None and self._has_had_turn(earlier):
+            self._revise(state, replace(record, turn=earlier.turn), earlier)
+        elif has_frames or result.withdrawn:  # a withdrawal may concern a sample of the installed model
+            turn = Turn(record.key, fouled=self._checks.fouled, cleaning_due=self._checks.cleaning_due)
+            context.history.add(record := replace(record, turn=give_turn(context, analyte, turn)))
+            if not state.rebuilding:
+                self._judge(state, record, turn)
+        else:
+            context.history.add(record)
+        if record.state is not LabState.UNPAIRED:
+            self._check_installed_model(state, record)
+        if result.withdrawn:
+            self._forget_if_empty(analyte)
         return record
 
-    def _all_withdrawn(self, analyte: str) -> bool:
-        return all(record.result.withdrawn for record in self._context.lab_records(analyte, _LOOK_BACK))
+    def _has_had_turn(self, record: LabRecord) -> bool:
+        """Results that release 0.1.0 paired have had one, though it has no number."""
+        turn = load_turn(self._context, record.result.analyte, record.turn)
+        return turn.result == record.key if turn else bool(record.spectrum)
 
-    def _judge(self, state: AnalyteState, record: LabRecord, was_paired: bool) -> None:
-        analyte, checks = record.result.analyte, self._checks
-        state.count_cleaning_wait(checks.cleaning_due)
-        fouling = checks.fouled or 0 < state.since_cleaning_due <= _AWAIT_CLEANING
-        assess(self._context, analyte, state, record.time, fouling)
-        record = self._context.history.record(LabRecord, record.key) or record
-        if was_paired or record.state is not LabState.QUERIED:
-            state.samples_changed(added=not was_paired and record.state is LabState.PAIRED)
+    def _revise(self, state: AnalyteState, record: LabRecord, earlier: LabRecord) -> None:
+        context, champion = self._context, state.champion
+        context.history.add(record)
+        if record.turn > state.turns_taken or not (record.spectrum or earlier.spectrum):
+            return
+        better_frames = record.spectrum and earlier.spectrum and record.result == earlier.result
+        if not (better_frames or (champion and record.time < champion.since)):
+            state.want_rebuild(record.turn)
+        if state.rebuild_from is None or state.pinned:
+            turn = Turn(fouled=self._checks.fouled, cleaning_due=self._checks.cleaning_due)
+            self._judge(state, record, turn, again=True)
+        if state.pinned:
+            self._check_model_in_force(state)
+
+    def _judge(self, state: AnalyteState, record: LabRecord, turn: Turn, again: bool = False) -> None:
+        context, analyte = self._context, record.result.analyte
+        if not (record.spectrum or again):
+            return
+        if record.spectrum and (screened := screen(context, state, record)) != record:
+            context.history.add(record := screened)
+            if record.held:
+                record_query(context, record)
+        state.count_cleaning_wait(turn.cleaning_due)
+        fouling = turn.fouled or 0 < state.since_cleaning_due <= _AWAIT_CLEANING
+        assess(context, analyte, state, record.time, fouling)
+        judge_conflict(context, analyte, state)
+        record = context.history.record(LabRecord, record.key) or record
+        if again or record.state is not LabState.QUERIED:
+            state.samples_changed(added=not again and record.state is LabState.PAIRED)
         self._policy.after_result(state, record, fouling)
+
+    def _check_installed_model(self, state: AnalyteState, record: LabRecord) -> None:
+        """The station has no turns for the results behind an installed model, so it calibrates that again."""
+        context, champion, offset = self._context, state.champion, self._context.settings.clock_offset
+        if champion and champion.origin and state.has_own_model and record.time + offset < state.judged_from:
+            installed = context.history.model(champion.origin)
+            samples = installed.samples
+            if samples.spectra.times is not None:
+                own = samples.take(samples.spectra.times == record.time + offset)
+                if has_changed_results(context.history, own, offset):
+                    state.want_recalibration()
+                    self._check_model_in_force(state)
+
+    def _check_model_in_force(self, state: AnalyteState) -> None:
+        history, offset = self._context.history, self._context.settings.clock_offset
+        if state.champion and state.has_own_model:
+            state.set_outdated(rests_on_changed_results(history, history.model(state.champion.model), offset))
+
+    def _forget_if_empty(self, analyte: str) -> None:
+        """An analyte that was only ever a typing mistake goes with its last result."""
+        context, state = self._context, self._context.state.analytes[analyte]
+        if state.champion or state.rebuilding:
+            return
+        if all(record.result.withdrawn for record in context.lab_records(analyte, _LOOK_BACK)):
+            del context.state.analytes[analyte]
+
+    def withdraw_probe_swap(self, time: int) -> None:
+        """Rebuild the models as if no swap had been logged at this time."""
+        for analyte, state in self._context.state.analytes.items():
+            if state.probe_changed == time:  # at once, for a pinned model
+                state.trust_new_probe()
+            for number in range(state.turns_taken, state.first_turn, -1):
+                if (turn := load_turn(self._context, analyte, number)) and turn.probe_swap == time:
+                    state.want_rebuild(number)
+
+    def continue_rebuilds(self) -> bool:
+        """Take rebuilds as far as they can go without a fit. Gives whether there are any."""
+        analytes = self._context.state.analytes
+        rebuilding = [analyte for analyte, state in analytes.items() if state.rebuilding]
+        for state in analytes.values():
+            self._context.changed |= not state.fits_asked
+            state.note_fits_asked()
+        for analyte in rebuilding:
+            self._rebuild(analyte)
+        return bool(rebuilding)
+
+    def _rebuild(self, analyte: str) -> None:
+        context = self._context
+        state = rewind(context, analyte)
+        while True:
+            turn = load_turn(context, analyte, state.turns_taken + 1)
+            fitting = state.job or state.next_fit(context.settings.min_samples)
+            if fitting and (turn is None or turn.after_fits):
+                return
+            if turn is None:
+                break
+            take_turn(context, analyte, turn)
+            self._take_again(state, turn)
+        state.end_rebuild(context.now)
+        self._check_model_in_force(state)
+        announce_drift(context, analyte, state)
+        judge_conflict(context, analyte, state)
+        model = state.champion.model if state.champion else ""
+        outcome = (
+            "the model is as if the mistake had never been entered" if model else "too few results are left"
+        )
+        context.decide(
+            DecisionKind.REBUILT, analyte, f"rebuilt after a withdrawal or correction: {outcome}", model
+        )
+        self._forget_if_empty(analyte)
+
+    def _take_again(self, state: AnalyteState, turn: Turn) -> None:
+        history = self._context.history
+        if turn.probe_swap is not None:
+            swap = history.record(Event, Event(turn.probe_swap, EventKind.PROBE_SWAP).key)
+            if swap and not swap.withdrawn and state.champion:
+                state.doubt_probe(turn.probe_swap, may_return=False)
+        elif (record := history.record(LabRecord, turn.result)) and record.spectrum:
+            if (revised := with_residual(self._context, state, record)) != record:
+                history.add(revised)
+            self._judge(state, revised, turn)
 
 
 def _same_pairing(record: LabRecord, earlier: LabRecord) -> bool:

@@ -13,7 +13,7 @@ from streamproc.domain.flags import Reason
 from streamproc.domain.times import EARLIEST
 from streamproc.station.quality.probe import Probe
 
-_STRETCHES_KEPT = 48
+_CHANGES_KEPT = 48  # of the interval's stretch, and of the models of a rebuild
 _TRIES_WITHOUT_RESIDUALS = 3  # re-tunes when only the spectra, not the lab, say that something has changed
 
 
@@ -35,6 +35,7 @@ class FitKind(StrEnum):
     REVIEW = "review"  # a re-tuned model against the one it replaced
     RETUNE = "retune"
     CALIBRATE = "calibrate"
+    RECALIBRATE = "recalibrate"  # an installed model, after a change to the results that it was made of
 
 
 class Review(NamedTuple):
@@ -86,14 +87,12 @@ class FitJob(Struct, frozen=True, eq=False):
 
     @property
     def slow(self) -> bool:
-        return self.kind in (FitKind.RETUNE, FitKind.CALIBRATE)
+        return self.kind in (FitKind.RETUNE, FitKind.CALIBRATE, FitKind.RECALIBRATE)
 
 
 class AnalyteState(Struct):
     champion: Champion | None = field(default=None, name="standing")
     pinned: bool = False  # an operator holds the model as it is, in whichever phase
-
-    turns_taken: int = 0
 
     # Fits
     usable: int = 0  # results towards a calibration of its own
@@ -113,6 +112,21 @@ class AnalyteState(Struct):
     awaits_cleaning: bool = False  # its drift is put down to fouling
     since_cleaning_due: int = 0  # results taken while cleaning has been due
     unfamiliar: bool = False  # the spectra have moved since the last search
+    conflict: bool = False  # the latest lab results disagree grossly with the spectra
+    spectra_moves: int = 0  # how often the spectra have left the calibration
+
+    # Turns and rebuilds: see `turns.py`
+    turns_given: int = 0
+    turns_taken: int = 0  # fewer only during a rebuild
+    first_turn: int = 0  # that of the last install, beyond which no rebuild goes back
+    fits_asked: bool = True  # whether the station was asked for its fits since the last turn was given
+    rebuild_from: int | None = None  # the earliest turn that has changed
+    rebuild_clock: int | None = None  # during a rebuild, the station's clock at the turn that it has reached
+    revised: list[
+        tuple[int, str | None]
+    ] = []  # the rebuilt model for frames after each time; None: as published
+    outdated: bool = False  # the model in force holds a result that has been withdrawn or corrected
+    recalibration_wanted: bool = False
 
     # A change of probe
     probe_changed: int | None = None
@@ -136,8 +150,24 @@ class AnalyteState(Struct):
     @property
     def doubts(self) -> int:
         """The reasons that every reading of this analyte gets."""
-        provisional = Reason.PROVISIONAL * (self.phase is Phase.PROVISIONAL)
-        return int(provisional | Reason.PROBE_CHANGED * (self.probe_changed is not None))
+        return int(
+            Reason.PROVISIONAL * (self.phase is Phase.PROVISIONAL)
+            | Reason.PROBE_CHANGED * (self.probe_changed is not None)
+            | Reason.LAB_CONFLICT * self.conflict
+            | Reason.RESULTS_CHANGED * (self.outdated or self.rebuilding)
+        )
+
+    @property
+    def rebuilding(self) -> bool:
+        return self.rebuild_clock is not None or (self.rebuild_from is not None and not self.pinned)
+
+    def clock(self, now: int) -> int:
+        """The time at which a change takes effect: `now`, or during a rebuild the time that it has reached."""
+        return now if self.rebuild_clock is None else self.rebuild_clock
+
+    def revised_model_at(self, time: int) -> str | None:
+        """The model that would have read a frame but for a mistake: "" for none, None for the one that did."""
+        return next((model for after, model in reversed(self.revised) if time > after), None)
 
     @property
     def calibration_start(self) -> int:
@@ -161,7 +191,11 @@ class AnalyteState(Struct):
         return 1.0
 
     def next_fit(self, min_samples: int) -> FitKind | None:
-        if self.pinned or not (self.stale or self.retune_wanted):
+        if self.pinned or self.rebuild_from is not None:
+            return None
+        if self.recalibration_wanted and self.has_own_model and self.turns_taken == self.turns_given:
+            return FitKind.RECALIBRATE
+        if not (self.stale or self.retune_wanted):
             return None
         if self.phase.awaits_calibration and self.usable >= min_samples:
             return FitKind.CALIBRATE
@@ -180,7 +214,9 @@ class AnalyteState(Struct):
         if current := self.champion:
             same = current.model == champion.model
             champion = replace(champion, previous=current.previous if same else current.model)
-        self.champion = champion
+        self.champion, self.outdated = champion, False
+        if self.rebuild_clock is not None:
+            self._revise(self.rebuild_clock, champion.model)
         return champion
 
     def start_afresh(self, start: int, now: int) -> None:
@@ -192,11 +228,13 @@ class AnalyteState(Struct):
         self.replaced, self.probe_changed = "", None
 
     def after_install(self) -> None:
+        self.conflict = self.recalibration_wanted = False
+        self.first_turn = self.turns_given + 1
         self.job, self.stale = None, self.phase is Phase.PROVISIONAL and self.usable > 0
 
     def return_to(self, champion: Champion, now: int) -> None:
         self.champion, self.job, self.replaced = champion, None, ""
-        self.stale = self.retune_wanted = False
+        self.stale = self.retune_wanted = self.outdated = False
         self.watched_from = now + 1
 
     def pin(self) -> None:
@@ -217,10 +255,13 @@ class AnalyteState(Struct):
     def set_usable(self, count: int) -> None:
         self.usable = count
 
+    def set_conflict(self, conflict: bool) -> None:
+        self.conflict = conflict
+
     def set_stretch(self, stretch: float, now: int) -> None:
         if stretch != self.stretch_at():
             earlier = [entry for entry in self.stretches if entry[0] < now]
-            self.stretches = [*earlier[1 - _STRETCHES_KEPT :], (now, stretch)]
+            self.stretches = [*earlier[1 - _CHANGES_KEPT :], (now, stretch)]
 
     # Drift
 
@@ -235,6 +276,7 @@ class AnalyteState(Struct):
 
     def note_unfamiliar_spectra(self) -> None:
         self.unfamiliar, self.rejections = True, 0
+        self.spectra_moves += 1
 
     # A change of probe
 
@@ -266,6 +308,7 @@ class AnalyteState(Struct):
 
     def start_job(self, job: FitJob) -> None:
         self.job, self.stale, self.retune_wanted = job, False, False
+        self.recalibration_wanted &= job.kind is not FitKind.RECALIBRATE
 
     def finish_job(self, challenger_won: bool, now: int) -> None:
         """Call it before the fitted model is promoted."""
@@ -290,9 +333,62 @@ class AnalyteState(Struct):
             self._search_failed()
         if kind is FitKind.REVIEW:
             self.replaced = ""
-        self.stale |= kind in (FitKind.RETUNE, FitKind.REVIEW)  # their results still want a plain refit
+        # The results that it would have folded in still want a plain refit.
+        self.stale |= kind in (FitKind.RETUNE, FitKind.REVIEW, FitKind.RECALIBRATE)
 
     def _search_failed(self) -> None:
         self.since_search = 0
         self.rejections += 1
         self.unfamiliar &= self.rejections < _TRIES_WITHOUT_RESIDUALS
+
+    # Turns and rebuilds
+
+    def give_turn(self) -> int:
+        self.turns_given, self.fits_asked = self.turns_given + 1, False
+        return self.turns_given
+
+    def note_fits_asked(self) -> None:
+        self.fits_asked = True
+
+    def take_turn(self, clock: int, spectra_moved: bool = False) -> None:
+        self.turns_taken += 1
+        if self.rebuild_clock is not None:
+            self.rebuild_clock = clock
+        if spectra_moved:
+            self.unfamiliar, self.rejections = True, 0
+
+    def set_outdated(self, outdated: bool) -> None:
+        self.outdated = outdated
+
+    def want_recalibration(self) -> None:
+        self.recalibration_wanted = True
+
+    def want_rebuild(self, turn: int) -> None:
+        self.rebuild_from = turn if self.rebuild_from is None else min(turn, self.rebuild_from)
+
+    def snapshot(self) -> "AnalyteState":
+        """A copy to go back to. A fit that is under way will be asked for again."""
+        retuning = self.job is not None and self.job.kind is FitKind.RETUNE
+        stale = self.stale or self.job is not None
+        return replace(self, job=None, stale=stale, retune_wanted=self.retune_wanted or retuning)
+
+    def rewound(self, snapshot: "AnalyteState", clock: int) -> "AnalyteState":
+        """The state of the snapshot, with what has happened since that no turn will bring back."""
+        kept = ["pinned", "turns_given", "first_turn", "spectra_moves", "recalibration_wanted"]
+        if self.known_probes and (self.probe_changed or EARLIEST) > clock:  # frames showed a new probe
+            kept += ["probe_changed", "known_probes", "known_since"]
+        state = replace(
+            snapshot, rebuild_from=None, rebuild_clock=clock, **{n: getattr(self, n) for n in kept}
+        )
+        state._revise(clock, state.champion.model if state.champion else "")
+        return state
+
+    def end_rebuild(self, now: int) -> None:
+        if self.rebuild_clock is not None:
+            self._revise(now, None)
+        self.rebuild_from = self.rebuild_clock = None
+        self.turns_taken = self.turns_given
+
+    def _revise(self, after: int, model: str | None) -> None:
+        earlier = [entry for entry in self.revised if entry[0] < after]
+        self.revised = [*earlier[1 - _CHANGES_KEPT :], (after, model)]

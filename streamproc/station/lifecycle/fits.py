@@ -55,6 +55,11 @@ def run_fit(request: FitRequest) -> FitResult:
         fitted = tune(samples, recipe, settings.seed, chosen or None)
         evidence = f"calibrated on {len(samples)} of the station's own lab results"
         evidence += f". {fitted.validation.verdict}" if fitted.validation else ""
+    elif request.kind is FitKind.RECALIBRATE:
+        fitted = tune(samples, model.recipe, model.seed, model.settings)
+        evidence = (
+            f"calibrated again on {len(samples)} samples, since results of the installed model have changed"
+        )
     elif request.kind is FitKind.CORRECT:
         fitted, evidence = correct(model, samples)
     elif request.kind is FitKind.REFIT:

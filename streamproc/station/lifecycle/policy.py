@@ -27,7 +27,7 @@ class UpdatePolicy:
         analyte, too_few = record.result.analyte, state.usable < self._context.settings.min_samples
         if state.phase.awaits_calibration and (too_few or record.state is not LabState.PAIRED):
             state.set_usable(training.count_usable(self._context, analyte, state))
-        may_search = state.has_own_model and not (state.pinned or fouling or state.searching)
+        may_search = state.has_own_model and not (state.pinned or fouling or state.searching or record.held)
         if may_search and (why := _reason_to_retune(state, record)):
             self._want_retune(analyte, state, why)
 
@@ -48,7 +48,7 @@ class UpdatePolicy:
     @property
     def pending(self) -> int:
         fewest, states = self._context.settings.min_samples, self._context.state.analytes.values()
-        return sum(state.job is not None or state.next_fit(fewest) is not None for state in states)
+        return sum(bool(state.job or state.rebuilding or state.next_fit(fewest)) for state in states)
 
     def new_jobs(self) -> list[FitJob]:
         """One fit at a time for each analyte: what comes meanwhile goes into the next."""
@@ -79,11 +79,13 @@ class UpdatePolicy:
         if state is None or (job := state.job) is None:
             return
         current, count = state.champion, len(model.samples.values)
-        state.finish_job(won, context.now)
-        if current is None or job.kind is FitKind.CALIBRATE:
-            champion = Champion(model.id, model.unit, since=job.since, searched_on=count)
+        now = state.clock(context.now)
+        state.finish_job(won, now)
+        if current is None or job.kind in (FitKind.CALIBRATE, FitKind.RECALIBRATE):
+            origin = current.origin if current and job.kind is FitKind.RECALIBRATE else ""
+            champion = Champion(model.id, model.unit, origin=origin, since=job.since, searched_on=count)
             self._registry.promote(state, model, champion)
-            self._registry.start_afresh(analyte, state, context.now + 1)
+            self._registry.start_afresh(analyte, state, now + 1)
             context.decide(DecisionKind.CALIBRATED, analyte, result.evidence, model.id)
             return
         kind, champion = DecisionKind.REFITTED, replace(current, model=model.id)

@@ -9,12 +9,40 @@ from streamproc.domain.records import DecisionKind
 from streamproc.domain.times import EARLIEST
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.station.context import StationContext
+from streamproc.station.history import History
 from streamproc.station.lifecycle.analyte_state import AnalyteState, Champion
-from streamproc.station.lifecycle.training import count_usable
+from streamproc.station.lifecycle.training import count_usable, rests_on_changed_results
+from streamproc.station.lifecycle.turns import Turn, give_turn, load_turn
 from streamproc.station.quality.probe import Probe
 from streamproc.station.state import load_state, save_state
 
 _SAVED_CHAMPION = "standing/{}"
+
+
+def saved_champion(history: History, model_id: str) -> Champion | None:
+    return load_state(history, _SAVED_CHAMPION.format(model_id), Champion)
+
+
+def rewind(context: StationContext, analyte: str) -> AnalyteState:
+    """Put an analyte back to before its earliest changed turn, if it has one, and give its state."""
+    state = context.state.analytes[analyte]
+    if state.rebuild_from is None:
+        return state
+    turn = load_turn(context, analyte, max(state.rebuild_from, state.first_turn))
+    if turn and turn.before:
+        earlier, clock = turn.before, turn.clock
+    else:  # results from before there were turns are all taken at once
+        installed = saved_champion(context.history, state.champion.origin) if state.champion else None
+        first, start = load_turn(context, analyte, 1), state.judged_from if installed else EARLIEST
+        since = state.champion.since if state.champion and state.champion.since > EARLIEST else None
+        earlier = AnalyteState(installed, stale=True, judged_from=start, watched_from=start)
+        clock = first.clock if first else context.now
+        if since is not None and not installed:  # keeps an earlier probe's samples out
+            earlier.doubt_probe(since, may_return=False)
+    state = context.state.analytes[analyte] = state.rewound(earlier, clock)
+    if state.phase.awaits_calibration:
+        state.set_usable(count_usable(context, analyte, state))
+    return state
 
 
 class ModelRegistry:
@@ -27,7 +55,7 @@ class ModelRegistry:
         save_state(self._context.history, _SAVED_CHAMPION.format(model.id), state.promote(champion))
 
     def start_afresh(self, analyte: str, state: AnalyteState, start: int) -> None:
-        state.start_afresh(start, self._context.now)
+        state.start_afresh(start, state.clock(self._context.now))
         self._context.clear_alarm(AlarmKind.DRIFT, analyte, "another model has taken over")
 
     def install(self, models: Iterable[Model], provisional: bool) -> None:
@@ -47,16 +75,19 @@ class ModelRegistry:
             start = context.now + 1 if state.champion else EARLIEST
             if not borrowed and model.samples.spectra.times is not None:
                 start = max(start, int(model.samples.spectra.times.max()) + 1)
+            state.end_rebuild(context.now)
             self.promote(state, model, Champion(model.id, model.unit, borrowed, model.id, since, count))
             self.start_afresh(model.analyte, state, start)
             state.after_install()
+            give_turn(context, model.analyte, Turn())
+            context.clear_alarm(AlarmKind.LAB_CONFLICT, model.analyte, "another model was installed")
             text = f"{model.recipe} on {count} samples was installed"
             if borrowed:
                 text += ", as a provisional model that this station's lab results will correct"
             context.decide(DecisionKind.INSTALLED, model.analyte, text, model.id)
 
     def pin(self, analyte: str, model_id: str | None) -> None:
-        state, champion = self.in_force(analyte)
+        state, champion = self._at_rest(analyte)
         if model_id is not None and model_id != champion.model:
             self._return_to(analyte, state, model_id)
         state.pin()
@@ -72,7 +103,7 @@ class ModelRegistry:
         self._context.decide(DecisionKind.UNPINNED, analyte, text)
 
     def rollback(self, analyte: str, model_id: str | None) -> None:
-        state, champion = self.in_force(analyte)
+        state, champion = self._at_rest(analyte)
         target = model_id or champion.previous
         if not target:
             raise InputError(f"there is no {analyte} model before {champion.model} to go back to")
@@ -98,6 +129,8 @@ class ModelRegistry:
                     state.set_usable(count_usable(context, analyte, state))
             elif time >= state.judged_from:  # a swap from before the model's own samples changes nothing
                 doubted = True
+                if before is None:
+                    give_turn(context, analyte, Turn(probe_swap=time))
                 state.doubt_probe(time, may_return=before is not None)
         outcome = "readings are suspect until lab results agree with them or a model is installed"
         if returned and not doubted:
@@ -112,9 +145,24 @@ class ModelRegistry:
             raise InputError(f"this station has no model for {analyte!r} (it has models for: {known})")
         return state, state.champion
 
+    def _at_rest(self, analyte: str) -> tuple[AnalyteState, Champion]:
+        state, champion = self.in_force(analyte)
+        if state.rebuilding:
+            raise InputError(
+                f"the {analyte} model is being rebuilt from changed results: try again in a minute"
+            )
+        return state, champion
+
     def _return_to(self, analyte: str, state: AnalyteState, model_id: str) -> None:
         history = self._context.history
-        champion = load_state(history, _SAVED_CHAMPION.format(model_id), Champion)
+        champion = saved_champion(history, model_id)
         if champion is None or history.model(model_id).analyte != analyte:
             raise InputError(f"{model_id!r} is not one of this station's {analyte} models: see `models list`")
+        if not champion.provisional and rests_on_changed_results(
+            history, history.model(model_id), self._context.settings.clock_offset
+        ):
+            raise InputError(
+                f"{model_id} was fitted on lab results that have since been withdrawn or corrected: "
+                "choose another version from `models list`"
+            )
         state.return_to(champion, self._context.now)

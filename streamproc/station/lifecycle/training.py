@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from streamproc.calibration.model import Model
 from streamproc.calibration.pairing import on_grid
 from streamproc.calibration.samples import CENSORING, Samples
 from streamproc.domain.arrays import Absorbance, Floats, Indices
@@ -118,6 +119,27 @@ def build_request(context: StationContext, job: FitJob) -> FitRequest | None:
         champion=origin if job.kind is FitKind.CORRECT else model,
         challenger=history.model(job.challenger_id) if job.challenger_id else None,
         settings=context.settings,
+    )
+
+
+def rests_on_changed_results(history: History, model: Model, clock_offset: int) -> bool:
+    """Whether one of a model's samples is a lab result that the station has since seen withdrawn or corrected."""
+    return has_changed_results(history, model.samples, clock_offset)
+
+
+def has_changed_results(history: History, samples: Samples, clock_offset: int) -> bool:
+    times = samples.spectra.times
+    if times is None or not len(times):
+        return False
+    records = history.records(LabRecord, int(times.min()) - clock_offset, int(times.max()) - clock_offset)
+    current: dict[int, list[float]] = {}
+    for record in records:
+        if record.result.analyte == samples.analyte and record.state is not LabState.UNPAIRED:
+            values = current.setdefault(record.time + clock_offset, [])
+            values += [] if record.result.withdrawn else [record.result.value]
+    return any(
+        time in current and not np.isclose(value, current[time], atol=0).any()
+        for time, value in zip(times.tolist(), samples.values.tolist(), strict=True)
     )
 
 

@@ -145,7 +145,7 @@ def test_one_wrong_value_is_queried_and_changes_no_model():
 
 def test_a_queried_value_is_accepted_once_the_next_bears_it_out():
     rig = Rig()
-    first, second = rig.days(2, error=30)
+    first, second = rig.days(2, error=6)
     assert (first.state, second.state) == ("queried", "paired")
     assert rig.record(first.result).state == "paired"
     assert first.time in rig.model.samples.spectra.times

@@ -1,0 +1,56 @@
+"""Whether a concentration is physically possible in water with a given spectrum. It needs no model.
+
+The ranges are far wider than rivers are, so they catch a wrong unit and not a poor result.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamproc.calibration.samples import ABOVE, BELOW, Samples
+from streamproc.chemometrics.resampling import resample
+from streamproc.domain.arrays import Floats
+from streamproc.domain.units import AbsorbanceUnit
+
+_WEAKEST = 3.0  # Abs/m at 254 nm. Below it, a probe's zero error rules, or the spectrum is really in AU
+
+
+class _Range(NamedTuple):
+    """In mg/L for each Abs/m at a wavelength."""
+
+    nm: float
+    lowest: float
+    usual: float
+    highest: float
+
+
+# River carbon absorbs 1 to 6 per metre for each mg/L at 254 nm, and takes about 2.7 times its mass of oxygen.
+# Particles and carbon that does not absorb can move that a good deal either way.
+_CARBON, _OXYGEN_DEMAND = _Range(254, 0.004, 0.3, 6), _Range(254, 0.008, 0.8, 20)
+# Nitrate-N alone absorbs at least 4 per metre for each mg/L at 230 nm, which leaves room for stray light.
+_NITRATE_N = _Range(230, 0, 0.1, 0.4)
+_RANGES = {
+    **dict.fromkeys(("doc", "toc"), _CARBON),
+    **dict.fromkeys(("cod", "cod_dissolved"), _OXYGEN_DEMAND),
+    **dict.fromkeys(("cod_mn", "bod"), _Range(254, 0.001, 0.2, 12)),
+    **dict.fromkeys(("no3_n", "nox_n"), _NITRATE_N),
+    **dict.fromkeys(("no3", "nox"), _Range(230, 0, 0.44, 1.8)),
+    "no2_n": _Range(230, 0, 0.002, 0.15),
+    "no2": _Range(230, 0, 0.007, 0.5),
+    "tss": _Range(254, 0, 0.4, 30),
+}
+
+
+def implausible_ratios(samples: Samples) -> Floats:
+    """For each impossible result, its ratio to what is usual for its spectrum. NaN for the others."""
+    spectra, known = samples.spectra, _RANGES.get(samples.analyte)
+    if known is None or samples.unit.lower() != "mg/l" or spectra.unit is not AbsorbanceUnit.PER_METRE:
+        return np.full(len(samples), np.nan)
+    at_254, absorbance = (
+        resample(spectra.absorbance, spectra.grid.wavelengths, np.array([float(nm)]))[:, 0]
+        for nm in (254, known.nm)
+    )
+    per_absorbance = samples.values / np.maximum(absorbance, _WEAKEST)
+    too_high = (per_absorbance > known.highest) & (samples.censored != BELOW)
+    too_low = (per_absorbance < known.lowest) & (samples.censored != ABOVE) & (known.lowest > 0)
+    return np.where((too_high | too_low) & (at_254 >= _WEAKEST), per_absorbance / known.usual, np.nan)

@@ -1,0 +1,184 @@
+"""Lab results that disagree grossly with their spectra: holding them back, and naming the likely cause.
+
+One wrong result can vouch for another, so no number of them moves the model. Only a change in the spectra or a
+person can make the station believe them.
+"""
+
+import math
+from dataclasses import replace
+from statistics import median
+
+from streamproc.calibration.plausibility import implausible_ratios
+from streamproc.domain.alarms import AlarmKind
+from streamproc.domain.records import DecisionKind, LabRecord, LabState
+from streamproc.domain.times import format_time
+from streamproc.station.context import StationContext
+from streamproc.station.labs.pairing import Estimate, read_sample, sample_of
+from streamproc.station.labs.residuals import occasions
+from streamproc.station.lifecycle.analyte_state import AnalyteState, Phase
+
+_GROSS = 1.7  # a factor; with a laboratory's scatter, that still catches a twofold mistake
+_GROSS_WIDTHS = 2.5  # times the reach of the model's own 90% interval, on a log scale: 4 standard deviations
+_ALONE = 3.0  # a factor at which a single result is a conflict
+_BEYOND_NEW_WATER = 4.0  # times the calibration's extremes; no change in the spectra explains more
+_RECENT = 24  # results, which hold the last three sampling occasions with their replicates
+_AS_ION = {"no3": 4.43, "nox": 4.43, "no2": 3.28, "po4": 3.07}  # the ion's mass over that of its N or P
+_BY_A_PERSON = ("confirmed", "continued")
+_ALIKE = 1.25  # two factors that differ by less are taken for the same
+
+
+def screen(context: StationContext, state: AnalyteState, record: LabRecord) -> LabRecord:
+    """A paired result, held back if it disagrees grossly with the model in force or with physics."""
+    record = replace(record, state=LabState.PAIRED, gross_ratio=None, explanation="")
+    value, champion = record.result.value, state.champion
+    if champion and not champion.provisional:
+        agrees = record.residual is not None and _near(value, value - record.residual, _GROSS)
+        if agrees or record.time < champion.since:
+            return record
+    recent = [one for one in _recent(context, state, record.result.analyte) if one.time < record.time]
+    earlier = [group[-1] for group in occasions(recent)[-3:]]
+    if (ratio := _gross_ratio(context, state, record, earlier[-1:])) is None:
+        return record
+    record = replace(record, gross_ratio=ratio)
+    if record.result.confirmed:
+        return replace(record, explanation="confirmed", note="far from the reading, and confirmed by a person")
+    if any(_continues(one, ratio) for one in earlier[-1:]):
+        return replace(record, explanation="continued")
+    if _is_new_water(context, state, record, earlier):
+        return replace(record, explanation="new water")
+    return hold(context, state, record, ratio)
+
+
+def hold(context: StationContext, state: AnalyteState, record: LabRecord, ratio: float) -> LabRecord:
+    result = record.result
+    size = f"{ratio:.3g} times" if ratio >= 1 or ratio <= 0 else f"1/{1 / ratio:.3g} of"
+    note = (
+        f"{result.censored}{result.value:g} {result.unit} is {size} what its spectrum shows, perhaps "
+        f"{_likely_cause(context, state, record, ratio)}. It trains no model until it is corrected or confirmed"
+    )
+    return replace(record, state=LabState.QUERIED, note=note, gross_ratio=ratio, explanation="")
+
+
+def record_query(context: StationContext, record: LabRecord) -> None:
+    text = f"sample of {format_time(record.time)}: {record.note}"
+    context.decide(DecisionKind.LAB_QUERIED, record.result.analyte, text)
+
+
+def _gross_ratio(
+    context: StationContext, state: AnalyteState, record: LabRecord, last: list[LabRecord]
+) -> float | None:
+    value, champion = record.result.value, state.champion
+    if champion is None or champion.provisional:  # a borrowed model is in no position to doubt the lab
+        ratio = float(implausible_ratios(sample_of(context, record))[0])
+        return None if math.isnan(ratio) else ratio
+    if (estimate := read_sample(context, record, champion.model)) is None:
+        return None
+    expected, too_high = _expected(estimate), value > estimate.value
+    if record.result.censored == ("<" if too_high else ">"):
+        return None
+    reach = 1 + (estimate.upper - estimate.value) / expected if too_high else max(estimate.lower, 0) / expected
+    if any(one.held and _is_high(one) == too_high for one in last):  # a storm's wide interval ends no mistake
+        reach = 1.0
+    if too_high:
+        gross = value > expected * max(_GROSS, reach**_GROSS_WIDTHS)
+    else:
+        gross = estimate.lower > 0 and value < expected * min(1 / _GROSS, reach**_GROSS_WIDTHS)
+    return value / expected if gross else None
+
+
+def _is_new_water(
+    context: StationContext, state: AnalyteState, record: LabRecord, earlier: list[LabRecord]
+) -> bool:
+    """Whether a change in the spectra can explain the result."""
+    if state.champion is None or state.champion.provisional or record.result.censored:
+        return False
+    if earlier and earlier[-1].held and not state.unfamiliar:  # only a lasting change ends a conflict
+        return False
+    # Water stays new after its first result has been folded in, and before the model has caught up with it.
+    before = (one.model for one in earlier if one.explanation == "new water" and one.model)
+    model = next(before, state.champion.model)
+    estimate = read_sample(context, record, model)
+    if estimate is None or not (estimate.unfamiliar or state.phase is Phase.NEW_PROBE):
+        return estimate is None
+    known = [*context.history.model(model).samples.values, _expected(estimate)]
+    return bool(min(known) / _BEYOND_NEW_WATER <= record.result.value <= max(known) * _BEYOND_NEW_WATER)
+
+
+def _is_high(record: LabRecord) -> bool:
+    return (record.gross_ratio or 0) > 1
+
+
+def _expected(estimate: Estimate) -> float:
+    """Near zero, a ratio to the value itself would mean nothing."""
+    return max(estimate.value, (estimate.upper - estimate.lower) / 2, 1e-30)
+
+
+def _continues(earlier: LabRecord, ratio: float) -> bool:
+    """A model takes some results to follow a confirmed change, and meanwhile errs the same way and no further."""
+    if earlier.explanation not in _BY_A_PERSON or earlier.gross_ratio is None:
+        return False
+    if _is_high(earlier):
+        return 1 < ratio < earlier.gross_ratio * _GROSS
+    return earlier.gross_ratio / _GROSS <= ratio < 1
+
+
+def _likely_cause(context: StationContext, state: AnalyteState, record: LabRecord, ratio: float) -> str:
+    result, factor = record.result, max(ratio, 1 / ratio) if ratio > 0 else math.inf
+    if result.censored:
+        return f"a detection limit entered with a wrong value or a stray {result.censored}"
+    if result.value <= 0:
+        return "a placeholder for a missing result"
+    if 200 < factor < 5000:
+        return (
+            "µg/L entered as mg/L"
+            if ratio > 1
+            else "g/L entered as mg/L, or a conversion from µg/L made twice"
+        )
+    ion, _, element = result.analyte.partition("_")
+    # Against physics alone the ratio is rough, and too much nitrate is most often nitrate weighed as the ion.
+    tolerance = _ALIKE if state.has_own_model else 2.5
+    if ion in _AS_ION and (ratio > 1) == bool(element) and _near(factor, _AS_ION[ion], tolerance):
+        return f"{ion.upper()} weighed as " + ("the ion" if element else "its N or P")
+    if _near(factor, 10) or _near(factor, 100):
+        return "a slipped decimal point or a forgotten dilution"
+    for other, its_state in context.state.analytes.items():
+        if other != result.analyte and its_state.champion and its_state.has_own_model:
+            estimate = read_sample(context, record, its_state.champion.model)
+            if estimate and estimate.value > 0 and _near(result.value, estimate.value):
+                return f"the value of {other}, from a swapped column"
+    if not state.has_own_model:
+        return "a wrong unit in the result or in the spectra"
+    return "another station's sample, a wrong sampling time or a wrong path length"
+
+
+def _near(one: float, other: float, tolerance: float = _ALIKE) -> bool:
+    return other / tolerance < one < other * tolerance
+
+
+def _recent(context: StationContext, state: AnalyteState, analyte: str) -> list[LabRecord]:
+    """Results from before an installed model are no evidence against it."""
+    start = state.judged_from if state.champion and state.champion.origin else state.calibration_start
+    return [record for record in context.lab_records(analyte, _RECENT, start) if record.spectrum]
+
+
+def judge_conflict(context: StationContext, analyte: str, state: AnalyteState) -> None:
+    """Doubt the readings while the latest results disagree, and raise the alarm while they are held.
+
+    The station cannot tell whether those results are wrong or the ones that its model was made of.
+    """
+    groups = occasions(_recent(context, state, analyte))[-3:]
+    held = [group for group in groups if all(record.held for record in group)]
+    latest = groups[-1] if groups else []
+    ratio = median(record.gross_ratio or 0.0 for record in latest) if latest in held else 1.0
+    alarm = len(held) >= 2 or not 1 / _ALONE < ratio < _ALONE
+    # New water is flagged by its spectra. Familiar water is not, while the model is still catching up.
+    state.set_conflict(alarm or any(record.explanation in _BY_A_PERSON for record in latest))
+    if state.rebuilding:
+        return
+    if alarm:
+        newest = held[-1][-1]
+        text = f"{analyte} sampled at {format_time(newest.time)}: {newest.note}"
+        again = text != context.alarm_text(AlarmKind.LAB_CONFLICT, analyte)
+        context.raise_alarm(AlarmKind.LAB_CONFLICT, analyte, text, again)
+    else:
+        context.clear_alarm(AlarmKind.LAB_CONFLICT, analyte, "the latest lab results are no longer in doubt")

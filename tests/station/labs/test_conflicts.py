@@ -1,0 +1,101 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from streamproc.calibration.fitting import tune
+from streamproc.calibration.samples import Samples
+from streamproc.domain.flags import Reason
+from tests.support.stations import CAMPAIGN, PER_DAY, Rig, river
+
+
+def wrong_days(rig, count, mistake):
+    records = []
+    for _ in range(count):
+        rig.flow()
+        records.append(rig.report(mistake(rig.result())))
+    return records
+
+
+def times(factor):
+    return lambda result: replace(result, value=result.value * factor)
+
+
+def in_conflict(rig):
+    return bool((rig.flow(2).reasons & Reason.LAB_CONFLICT).all())
+
+
+@pytest.mark.parametrize(
+    ("mistake", "cause"),
+    [
+        (times(1000), "µg/L"),
+        (times(0.001), "g/L entered"),
+        (times(10), "decimal"),
+        (times(0), "placeholder"),
+        (lambda result: replace(result, value=4.0, censored="<"), "detection limit"),
+        (times(2.3), "another station"),
+    ],
+)
+def test_no_number_of_gross_results_moves_the_model(mistake, cause):
+    rig = Rig()
+    rig.days(4)
+    before = rig.summary
+    records = wrong_days(rig, 10, mistake)
+    assert {record.state for record in records} == {"queried"}
+    assert (rig.summary.model, rig.summary.interval_stretch) == (before.model, before.interval_stretch)
+    assert cause in rig.alarm("lab_conflict", "cod").text
+    assert in_conflict(rig)
+    rig.days(2)
+    assert not rig.alarm("lab_conflict", "cod") and not in_conflict(rig)
+    assert not set(rig.model.samples.spectra.times) & {record.time for record in records}
+
+
+def test_a_single_twofold_result_is_queried_and_raises_no_conflict():
+    rig = Rig()
+    (record,) = wrong_days(rig, 1, times(2))
+    assert record.state == "queried"
+    assert not rig.alarm("lab_conflict", "cod") and not in_conflict(rig)
+
+
+def test_a_swapped_column_and_nitrate_as_the_ion_are_named():
+    water = river()
+    rows = np.arange(0, CAMPAIGN * PER_DAY, 9)
+    nitrate = Samples.measured("no3_n", "mg/L", water.spectra.take(rows), water.truth["no3_n"][rows])
+    rig = Rig()
+    rig.station.install([tune(nitrate, "pls")])
+    rig.flow()
+    true = float(water.truth["no3_n"][PER_DAY - 2])
+    assert "no3_n, from a swapped column" in rig.report(rig.result(value=true)).note
+    assert "as the ion" in rig.report(rig.result(analyte="no3_n", value=4.43 * true)).note
+
+
+def test_confirmed_results_are_followed_and_so_are_the_next():
+    rig = Rig()
+    for record in wrong_days(rig, 3, times(2.5)):
+        assert rig.report(replace(record.result, confirmed=True)).state != "unpaired"
+    assert not rig.alarm("lab_conflict", "cod")
+    assert rig.report(record.result).result.confirmed
+    later = wrong_days(rig, 5, times(2.5))
+    assert {record.time for record in later} <= set(rig.model.samples.spectra.times)
+    assert not rig.alarm("lab_conflict", "cod")
+
+
+def test_results_that_new_water_explains_are_followed_unattended():
+    rig = Rig(river(storms_per_month=0))
+    for _ in range(8):
+        frames = rig.next_frames()
+        dye = 8 * np.exp(-(((frames.grid.wavelengths - 300) / 40) ** 2))
+        readings = rig.station.take_frames(replace(frames, absorbance=np.float32(frames.absorbance + dye)))
+        record = rig.report(rig.result(40))
+    assert record.state == "paired" and not rig.alarm("lab_conflict", "cod")
+    assert readings.value[0, -2] == pytest.approx(record.result.value, rel=0.25)
+
+
+def test_impossible_results_never_make_a_first_model():
+    rig = Rig(model=False)
+    wrong_days(rig, 20, times(1000))
+    assert not rig.summary.model
+    assert "µg/L" in rig.alarm("lab_conflict", "cod").text
+    rig.days(15)
+    assert np.abs(rig.flow().value[0] - rig.water.truth["cod"][rig.frame - PER_DAY : rig.frame]).mean() < 2
+    assert not rig.alarm("lab_conflict", "cod")
