@@ -22,19 +22,21 @@ class _Range(NamedTuple):
     lowest: float
     usual: float
     highest: float
+    background: float = 0.0  # `lowest` counts only the absorbance beyond so many times that at 254 nm
 
 
 # River carbon absorbs 1 to 6 per metre for each mg/L at 254 nm, and takes about 2.7 times its mass of oxygen.
 # Particles and carbon that does not absorb can move that a good deal either way.
-_CARBON, _OXYGEN_DEMAND = _Range(254, 0.004, 0.3, 6), _Range(254, 0.008, 0.8, 20)
+_CARBON, _OXYGEN_DEMAND = _Range(254, 0.004, 0.3, 4), _Range(254, 0.008, 0.8, 12)
 # Nitrate-N alone absorbs at least 4 per metre for each mg/L at 230 nm, which leaves room for stray light.
-_NITRATE_N = _Range(230, 0, 0.1, 0.4)
+# Organic matter absorbs under twice as much there as at 254 nm, so what is beyond that is mostly nitrate.
+_NITRATE_N = _Range(230, 0.005, 0.1, 0.4, 2.5)
 _RANGES = {
     **dict.fromkeys(("doc", "toc"), _CARBON),
     **dict.fromkeys(("cod", "cod_dissolved"), _OXYGEN_DEMAND),
     **dict.fromkeys(("cod_mn", "bod"), _Range(254, 0.001, 0.2, 12)),
     **dict.fromkeys(("no3_n", "nox_n"), _NITRATE_N),
-    **dict.fromkeys(("no3", "nox"), _Range(230, 0, 0.44, 1.8)),
+    **dict.fromkeys(("no3", "nox"), _Range(230, 0.02, 0.44, 1.8, 2.5)),
     "no2_n": _Range(230, 0, 0.002, 0.15),
     "no2": _Range(230, 0, 0.007, 0.5),
     "tss": _Range(254, 0, 0.4, 30),
@@ -52,5 +54,6 @@ def implausible_ratios(samples: Samples) -> Floats:
     )
     per_absorbance = samples.values / np.maximum(absorbance, _WEAKEST)
     too_high = (per_absorbance > known.highest) & (samples.censored != BELOW)
-    too_low = (per_absorbance < known.lowest) & (samples.censored != ABOVE) & (known.lowest > 0)
+    least = known.lowest * (absorbance - known.background * at_254)
+    too_low = (least > 0) & (samples.values < least) & (samples.censored != ABOVE)
     return np.where((too_high | too_low) & (at_254 >= _WEAKEST), per_absorbance / known.usual, np.nan)

@@ -41,7 +41,9 @@ def screen(context: StationContext, state: AnalyteState, record: LabRecord) -> L
         return record
     record = replace(record, gross_ratio=ratio)
     if record.result.confirmed:
-        return replace(record, explanation="confirmed", note="far from the reading, and confirmed by a person")
+        return replace(
+            record, explanation="confirmed", note="far from the reading, and confirmed by a person"
+        )
     if any(_continues(one, ratio) for one in earlier[-1:]):
         return replace(record, explanation="continued")
     if _is_new_water(context, state, record, earlier):
@@ -76,7 +78,9 @@ def _gross_ratio(
     expected, too_high = _expected(estimate), value > estimate.value
     if record.result.censored == ("<" if too_high else ">"):
         return None
-    reach = 1 + (estimate.upper - estimate.value) / expected if too_high else max(estimate.lower, 0) / expected
+    reach = (
+        1 + (estimate.upper - estimate.value) / expected if too_high else max(estimate.lower, 0) / expected
+    )
     if any(one.held and _is_high(one) == too_high for one in last):  # a storm's wide interval ends no mistake
         reach = 1.0
     if too_high:

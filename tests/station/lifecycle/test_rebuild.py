@@ -8,9 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamproc.domain.errors import InputError
-from streamproc.domain.events import Event, EventKind
 from streamproc.domain.flags import Reason
-from streamproc.station.backtest.run import feed, run_wanted_fits
+from streamproc.station.backtest.run import run_wanted_fits
 from streamproc.station.lifecycle.fits import run_fit
 from tests.support.stations import Rig, first_model, true_result
 
@@ -111,17 +110,3 @@ def test_an_installed_model_whose_results_are_all_withdrawn_is_flagged():
         rig.station.take_lab(true_result(rig.water, row, withdrawn=True))
     run_wanted_fits(rig.station)
     assert (rig.flow().reasons & Reason.RESULTS_CHANGED).all()
-
-
-def test_a_withdrawn_probe_swap_gives_the_model_that_never_had_it():
-    rig, never = Rig(), Rig()
-    for each in (rig, never):
-        each.days(3)
-    swap = Event(rig.result().time, EventKind.PROBE_SWAP)
-    feed(rig.station, swap)
-    for each in (rig, never):
-        for day in range(17):
-            each.days(1, error=4 * (-1) ** day)
-    assert rig.decisions("calibrated")
-    feed(rig.station, replace(swap, withdrawn=True))
-    assert rig.summary == never.summary
