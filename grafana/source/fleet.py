@@ -17,8 +17,8 @@ from grafana.source.shared_parts import (
 
 _CAUSES = {
     "river": "a limit is exceeded, or the water is unusual",
-    "probe": "the probe is silent, faulty or fouled",
-    "model": "the model drifts, is not fit for use, or lacks lab results",
+    "probe": "the probe is silent, faulty or fouled, or its clock is wrong",
+    "model": "the model drifts, is not fit for use, lacks lab results or conflicts with them",
 }
 _TO_STATION = {"title": "Open the station", "url": "/d/streamproc-station?var-station=${__value.raw}"}
 _STATION_COLUMN = column("Station", 170, links=[_TO_STATION])

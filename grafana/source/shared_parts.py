@@ -53,10 +53,12 @@ AGE_COLUMN = column(
 STATIONS = variable("station", 'SHOW TAG VALUES FROM "station" WITH KEY = "station"')
 STATION_ANALYTES = f'SHOW TAG VALUES FROM "latest" WITH KEY = "analyte" WHERE {STATION}'
 
+# InfluxQL drops a point that lacks the field in a condition, and events sent by 0.1.0 have no `valid`.
+STANDING_EVENT = '("valid" = 1 OR "text" !~ /^[(]withdrawn[)]/)'
 VISITS = annotation(
     "Cleanings and visits",
     "blue",
-    f'SELECT "kind", "text" FROM "event" WHERE {STATION} AND $timeFilter',
+    f'SELECT "kind", "text" FROM "event" WHERE {STATION} AND {STANDING_EVENT} AND $timeFilter',
     "text",
 )
 # A refit follows nearly every lab result, so marking those would only repeat the lab points.

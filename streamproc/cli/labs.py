@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,20 +10,27 @@ import typer
 
 from streamproc.cli import options
 from streamproc.cli.terminal import plain, print_notes, print_rows
+from streamproc.domain.analytes import standardise
 from streamproc.domain.errors import InputError
 from streamproc.domain.labs import LabResult
-from streamproc.domain.records import LabRecord
+from streamproc.domain.records import LabRecord, LabState
 from streamproc.domain.station_id import check_station_id
-from streamproc.domain.times import format_time
+from streamproc.domain.times import SECOND, format_time
 from streamproc.formats.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from streamproc.service.admin.lab_entry import Results, SheetRow
     from streamproc.service.config import Config
+    from streamproc.store.imports import Change, Import
 
 _MOST_DOUBTFUL = 20  # rows shown after an import
 
-command = typer.Typer(help="Add, import and list lab results.", no_args_is_help=True)
+_DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")]
+_Sampled = Annotated[str | None, typer.Option(help="Only results sampled at this time, or on this date.")]
+
+command = typer.Typer(
+    help="Add, import, confirm and list lab results, and take them back.", no_args_is_help=True
+)
 
 
 @command.command()
@@ -39,13 +47,13 @@ def add(
 ) -> None:
     """Add one result. The same station, analyte, time and sample again corrects it."""
     from streamproc.formats.typed import explain_name, parse_typed_result
-    from streamproc.service.admin.lab_entry import enter_results, nitrogen_form_cautions
+    from streamproc.service.admin.lab_entry import nitrogen_form_cautions
 
     if (value is None) != withdraw:
         raise InputError("give either --value or --withdraw")
     result = parse_typed_result(time, analyte, value, unit, sample, tz)
     config, results = options.open_config(config_path), {station: [result]}
-    print_rows(_row(station, record) for _, record, _ in enter_results(config, results))
+    _enter_by_hand(config, results, "withdrawn by hand" if withdraw else "entered by hand")
     if not withdraw:
         print_notes(*explain_name(analyte, result.analyte), *nitrogen_form_cautions(config, results))
 
@@ -59,32 +67,43 @@ def import_(
         str | None, typer.Option("--station", "-s", help="Left out: the stations that the sheet names.")
     ] = None,
     withdraw: Annotated[
-        bool, typer.Option("--withdraw", help="Undo an import: give the same sheets and options.")
+        bool, typer.Option("--withdraw", help="Take these sheets back, and restore what they overwrote.")
     ] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")
-    ] = False,
+    dry_run: _DryRun = False,
     config_path: options.ConfigPath = options.CONFIG_FILE,
 ) -> None:
     """Add every result in lab sheets. Importing a sheet twice changes nothing."""
     from streamproc.formats.labs.files import read_labs, read_labs_by_site
     from streamproc.formats.notes import Notes
-    from streamproc.service.admin.lab_entry import compare_sheet, enter_results, to_enter
+    from streamproc.service.admin.lab_entry import (
+        LEFT_ALONE,
+        NOT_FOUND,
+        compare_sheet,
+        compare_withdrawal,
+        enter_results,
+        to_enter,
+    )
 
     config, notes = options.open_config(config_path), Notes()
     if station:
         results = {check_station_id(station): read_labs(paths, reading, notes)}
     else:
         results = _by_station(config, read_labs_by_site(paths, reading, notes), paths[0])
-    lines = compare_sheet(config, results, notes, withdraw)
+    source = ", ".join(path.resolve().name for path in paths)
+    lines = (
+        compare_withdrawal(config, results, notes, source)
+        if withdraw
+        else compare_sheet(config, results, notes)
+    )
     print_notes(*notes.lines())
     if dry_run:
         _preview(lines, notes.understood)
         return
-    wanted = to_enter(lines)
-    if not wanted:
+    if all(line.change == NOT_FOUND for line in lines):
         raise InputError("none of these results is stored: give the station and options of their import")
-    entered = enter_results(config, wanted)
+    number, entered = enter_results(
+        config, to_enter(lines), options.user_name(), "withdrawal of " * withdraw + source
+    )
     changes, states = defaultdict(list), defaultdict(list)
     for line in lines:
         changes[line.station].append(line.change)
@@ -97,6 +116,160 @@ def import_(
         print_rows(_row(one.station, one.record) for one in doubtful[:_MOST_DOUBTFUL])
     if len(doubtful) > _MOST_DOUBTFUL:
         print(f"and {len(doubtful) - _MOST_DOUBTFUL} more: see `streamproc labs list`")
+    if left := [_row(one.station, one.earlier) for one in lines if one.earlier and one.change == LEFT_ALONE]:
+        print("Left alone, because they were changed since or did not come from these sheets:")
+        print_rows(left)
+    _print_number(number)
+
+
+@command.command()
+def confirm(
+    station: options.StationId,
+    analyte: Annotated[str, typer.Option("--analyte", "-a", help="Such as cod.")],
+    time: _Sampled = None,
+    start: options.Start = None,
+    end: options.End = None,
+    tz: options.Zone = None,
+    config_path: options.ConfigPath = options.CONFIG_FILE,
+) -> None:
+    """Vouch for queried results, all or those of a period, so that the model learns from them."""
+    config = options.open_config(config_path)
+    chosen = _choose(config, station, analyte, time, start, end, tz)
+    queried = [replace(one.result, confirmed=True) for one in chosen if one.state is LabState.QUERIED]
+    if not queried:
+        raise InputError("none of these results is queried: see `streamproc labs list`")
+    _enter_by_hand(config, {station: queried}, "confirmed by hand")
+
+
+@command.command("withdraw")
+def withdraw_(
+    station: options.StationId,
+    analyte: Annotated[str | None, typer.Option("--analyte", "-a", help="Left out: all analytes.")] = None,
+    time: _Sampled = None,
+    start: options.Start = None,
+    end: options.End = None,
+    tz: options.Zone = None,
+    dry_run: _DryRun = False,
+    config_path: options.ConfigPath = options.CONFIG_FILE,
+) -> None:
+    """Withdraw the results of a period, or of one sampling time."""
+    if not (time or start or end):
+        raise InputError("say which results to withdraw, with --from and --to or with --time")
+    config = options.open_config(config_path)
+    chosen = _choose(config, station, analyte, time, start, end, tz)
+    if dry_run:
+        print_rows(_row(station, record) for record in chosen)
+        print(f"Dry run, nothing was changed: {len(chosen)} withdrawn")
+    else:
+        results = [replace(record.result, withdrawn=True) for record in chosen]
+        _enter_by_hand(config, {station: results}, "withdrawn by hand")
+
+
+def _choose(
+    config: "Config",
+    station: str,
+    analyte: str | None,
+    time: str | None,
+    start: str | None,
+    end: str | None,
+    tz: str | None,
+) -> list[LabRecord]:
+    from streamproc.service.admin.lab_entry import standing_records
+
+    if time and (start or end):
+        raise InputError("give either --time or a period")
+    period = options.typed_period(time, tz) if time else options.period(start, end, tz)
+    name = None if analyte is None else standardise(analyte, "")[0]
+    if not (chosen := standing_records(config, station, name, *period)):
+        raise InputError(f"{station} has no such results: see `streamproc labs list`")
+    return chosen
+
+
+def _enter_by_hand(config: "Config", results: "Results", source: str) -> None:
+    from streamproc.service.admin.lab_entry import enter_results
+
+    number, entered = enter_results(config, results, options.user_name(), source)
+    print_rows(_row(one.station, one.record) for one in entered)
+    _print_number(number)
+
+
+def _print_number(number: int) -> None:
+    if number:
+        print(f"This is import {number}. `streamproc labs undo {number}` takes it back.")
+
+
+@command.command("imports")
+def imports_(
+    number: Annotated[int | None, typer.Argument(min=1, help="Show what this import changed.")] = None,
+    station: options.AnyStation = None,
+    as_json: options.AsJson = False,
+    config_path: options.ConfigPath = options.CONFIG_FILE,
+) -> None:
+    """List the imports, with who made each and when. Results entered by hand and undos count as imports."""
+    from streamproc.store.imports import all_changes, find_import, list_imports
+
+    with options.open_store(config_path) as store:
+        if number:
+            summary = find_import(store, number)
+            changes = all_changes(store, summary)
+            print_rows(
+                (_change_row(summary, name, one) for name, one in changes if station in (None, name)), as_json
+            )
+        else:
+            found = list_imports(store, store.station(station).id) if station else list_imports(store)
+            print_rows(map(_import_row, reversed(found)), as_json, "No imports.")
+
+
+@command.command()
+def undo(
+    number: Annotated[
+        int, typer.Argument(min=1, max=10**12, help="An import's number, from `labs imports`.")
+    ],
+    config_path: options.ConfigPath = options.CONFIG_FILE,
+) -> None:
+    """Take an import back whole: withdraw what it added, and restore what it overwrote or withdrew."""
+    from streamproc.service.admin.commands import UndoImport
+    from streamproc.service.admin.submit import submit
+    from streamproc.store.imports import all_changes, find_import
+
+    done = submit(options.open_config(config_path), UndoImport(number, options.user_name()))
+    with options.open_store(config_path) as store:
+        undone, summary = find_import(store, number), find_import(store, done)
+        left = [
+            _change_row(summary, name, one) for name, one in all_changes(store, summary) if one.left_alone
+        ]
+    print(plain(f"Undid import {number} ({undone.title})."))
+    for name in undone.counts:
+        moved = "it has moved to another service, so undo its part there"
+        print(
+            f"{name}: {(_tally(summary.counts[name]) or 'nothing to change') if name in summary.counts else moved}"
+        )
+    if left:
+        print("Left alone, because they were changed again since:")
+        print_rows(left)
+    _print_number(done)
+
+
+def _import_row(summary: "Import") -> dict[str, object]:
+    return {
+        "number": summary.number,
+        "time": format_time(summary.time - summary.time % SECOND),
+        "who": summary.who,
+        "source": summary.title,
+        "stations": ", ".join(summary.counts),
+        "changes": _tally(summary.totals),
+        "undone_by": summary.undone_by,
+    }
+
+
+def _change_row(summary: "Import", station: str, change: "Change") -> dict[str, object]:
+    from streamproc.service.admin.lab_entry import name_change
+
+    was = change.before.value if change.before and change.after else None
+    return _result_row(station, change.result) | {
+        "change": name_change(change, bool(summary.undoes)),
+        "was": was,
+    }
 
 
 def _by_station(config: "Config", by_site: "Results", sheet: Path) -> "Results":
@@ -122,7 +295,9 @@ def _preview(lines: list["SheetRow"], understood: list[str]) -> None:
         _result_row(line.station, line.result)
         | {
             "change": line.change,
-            "was": line.earlier.result.value if line.earlier and line.change == "corrected" else None,
+            "was": line.earlier.result.value
+            if line.earlier and line.change in ("corrected", "restored")
+            else None,
         }
         for line in lines
     )
@@ -130,6 +305,7 @@ def _preview(lines: list["SheetRow"], understood: list[str]) -> None:
 
 
 def _tally(words: Iterable[str]) -> str:
+    """Count words, or list the counts of a mapping."""
     return ", ".join(f"{count} {word}" for word, count in Counter(words).items())
 
 
@@ -148,11 +324,25 @@ def _result_row(station: str, result: LabResult) -> dict[str, object]:
 def _row(station: str, record: LabRecord) -> dict[str, object]:
     return _result_row(station, record.result) | {
         "state": record.state,
+        "confirmed": record.result.confirmed and not record.result.withdrawn,
         "reading": record.reading,
         "residual": record.residual,
         "note": record.note,
     }
 
 
-_LIST_HELP = "List results, each with the reading published at the time, or why it is unpaired."
-command.command("list", help=_LIST_HELP)(options.list_command(LabRecord, _row, "No lab results."))
+@command.command("list")
+def list_(
+    station: options.AnyStation = None,
+    start: options.Start = None,
+    end: options.End = None,
+    tz: options.Zone = None,
+    as_json: options.AsJson = False,
+    config_path: options.ConfigPath = options.CONFIG_FILE,
+) -> None:
+    """List results, each with the reading published at the time, or why it is unpaired."""
+    from streamproc.store.history import fleet_records
+
+    state_dir = options.open_config(config_path).state_dir
+    found = fleet_records(state_dir, station, LabRecord, *options.period(start, end, tz))
+    print_rows((_row(name, record) for name, record in found), as_json, "No lab results.")

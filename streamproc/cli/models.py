@@ -27,16 +27,20 @@ Version = Annotated[str | None, typer.Argument(help="A version number or model i
 
 @command.command("list")
 def list_(station: AnyStation = None, as_json: AsJson = False, config_path: ConfigPath = CONFIG_FILE) -> None:
-    """List every model version, and why it took over."""
-    from streamproc.service.admin.model_history import model_history
+    """List every model version, why it took over, and whether its lab results were changed since."""
+    from streamproc.service.admin.model_history import model_history, outdated_models
     from streamproc.store.history import StoredHistory
 
+    config, rows = options.open_config(config_path), []
     with options.open_store(config_path) as store:
-        rows = [
-            _version_row(row.name, kept)
-            for row in store.chosen_stations(station)
-            for kept in model_history(StoredHistory(store, row.name))
-        ]
+        for row in store.chosen_stations(station):
+            history = StoredHistory(store, row.name)
+            versions = model_history(history)
+            outdated = outdated_models(history, config, (kept.model for kept in versions))
+            rows += [
+                _version_row(row.name, kept) | {"results_changed": kept.model in outdated}
+                for kept in versions
+            ]
     print_rows(rows, as_json, "No models yet.")
 
 

@@ -1,18 +1,18 @@
 """The options that several commands share, and what is done with them."""
 
+import getpass
 import inspect
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from streamproc.cli.terminal import print_rows
 from streamproc.domain.errors import InputError
-from streamproc.domain.records import Record
 from streamproc.domain.station_id import check_station_id
-from streamproc.domain.times import EARLIEST, LATEST
+from streamproc.domain.times import DAY, EARLIEST, LATEST, MINUTE, SECOND
 from streamproc.formats.read_options import ReadOptions
 from streamproc.store.database import Store
 
@@ -138,6 +138,14 @@ def open_config(path: Path) -> "Config":
     return load_config(path)
 
 
+def user_name() -> str:
+    """Who runs this command. Under sudo it is the person, not the service's account."""
+    try:
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid {os.getuid()}"
+
+
 def open_store(config_path: Path) -> Store:
     return Store(open_config(config_path).state_dir)
 
@@ -153,20 +161,12 @@ def period(start: str | None, end: str | None, tz: str | None) -> tuple[int, int
     return first, last
 
 
-def list_command(kind: type[Record], row: Callable[[str, Any], Mapping[str, object]], empty: str) -> _Command:
-    """Make a command that lists a period's records of one kind, each as its `row`."""
+def typed_period(time: str, tz: str | None) -> tuple[int, int]:
+    """The first and last microsecond that a typed time may mean: 12:03 covers its minute, and a date its day."""
+    from streamproc.formats.times.parsing import split_time
+    from streamproc.formats.typed import parse_typed_time
 
-    def command(
-        station: AnyStation = None,
-        start: Start = None,
-        end: End = None,
-        tz: Zone = None,
-        as_json: AsJson = False,
-        config_path: ConfigPath = CONFIG_FILE,
-    ) -> None:
-        from streamproc.store.history import fleet_records
-
-        found = fleet_records(open_config(config_path).state_dir, station, kind, *period(start, end, tz))
-        print_rows((row(name, record) for name, record in found), as_json, empty)
-
-    return command
+    first, stamp = parse_typed_time(time, tz), split_time(time.strip())
+    if stamp and not stamp.clock:
+        return first, first + DAY - 1
+    return first, first + next(step for step in (MINUTE, SECOND, 1) if first % step == 0) - 1

@@ -2,26 +2,30 @@
 
 from dataclasses import replace
 from typing import cast
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from starlette.datastructures import FormData
 from starlette.responses import PlainTextResponse, Response
 
-from streamproc.console.wording import EVENTS, analyte_name, lab_value, signed
+from streamproc.console.wording import EVENTS, analyte_name, event_name, lab_value, signed, tally
 from streamproc.domain.errors import InputError
 from streamproc.domain.events import Event, EventKind
+from streamproc.domain.labs import LabResult
 from streamproc.domain.numbers import format_number
-from streamproc.domain.records import LabRecord
-from streamproc.domain.times import format_minute
+from streamproc.domain.records import LabRecord, LabState
+from streamproc.domain.times import EARLIEST, LATEST, format_minute, now
 from streamproc.formats.typed import explain_name, parse_typed_result, parse_typed_time
-from streamproc.service.admin.commands import Action, AddEvent, ModelAction
-from streamproc.service.admin.lab_entry import enter_results, nitrogen_form_cautions
+from streamproc.service.admin.commands import Action, AddEvent, ModelAction, UndoImport
+from streamproc.service.admin.lab_entry import enter_results, nitrogen_form_cautions, standing_records
 from streamproc.service.admin.model_history import find_version
 from streamproc.service.service import Service
 from streamproc.store.database import Store
 from streamproc.store.history import StoredHistory
+from streamproc.store.imports import all_changes, find_import
 
+WHO = "the console"  # it has no user accounts
 _LONGEST_FIELD = 1_000
+_MOST_NAMED = 3  # results in one sentence
 _OUTCOMES = {
     "rollback": "{analyte} is back on version {version}. Unless it is pinned, the next lab result refits it.",
     "pin": "{analyte} is pinned to version {version}.",
@@ -43,9 +47,11 @@ def enter_result(service: Service, station: str, form: FormData) -> Response:
     )
     result = parse_typed_result(time, analyte, value, unit, sample, zone or None)
     results = {station: [result]}
-    ((_, record, change),) = enter_results(service.config, results, service.submit)
+    ((_, record, change),) = enter_results(
+        service.config, results, WHO, "entered by hand", service.submit
+    ).results
     verb = {"new": "Entered", "corrected": "Corrected to", "unchanged": "Already there:"}[change]
-    text = f"{verb} {_name_result(record)}."
+    text = f"{verb} {_name_result(record.result)}."
     if record.residual is not None:
         text += f" The reading was {format_number(record.reading)}: residual {signed(record.residual)}."
     if record.note:
@@ -60,13 +66,51 @@ def withdraw_result(service: Service, station: str, form: FormData) -> Response:
         record = StoredHistory(store, station).record(LabRecord, str(form.get("key")))
     if record is None:
         raise InputError(f"{station} has no such lab result")
-    enter_results(service.config, {station: [replace(record.result, withdrawn=True)]}, service.submit)
-    return PlainTextResponse(f"Withdrew {_name_result(record)}.")
+    results = {station: [replace(record.result, withdrawn=True)]}
+    enter_results(service.config, results, WHO, "withdrawn by hand", service.submit)
+    return PlainTextResponse(f"Withdrew {_name_result(record.result)}.")
 
 
-def _name_result(record: LabRecord) -> str:
-    result = record.result
-    return f"{analyte_name(result.analyte)} {lab_value(result)} {result.unit} of {format_minute(record.time)} UTC"
+def confirm_results(service: Service, station: str, form: FormData) -> Response:
+    """Confirm the queried result that `key` names, or without a key all those of the analyte."""
+    records = standing_records(service.config, station, field(form, "analyte"), EARLIEST, LATEST)
+    results = [
+        replace(record.result, confirmed=True)
+        for record in records
+        if record.state is LabState.QUERIED and form.get("key", "") in ("", record.key)
+    ]
+    if not results:
+        raise InputError("there is no such queried result: it may have been decided meanwhile")
+    enter_results(service.config, {station: results}, WHO, "confirmed by hand", service.submit)
+    return PlainTextResponse(f"Confirmed {_name_some(list(map(_name_result, results)))}.")
+
+
+def undo_import(service: Service, _: str, form: FormData) -> Response:
+    if not (number := field(form, "number")).isdecimal() or len(number) > 12:
+        raise InputError("an import is named by its number")
+    done = service.submit(UndoImport(int(number), WHO))
+    with Store(service.config.state_dir) as store:
+        undone, undo = find_import(store, int(number)), find_import(store, done)
+        left = [
+            f"{_name_result(one.result)} at {name}"
+            for name, one in all_changes(store, undo)
+            if one.left_alone
+        ]
+    text = f"Undid import {undone.number}: {tally(undo.totals)}."
+    if left:
+        text += f" Changed again since: {_name_some(left)}."
+    if moved := [name for name in undone.counts if name not in undo.counts]:
+        text += f" Moved to another service, so undo it there too: {_name_some(moved)}."
+    return PlainTextResponse(text)
+
+
+def _name_some(names: list[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return "; ".join(names[:_MOST_NAMED]) + f"; and {more:,} more" * (more > 0)
+
+
+def _name_result(result: LabResult) -> str:
+    return f"{analyte_name(result.analyte)} {lab_value(result)} {result.unit} of {format_minute(result.time or 0)} UTC"
 
 
 def record_event(service: Service, station: str, form: FormData) -> Response:
@@ -76,8 +120,19 @@ def record_event(service: Service, station: str, form: FormData) -> Response:
     event = Event(time, EventKind(kind), field(form, "text"))
     if event.kind is EventKind.NOTE and not event.text:
         raise InputError("a note needs some text")
-    service.submit(AddEvent(station, event))
-    return PlainTextResponse(f"Recorded at {format_minute(time)} UTC: {EVENTS[event.kind].lower()}.")
+    service.submit(AddEvent(station, event, WHO))
+    verb = "Planned for" if time > now() else "Recorded at"
+    return PlainTextResponse(f"{verb} {format_minute(time)} UTC: {event_name(event).lower()}.")
+
+
+def withdraw_event(service: Service, station: str, form: FormData) -> Response:
+    with Store(service.config.state_dir) as store:
+        # The page encodes the key, because a browser changes the line breaks in a note's text.
+        event = StoredHistory(store, station).record(Event, unquote(str(form.get("key"))))
+    if event is None:
+        raise InputError(f"{station} has no such visit")
+    service.submit(AddEvent(station, replace(event, withdrawn=True), WHO))
+    return PlainTextResponse(f"Withdrawn: {event_name(event).lower()}, {format_minute(event.time)} UTC.")
 
 
 def act_on_model(service: Service, station: str, form: FormData) -> Response:

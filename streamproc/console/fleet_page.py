@@ -21,9 +21,11 @@ from streamproc.service.config import Config
 from streamproc.service.health.overview import StationOverview, overviews
 from streamproc.station.summary import AnalyteSummary
 from streamproc.store.database import StationRow, Store
+from streamproc.store.imports import list_imports
 from streamproc.store.records import stations_with_records_after
 from streamproc.store.rollups import read_rollup
 
+RECENT_IMPORTS = 20
 _PAGE = 25
 _SPARK_SPAN = 14 * DAY
 _SPARK_WIDTH, _SPARK_HEIGHT = 140, 36
@@ -84,6 +86,7 @@ def fleet_page(request: Request) -> Response:
     with Store(service.config.state_dir) as store:
         stations = request.app.state.fleet.stations(store)
         base = base_context(service, store)
+        imports = list_imports(store, limit=RECENT_IMPORTS)
     chosen = sorted(
         (
             one
@@ -101,6 +104,7 @@ def fleet_page(request: Request) -> Response:
         cause_counts=_cause_counts(stations),
         rows=[_row(service.config.state_dir, one) for one in chosen[(number - 1) * _PAGE : number * _PAGE]],
         query={name: value for name, value in (("cause", cause), ("q", search)) if value},
+        imports=imports,
         page=number,
         pages=pages,
         searchable=len(stations) > 8 or bool(search),

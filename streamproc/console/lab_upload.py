@@ -6,9 +6,9 @@ from collections import Counter
 from starlette.datastructures import FormData, UploadFile
 from starlette.responses import PlainTextResponse, Response
 
-from streamproc.console.actions import field
+from streamproc.console.actions import WHO, field
 from streamproc.console.rendering import render
-from streamproc.console.wording import FIELDS
+from streamproc.console.wording import FIELDS, tally
 from streamproc.domain.errors import InputError
 from streamproc.domain.records import LabState
 from streamproc.formats.labs.files import read_lab_upload
@@ -32,7 +32,7 @@ _reading = threading.Lock()  # one sheet in memory at a time
 
 def take_sheet(service: Service, station: str, form: FormData) -> Response:
     """`station` takes the results that name none; it is "" on the fleet's page."""
-    by_site, notes = _read(form)
+    name, by_site, notes = _read(form)
     station_of = stations_of_sites(service.config, by_site)
     if station:
         station_of |= dict.fromkeys(by_site if field(form, "site") else [""], station)
@@ -42,22 +42,25 @@ def take_sheet(service: Service, station: str, form: FormData) -> Response:
     lines = compare_sheet(service.config, results, notes)
     if field(form, "step") != "import":
         return _preview(lines, notes)
-    entered = enter_results(service.config, to_enter(lines), service.submit)
-    changes = ", ".join(f"{n:,} {change}" for change, n in Counter(one.change for one in entered).items())
+    number, entered = enter_results(service.config, to_enter(lines), WHO, name, service.submit)
+    changes = tally(Counter(one.change for one in entered))
     states = Counter(one.record.state for one in entered)
     pairing = ", ".join(f"{states[state]:,} {state}" for state in LabState if states[state])
-    return PlainTextResponse(f"Imported the sheet: {changes} ({pairing}).")
+    return PlainTextResponse(
+        f"Imported the sheet: {changes} ({pairing})." + f" It is import {number}." * bool(number)
+    )
 
 
-def _read(form: FormData) -> tuple[Results, Notes]:
+def _read(form: FormData) -> tuple[str, Results, Notes]:
     sheet = form.get("file")
     if not isinstance(sheet, UploadFile) or not sheet.filename:
         raise InputError("choose a file")
     given = {name: field(form, name) or None for name in FIELDS}
     columns = tuple(pair.strip() for pair in (given.pop("column") or "").split(";") if pair.strip())
     options = ReadOptions(column=columns, **given)  # type: ignore[arg-type]
+    name = sheet.filename[-200:]
     with _reading:
-        by_site, notes = read_lab_upload(sheet.filename[-200:], sheet.file.read(), options)
+        by_site, notes = read_lab_upload(name, sheet.file.read(), options)
     count = sum(map(len, by_site.values()))
     if count > _MOST_RESULTS:
         raise InputError(
@@ -66,7 +69,7 @@ def _read(form: FormData) -> tuple[Results, Notes]:
         )
     if any(result.time is None for results in by_site.values() for result in results):
         raise InputError("some results have no sampling time, so they cannot be matched with frames")
-    return by_site, notes
+    return name, by_site, notes
 
 
 def _assign(by_site: Results, station_of: dict[str, str], notes: Notes) -> Results:

@@ -27,6 +27,8 @@ _templates.filters |= {
     "count": "{:,}".format,
     "analyte": wording.analyte_name,
     "decision": wording.decision_name,
+    "event": wording.event_name,
+    "tally": wording.tally,
     "sentence": wording.sentence,
     "form_terms": wording.in_form_terms,
     "minute": format_minute,

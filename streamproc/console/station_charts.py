@@ -32,6 +32,7 @@ _MODEL_CHANGES = (
     DecisionKind.CALIBRATED,
     DecisionKind.RETUNED,
     DecisionKind.ROLLED_BACK,
+    DecisionKind.REBUILT,
 )
 # Maintenance has no mark: it shows as failed readings, and would cover the cleaning in its midst.
 _MARKS: tuple[tuple[str, str, str, tuple[str, ...]], ...] = (
@@ -74,10 +75,14 @@ def trend(
     chart.trend(line, "Reading", _BLUE, band="90% interval")
     if "fill" in (band := chart.data[0]):
         band["fillcolor"] = tint(_BLUE, 0.24)  # strong enough for a dark page
-    _add_labs(chart, labs, [lab.result.value for lab in labs])
+    # A queried result may be a thousand times too high, so it is drawn at the edge and sets no scale.
+    trusted = [lab.result.value for lab in labs if lab.state is not LabState.QUERIED]
+    _scale(chart, np.append(line.value, trusted), line.lower, line.upper, limits)
+    bottom, top = chart.y_axis.get("range", (-np.inf, np.inf))
+    inset = 0.03 * (top - bottom) if np.isfinite(top) else 0.0
+    _add_labs(chart, labs, [min(max(lab.result.value, bottom + inset), top - inset) for lab in labs])
     _add_flags(chart, series.points, period)
     _add_marks(chart, marks)
-    _scale(chart, np.append(line.value, [lab.result.value for lab in labs]), line.lower, line.upper, limits)
     return chart.figure()
 
 
@@ -151,7 +156,7 @@ def _note(mark: Event | Decision) -> str:
 
 def residuals(labs: Sequence[LabRecord], unit: str, period: Period) -> Figure | None:
     """Each residual, in front of the interval that its reading had."""
-    labs = [lab for lab in labs if lab.residual is not None]
+    labs = [lab for lab in labs if lab.residual is not None and lab.state is not LabState.WITHDRAWN]
     if not labs:
         return None
     chart = _over_time(unit, period).level(0)

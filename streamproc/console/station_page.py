@@ -11,17 +11,19 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from streamproc.console import station_charts
-from streamproc.console.fleet_page import leading_analyte
+from streamproc.console.fleet_page import RECENT_IMPORTS, leading_analyte
 from streamproc.console.rendering import base_context, render
 from streamproc.domain.alarms import Cause, Urgency
 from streamproc.domain.events import Event
-from streamproc.domain.flags import PROBE_FAULTS, Flag, explain
-from streamproc.domain.records import Decision, DecisionKind, DriftStatus, LabRecord
+from streamproc.domain.flags import PROBE_FAULTS, Flag, Reason, explain
+from streamproc.domain.records import Decision, DecisionKind, DriftStatus, LabRecord, LabState
 from streamproc.domain.times import DAY, HOUR, MINUTE, SECOND, now
+from streamproc.service.admin.model_history import outdated_models
 from streamproc.service.config import Config
 from streamproc.service.health.overview import Finding, StationOverview, overviews
 from streamproc.store.database import StationRow, Store
 from streamproc.store.history import StoredHistory
+from streamproc.store.imports import list_imports, next_number
 from streamproc.store.models import model_versions
 from streamproc.store.rollups import read_series
 
@@ -46,7 +48,7 @@ def station_page(request: Request) -> Response:
         history, base = StoredHistory(store, row.name), base_context(service, store)
         (station,) = overviews(store, service.config, [row])
         # A page that polls is drawn again only when something has changed, or its ages have grown by a minute.
-        shown = (station, store.last_id("records"), base, int(time.time()) // 60)
+        shown = (station, store.last_id("records"), next_number(store), base, int(time.time()) // 60)
         tag = f'"{zlib.crc32(repr(shown).encode(errors="replace"))}"'
         if request.headers.get("if-none-match") == tag:
             return Response(status_code=304, headers={"etag": tag})
@@ -78,7 +80,7 @@ def _content(
     series = read_series(store, history.id, analyte, start, end)
     limits = [limit for limit in settings.limits if limit.analyte == analyte]
     marks: list[Event | Decision] = [
-        *history.records(Event, start, end, _MOST_RECORDS),
+        *(one for one in history.records(Event, start, end, _MOST_RECORDS) if not one.withdrawn),
         *(one for one in decisions if start <= one.time <= end),
     ]
     frames = history.frames(station.newest, station.newest) if station.newest is not None else []
@@ -88,6 +90,9 @@ def _content(
         "spectrum": station_charts.spectrum(frames[0].spectra) if frames else None,
     }
     routine = query.get("refits") == "all"
+    listed = _listed_decisions(decisions, routine)
+    versions = {one.model: one for one in model_versions(store, history.id) if one.analyte == analyte}
+    shown_models = {one.model for one in listed} | ({chosen.model, chosen.previous} if chosen else set())
     return {
         "station": station,
         "status_cards": status_cards(station),
@@ -102,9 +107,12 @@ def _content(
         "figures": figures,
         "frame_checks": explain(int(frames[0].checks[0]))[1] if frames else "",
         "labs": labs[::-1][:_LISTED],
+        "queried": sum(lab.state is LabState.QUERIED for lab in labs),
+        "imports": list_imports(store, history.id, RECENT_IMPORTS),
         "drift": drift[-1] if drift else None,
-        "versions": {one.model: one for one in model_versions(store, history.id) if one.analyte == analyte},
-        "decisions": _listed_decisions(decisions, routine),
+        "versions": versions,
+        "outdated": outdated_models(history, config, shown_models & versions.keys()),
+        "decisions": listed,
         "routine": routine,
         "events": history.records(Event, limit=_LISTED)[::-1],
     }
@@ -162,6 +170,13 @@ def _river(station: StationOverview) -> StatusCard:
         return StatusCard("unknown", "Not known", "there is no reading to trust")
     if any(reading.limits_exceeded for reading in readings):
         return StatusCard("unknown", "No alarm yet", "the last reading is above a limit")
+    # A reading that is only below the detection limit casts no doubt on the river.
+    if doubted := [
+        f"{analyte} is in doubt: {reading.reason}"
+        for analyte, reading in station.readings.items()
+        if reading.reasons & ~Reason.BELOW_DETECTION
+    ]:
+        return StatusCard("unknown", "No alarm, but not sure", doubted[0])
     if any(reading.limit_class for reading in readings):
         return StatusCard("calm", "Within its limits", "no alarm")
     return StatusCard("calm", "Nothing unusual", "no limits are set")

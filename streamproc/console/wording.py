@@ -1,9 +1,10 @@
 """How the pages write analytes, events, decisions and times."""
 
 import re
+from collections.abc import Mapping
 
 from streamproc.domain import times
-from streamproc.domain.events import EventKind
+from streamproc.domain.events import Event, EventKind
 from streamproc.domain.labs import LabResult
 from streamproc.domain.numbers import format_number
 from streamproc.domain.records import DecisionKind
@@ -33,6 +34,10 @@ EVENTS = {
     EventKind.PROBE_SWAP: "Probe swapped",
     EventKind.NOTE: "Note",
 }
+_PLANNED = {
+    EventKind.MAINTENANCE_START: "Maintenance will begin",
+    EventKind.MAINTENANCE_END: "Maintenance will end",
+}
 _DECISIONS = {
     DecisionKind.DRIFT: "Drift found",
     DecisionKind.FOULING: "Fouling suspected",
@@ -57,6 +62,14 @@ _OPTION = re.compile(rf"--({'|'.join(FIELDS).replace('_', '-')})\b")
 
 def analyte_name(analyte: str) -> str:
     return _ANALYTES.get(analyte, analyte)
+
+
+def event_name(event: Event) -> str:
+    return (_PLANNED if event.time > times.now() else EVENTS).get(event.kind, EVENTS[event.kind])
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {change}" for change, count in counts.items()) or "nothing changed"
 
 
 def decision_name(kind: DecisionKind) -> str:

@@ -17,12 +17,14 @@ _EXAMPLE = "write it as 2026-05-01T12:00Z, as now, or as an age such as 30d"
 
 
 def parse_typed_time(text: str, tz: str | None) -> int:
-    """Parse a time, a date (as its midnight), `now`, or an age such as `30d`."""
+    """Parse a time, a date (as its midnight), `now`, an age such as `30d`, or a time ahead such as `+2w`."""
     text = text.strip()
     if text.lower() == "now":
         return now()
     if age := re.fullmatch(r"-?([\d.]+ ?[a-zA-Z]{1,3})(?: ago)?", text):
         return now() - parse_duration(age[1])
+    if re.fullmatch(r"\+[\d.]+ ?[a-zA-Z]{1,3}", text):
+        return now() + parse_duration(text)
     if (stamp := split_time(text)) and len(set(read_date(stamp.day).values())) > 1:
         raise InputError(f"the day and the month in {quote(text)} are ambiguous: {_EXAMPLE}")
     clock = TimeParser(ReadOptions(tz=tz or None, time_of_day="00:00"), lambda _: "", lambda: [(0, text)])

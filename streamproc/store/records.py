@@ -55,6 +55,13 @@ def find_record(store: Store, station: int, kind: type[R], key: str) -> R | None
     return None if body is None else msgspec.json.decode(body, type=kind)
 
 
+def lab_revisions(store: Store, station: int) -> Iterator[LabRecord]:
+    """Every revision of a station's lab records, in order of arrival."""
+    query = "SELECT body FROM records WHERE station = ? AND kind = ? ORDER BY id"
+    for (body,) in store.sql.execute(query, (station, _NAMES[LabRecord])):
+        yield msgspec.json.decode(body, type=LabRecord)
+
+
 def stations_with_alarm(store: Store, kind: str) -> set[int]:
     """The ids of the stations where an alarm that concerns no one analyte is on."""
     rows = store.sql.execute(

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamproc.store import quarantine
 from streamproc.store.database import Store
+from streamproc.store.imports import copy_imports
 from streamproc.store.models import keep_sample
 from streamproc.store.rollups import mark_all_days_stale
 
@@ -30,6 +31,7 @@ def copy_station(source: Store, target: Store, name: str) -> None:
             target.set_setting(f"{setting}:{number}", value)
     _copy_history(source, row.id, target, number)
     _copy_models(source, row.id, target, number)
+    copy_imports(source, target, name)
     held = "SELECT received, topic, reason, payload FROM quarantine WHERE topic GLOB ? ORDER BY id"
     for entry in source.sql.execute(held, (f"streamproc/{name}/*",)):
         quarantine.hold(target, *entry)

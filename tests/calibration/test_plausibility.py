@@ -26,7 +26,10 @@ def test_simulated_waters_are_plausible(analyte, water):
     ("folder", "labs"), [("river", "labs-all.csv"), ("river", "solids-all.csv"), ("delta", "labs.csv")]
 )
 def test_real_results_are_plausible_and_a_wrong_unit_is_not(field_data, folder, labs):
-    spectra, results = load_spectra(field_data / folder / "spectra.csv"), load_labs(field_data / folder / labs)
+    spectra, results = (
+        load_spectra(field_data / folder / "spectra.csv"),
+        load_labs(field_data / folder / labs),
+    )
     for analyte, samples in pair_labs(spectra, np.ones(len(spectra), bool), results)[0].items():
         assert impossible(samples) < 0.01
         assert analyte == "tp" or impossible(samples, 1000) > 0.9

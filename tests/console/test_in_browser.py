@@ -11,10 +11,11 @@ from streamproc.domain.events import Event, EventKind
 from streamproc.domain.records import Decision, DecisionKind, LabRecord, LabState
 from streamproc.domain.times import HOUR, MINUTE, format_minute, now
 from streamproc.runtime.mqtt.publisher import Publisher
+from streamproc.service.admin.commands import AddEvent
 from streamproc.store.database import Store
 from streamproc.store.readings import readings_between
 from tests.support.browser import watched_page
-from tests.support.console import FRAMES, PASSWORD, serving, station_config
+from tests.support.console import FRAMES, PASSWORD, figure, serving, station_config
 from tests.support.fleet import frame_message, river
 from tests.support.servers import wait_for
 
@@ -84,6 +85,8 @@ def test_a_lab_result_is_entered_its_residual_shows_and_the_refit_is_rolled_back
     page.get_by_role("dialog").get_by_role("button", name="Withdraw").click()
     expect(page.locator("#chart-residuals")).to_have_count(0)
     assert [record.state for record in console.records(LabRecord)] == [LabState.WITHDRAWN]
+    expect(page.locator("#model li", has_text="results changed").first).to_contain_text("version 2")
+    expect(page.locator('#model button[data-action="rollback"][data-version="2"]')).to_have_count(0)
 
 
 def test_a_sheet_is_previewed_in_the_chosen_zone_and_changes_nothing_until_imported(console, page, tmp_path):
@@ -209,3 +212,29 @@ def test_on_a_slow_line_no_button_is_offered_before_it_works(console, page):
     wait_for(lambda: page.evaluate("1") and held)[0].continue_()
     button.click()
     expect(page.get_by_label("Sampled at")).to_be_visible()
+
+
+def test_a_queried_result_is_confirmed_its_import_undone_and_a_note_withdrawn(console, page):
+    time, name = int(river().times[800]), "<b>lab<b>.csv"
+    sheet = {"file": (name, f"time,cod\n{format_minute(time)}Z,9000\n")}
+    assert "import 1" in console.http.post("/stations/up/sheets", files=sheet, data={"step": "import"}).text
+    console.service.submit(AddEvent("up", Event(time, EventKind.NOTE, "100% of\ntwo lines")))
+    open_station(page, console)
+
+    def press(button, verb, outcome):
+        page.get_by_role("button", name=button).click()
+        page.get_by_role("dialog").get_by_role("button", name=verb).click()
+        expect(page.locator("#toast")).to_contain_text(outcome)
+
+    press("Confirm the result", "Confirm", "Confirmed COD 9000")
+    assert console.records(LabRecord)[0].result.confirmed
+    press("Withdraw the visit", "Withdraw", "Withdrawn: note")
+    expect(page.locator(".visits li")).to_contain_text("withdrawn")
+    assert "Note or probe swap" not in figure(console.http.get("/stations/up").text, "trend").traces
+
+    page.goto(console.url)
+    expect(page.locator("#import-1")).to_contain_text(name)
+    press("Undo import 2", "Undo", "1 unconfirmed")
+    press("Undo import 1", "Undo", "1 withdrawn")
+    expect(page.locator("#import-1")).to_contain_text("by the console; undone by import 4")
+    assert [record.state for record in console.records(LabRecord)] == [LabState.WITHDRAWN]

@@ -155,3 +155,27 @@ def test_a_polled_page_is_sent_again_only_when_there_is_news(console):
     assert status == 304
     console.service.submit(AddEvent("up", Event(int(river().times[0]) + DAY, EventKind.NOTE, "a heron")))
     assert "a heron" in console.http.get("/stations/up", headers={"if-none-match": tag}).text
+
+
+def test_a_doubted_reading_is_never_within_its_class(tmp_path):
+    config = station_config(tmp_path, extra='[defaults]\nlimits = { cod = { "class III" = 9000 } }')
+    with serving(config) as console:
+        assert "within class III" in console.http.get("/").text
+    with open_fleet(config) as fleet, fleet.transaction():
+        value, reasons = np.array([[-21.5]]), np.array([[Reason.BELOW_ZERO]], np.uint32)
+        times = river().times[FRAMES : FRAMES + 1]
+        impossible = Readings(
+            times=times,
+            analytes=("cod",),
+            models=("m",),
+            value=value,
+            lower=value - 1,
+            upper=value + 1,
+            reasons=reasons,
+        )
+        add_readings(fleet.store, fleet.store.station("up").id, pack(impossible))
+    with serving(config) as console:
+        pages = console.http.get("/").text + console.http.get("/stations/up").text
+    assert "21.5" in pages
+    assert "within class" not in pages
+    assert "Within its limits" not in pages

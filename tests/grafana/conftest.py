@@ -100,4 +100,6 @@ def enter_by_hand(service, river):
     service.submit(AddLabs({"weir": list(extra.values())}))
     for text in ('a "quoted" note', "another at the same time"):
         service.submit(AddEvent("weir", Event(int(river.times[5]), EventKind.NOTE, text)))
+    for withdrawn in (False, True):
+        service.submit(AddEvent("weir", Event(int(river.times[6]), EventKind.NOTE, "a mistake", withdrawn)))
     return extra

@@ -168,7 +168,10 @@ def _(truth, _, rows):
 @checks("station", "annotation Cleanings and visits")
 @checks("model", "annotation Cleanings and visits")
 def _(truth, _, rows):
-    same(pick(rows, "kind", "text"), [(one.kind, one.text) for one in truth.records(Event)])
+    same(
+        pick(rows, "kind", "text"),
+        [(one.kind, one.text) for one in truth.records(Event) if not one.withdrawn],
+    )
     assert (truth.river.events[0].time, truth.river.events[0].kind) in pick(rows, "time", "kind")
     assert pick(rows, "kind").count("note") == 2
 

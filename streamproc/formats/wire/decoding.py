@@ -22,6 +22,7 @@ from streamproc.domain.units import AbsorbanceUnit, per_metre_factor
 from streamproc.formats.wire.messages import MAX_BATCH, MAX_MESSAGE_BYTES, Frame
 
 _YEAR_2000 = 946_684_800 * times.SECOND
+_PLANNED_DAYS = 180  # a winter out of the water fits, and a mistyped year does not
 _FLOAT32 = np.dtype("<f4")
 _NOT_A_NUMBER = re.compile(rb"[\[,:] ?-?(NaN|nan|Infinity|inf)\b")
 _Name = Annotated[str, Meta(max_length=200)]
@@ -76,11 +77,13 @@ class _Lab(_Timed, kw_only=True):
     sample: _Name | int | None = None
     censored: Censored | None = None
     withdrawn: bool | None = None
+    confirmed: bool | None = None
 
 
 class _Event(_Timed, kw_only=True):
     kind: EventKind
     text: Annotated[str, Meta(max_length=2000)] | None = None
+    withdrawn: bool | None = None
 
 
 def decode(kind: str, payload: bytes, now: int) -> list[Item]:
@@ -102,8 +105,12 @@ def decode(kind: str, payload: bytes, now: int) -> list[Item]:
     return [_decode_member(kind, member, packed, now) for member in members]
 
 
-def check_clock(moment: int, now: int) -> int:
-    if not _YEAR_2000 <= moment <= now + times.DAY:
+def check_clock(moment: int, now: int, kind: EventKind | None = None) -> int:
+    """Refuse a time that cannot be true. `kind` is given for an event, since maintenance may be planned."""
+    if kind in (EventKind.MAINTENANCE_START, EventKind.MAINTENANCE_END) and moment > now:
+        if moment > now + _PLANNED_DAYS * times.DAY:
+            raise InputError(f"maintenance can be planned up to {_PLANNED_DAYS} days ahead")
+    elif not _YEAR_2000 <= moment <= now + times.DAY:
         side = "before 2000" if moment < _YEAR_2000 else "over a day ahead"
         raise InputError(f"clock fault: the time is {side}")
     return moment
@@ -145,7 +152,8 @@ def _decode_member(kind: str, payload: bytes | Raw, packed: bool, now: int) -> I
         if kind != "event":
             raise InputError("the topic must be streamproc/<station>/spectrum, /lab or /event")
         event = _parse(payload, _Event, packed)
-        return Item(Event(_time(event, now), event.kind, event.text or ""), event, payload)
+        content = Event(_time(event, now, event.kind), event.kind, event.text or "", bool(event.withdrawn))
+        return Item(content, event, payload)
     except InputError as error:
         try:
             envelope = _parse(payload, Envelope, packed)
@@ -154,10 +162,10 @@ def _decode_member(kind: str, payload: bytes | Raw, packed: bool, now: int) -> I
         return Item(Refusal(str(error)), envelope, payload)
 
 
-def _time(message: _Timed, now: int) -> int:
+def _time(message: _Timed, now: int, kind: EventKind | None = None) -> int:
     if message.time.tzinfo is None:
         raise InputError("the time has no zone: end it with Z or an offset")
-    return check_clock(times.from_datetime(message.time), now)
+    return check_clock(times.from_datetime(message.time), now, kind)
 
 
 def _frame(frame: _JsonFrame, packed: bool, now: int) -> Frame:
@@ -215,6 +223,5 @@ def _lab_result(lab: _Lab, now: int) -> LabResult:
     value = 0.0 if lab.withdrawn else math.nan if lab.value is None else lab.value * factor
     if not math.isfinite(value):
         raise InputError("a lab result needs a finite value")
-    return LabResult(
-        analyte, value, unit, _time(lab, now), _text(lab.sample), lab.censored or "", bool(lab.withdrawn)
-    )
+    marks = bool(lab.withdrawn), bool(lab.confirmed)
+    return LabResult(analyte, value, unit, _time(lab, now), _text(lab.sample), lab.censored or "", *marks)

@@ -80,10 +80,13 @@ def encode_lab(result: LabResult, receipt: str | None = None, await_fits: bool =
         raise InputError(f"the lab result of sample {result.sample!r} has no sampling time")
     required = {"time": times.format_time(result.time), "analyte": result.analyte, "value": result.value}
     optional = _present(unit=result.unit, sample=result.sample, censored=result.censored)
-    asks = _present(withdrawn=result.withdrawn, receipt=receipt, await_fits=await_fits)
+    asks = _present(
+        withdrawn=result.withdrawn, confirmed=result.confirmed, receipt=receipt, await_fits=await_fits
+    )
     return msgspec.json.encode(required | optional | asks)
 
 
 def encode_event(event: Event, receipt: str | None = None, await_fits: bool = False) -> bytes:
     required = {"time": times.format_time(event.time), "kind": event.kind}
-    return msgspec.json.encode(required | _present(text=event.text, receipt=receipt, await_fits=await_fits))
+    optional = _present(text=event.text, withdrawn=event.withdrawn, receipt=receipt, await_fits=await_fits)
+    return msgspec.json.encode(required | optional)

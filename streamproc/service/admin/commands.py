@@ -26,12 +26,27 @@ class _Command(Struct, tag=True):
 
 
 class AddLabs(_Command):
+    """Gives the number of the import, or 0 if it changed nothing."""
+
     results: dict[str, list[LabResult]]  # by station
+    who: str = ""
+    source: str = ""
+
+
+class UndoImport(_Command):
+    """Gives the number of the undo, which is an import too."""
+
+    number: int
+    who: str = ""
 
 
 class AddEvent(_Command):
+    """Enter or withdraw an event. A correction also names the event that it `replaces`."""
+
     station: str
     event: Event
+    who: str = ""
+    replaces: Event | None = None
 
 
 class InstallModels(_Command):
@@ -94,4 +109,13 @@ class ReleaseStation(_Command):
 
 
 ModelChange = InstallModels | InstallUv254 | ModelAction | TakeRetune
-Command = AddLabs | AddEvent | ModelChange | StartRevision | AddRevised | RetryQuarantined | ReleaseStation
+Command = (
+    AddLabs
+    | UndoImport
+    | AddEvent
+    | ModelChange
+    | StartRevision
+    | AddRevised
+    | RetryQuarantined
+    | ReleaseStation
+)

@@ -20,8 +20,11 @@ from streamproc.service.config import Config
 from streamproc.station.summary import summarise
 from streamproc.store.database import FILE_NAME, Store
 from streamproc.store.history import StoredHistory
+from streamproc.store.imports import Change, find_changes, list_imports
+from streamproc.store.records import lab_revisions
 
 Results = dict[str, list[LabResult]]  # by station
+NOT_FOUND, LEFT_ALONE = "not found", "left alone"
 
 
 class EnteredResult(NamedTuple):
@@ -30,51 +33,124 @@ class EnteredResult(NamedTuple):
     change: str
 
 
+class Entry(NamedTuple):
+    number: int  # of the import, or 0 if nothing changed
+    results: list[EnteredResult]
+
+
 class SheetRow(NamedTuple):
-    """A sheet's result, and the stored record that it stands for."""
+    """The result to enter for a row of a sheet, the stored record that it stands for, and what would change."""
 
     station: str
     result: LabResult
     earlier: LabRecord | None
+    change: str
 
-    @property
-    def change(self) -> str:
-        return _change(self.earlier, self.result)
+
+def standing(record: LabRecord | None) -> LabResult | None:
+    return None if record is None or record.result.withdrawn else record.result
+
+
+def _as_measured(result: LabResult) -> LabResult:
+    return replace(result, withdrawn=False, confirmed=False)
+
+
+def name_change(change: Change, undoing: bool) -> str:
+    before, after = change.before, change.after
+    if change.left_alone:
+        return LEFT_ALONE
+    if after is None:
+        return "withdrawn"
+    if before is None or _as_measured(before) != _as_measured(after):
+        return "restored" if undoing else "corrected" if before else "new"
+    return "confirmed" if after.confirmed else "unconfirmed"
 
 
 def _change(earlier: LabRecord | None, result: LabResult) -> str:
     if earlier is None:
-        return "not found" if result.withdrawn else "new"
+        return NOT_FOUND if result.withdrawn else "new"
     if result.withdrawn:
         return "unchanged" if earlier.result.withdrawn else "withdrawn"
-    return "unchanged" if earlier.result == result else "corrected"
+    if earlier.result.withdrawn or _as_measured(earlier.result) != _as_measured(result):
+        return "corrected"
+    return "confirmed" if result.confirmed and not earlier.result.confirmed else "unchanged"
 
 
-def compare_sheet(config: Config, results: Results, notes: Notes, withdraw: bool = False) -> list[SheetRow]:
-    """What entering a sheet, or withdrawing it, would change. It writes nothing."""
-    lines = []
-    for station, history in _histories(config, results):
-        keys = {result.key for result in results[station]}
-        for result in results[station]:
-            if result.time is None:
-                raise InputError(f"the {result.analyte} result {result.sample!r} needs its sampling time")
-            near = history.records(LabRecord, result.time - MINUTE, result.time + MINUTE) if history else []
-            same = [one for one in near if one.key == result.key]
-            same += [one for one in near if one.key not in keys and _resaved(one.result, result)]
-            earlier = min(same, key=lambda one: one.result.withdrawn, default=None)
-            entry = replace(result, withdrawn=withdraw)
-            if earlier and earlier.key != result.key:
-                notes.caution("results whose times differ from stored ones only by lost seconds count once")
-                entry = replace(earlier.result, withdrawn=withdraw)
-                keys.add(earlier.key)
-            lines.append(SheetRow(station, entry, earlier))
-    for caution in nitrogen_form_cautions(config, {} if withdraw else results):
+def compare_sheet(config: Config, results: Results, notes: Notes) -> list[SheetRow]:
+    """What entering a sheet would change. It writes nothing."""
+    lines = [
+        line
+        for station, history in _histories(config, results)
+        for line in _match_rows(station, history, results[station], notes)
+    ]
+    for caution in nitrogen_form_cautions(config, results):
         notes.caution(caution)
     return lines
 
 
+def _match_rows(
+    station: str, history: StoredHistory | None, sheet: list[LabResult], notes: Notes
+) -> Iterator[SheetRow]:
+    keys = {result.key for result in sheet}
+    for result in sheet:
+        if result.time is None:
+            raise InputError(f"the {result.analyte} result {result.sample!r} needs its sampling time")
+        near = history.records(LabRecord, result.time - MINUTE, result.time + MINUTE) if history else []
+        same = [one for one in near if one.key == result.key]
+        same += [one for one in near if one.key not in keys and _resaved(one.result, result)]
+        earlier, entry = min(same, key=lambda one: one.result.withdrawn, default=None), result
+        if earlier and earlier.key != result.key:
+            notes.caution("results whose times differ from stored ones only by lost seconds count once")
+            entry = _as_measured(earlier.result)
+            keys.add(earlier.key)
+        yield SheetRow(station, entry, earlier, _change(earlier, entry))
+
+
+def compare_withdrawal(config: Config, results: Results, notes: Notes, source: str) -> list[SheetRow]:
+    """What taking a sheet back would change: its results go, and those that they overwrote come back."""
+    lines = []
+    for station, history in _histories(config, results):
+        overwritten = _overwritten(history) if history else {}
+        rows = list(_match_rows(station, history, results[station], notes))
+        imported = _imported_keys(history, source) & {row.result.key for row in rows} if history else set()
+        for _, result, earlier, change in rows:
+            withdrawal = replace(result, withdrawn=True)
+            if standing(earlier) is None:
+                lines.append(SheetRow(station, withdrawal, earlier, _change(earlier, withdrawal)))
+            elif change != "unchanged" or (imported and result.key not in imported):
+                lines.append(SheetRow(station, result, earlier, LEFT_ALONE))
+            elif restored := overwritten.get(result.key):
+                lines.append(SheetRow(station, restored, earlier, "restored"))
+            else:
+                lines.append(SheetRow(station, withdrawal, earlier, "withdrawn"))
+    return lines
+
+
+def _imported_keys(history: StoredHistory, source: str) -> set[str]:
+    """The results that files of this name are known to have changed. Their other rows were there before."""
+    return {
+        change.result.key
+        for one in list_imports(history.store, history.id)
+        if one.source == source
+        for change in find_changes(history.store, history.id, one.number)
+    }
+
+
+def _overwritten(history: StoredHistory) -> dict[str, LabResult]:
+    """By key, the result that the standing one replaced. A return to an earlier value cancels those between."""
+    stacks: dict[str, list[LabResult]] = defaultdict(list)
+    for record in lab_revisions(history.store, history.id):
+        stack, measured = stacks[record.key], _as_measured(record.result)
+        if record.result.withdrawn:
+            stack.clear()
+        else:
+            values = [*map(_as_measured, stack), measured]
+            stack[values.index(measured) :] = [record.result]
+    return {key: stack[-2] for key, stack in stacks.items() if len(stack) > 1}
+
+
 def _resaved(stored: LabResult, result: LabResult) -> bool:
-    stored = replace(stored, withdrawn=False)
+    stored = _as_measured(stored)
     # Results that fall into one minute as they lose their seconds get numbered as replicates.
     return any(
         replace(rough, sample=sample) in without_seconds(exact)
@@ -86,7 +162,7 @@ def _resaved(stored: LabResult, result: LabResult) -> bool:
 def to_enter(lines: list[SheetRow]) -> Results:
     results: Results = {}
     for line in lines:
-        if line.change != "not found":
+        if line.change not in (NOT_FOUND, LEFT_ALONE):
             results.setdefault(line.station, []).append(line.result)
     return results
 
@@ -107,8 +183,8 @@ def nitrogen_form_cautions(config: Config, results: Results) -> list[str]:
 
 
 def enter_results(
-    config: Config, results: Results, send: Callable[[Command], int] | None = None
-) -> list[EnteredResult]:
+    config: Config, results: Results, who: str, source: str, send: Callable[[Command], int] | None = None
+) -> Entry:
     """Enter all the results or none. A caller inside the service passes the service's `submit` as `send`."""
     before = _records(config, results)
     for station, sheet in results.items():
@@ -116,11 +192,13 @@ def enter_results(
             result for result in sheet if result.withdrawn and (station, result.key) not in before
         ]:
             raise InputError(f"{station} has no {unknown[0].analyte} result at that time to withdraw")
-    (send or partial(submit, config))(AddLabs(results))
-    return [
+    source = source.encode(errors="replace").decode()  # a file's name need not be valid Unicode
+    number = (send or partial(submit, config))(AddLabs(results, who, source))
+    entered = [
         EnteredResult(station, record, _change(before.get((station, key)), record.result))
         for (station, key), record in _records(config, results).items()
     ]
+    return Entry(number, entered)
 
 
 def _records(config: Config, results: Results) -> dict[tuple[str, str], LabRecord]:
@@ -140,6 +218,15 @@ def _histories(config: Config, results: Results) -> Iterator[tuple[str, StoredHi
     with Store(config.state_dir) as store:
         for station in results:
             yield station, StoredHistory(store, station) if store.has_station(station) else None
+
+
+def standing_records(
+    config: Config, station: str, analyte: str | None, start: int, end: int
+) -> list[LabRecord]:
+    """A period's results that are not withdrawn, of one analyte or of all."""
+    with Store(config.state_dir) as store:
+        records = StoredHistory(store, station).records(LabRecord, start, end)
+    return [one for one in records if standing(one) and analyte in (None, one.result.analyte)]
 
 
 def stations_of_sites(config: Config, sites: Iterable[str]) -> dict[str, str]:

@@ -1,9 +1,11 @@
 """A station's model versions, each with the decision that brought it in."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from streamproc.domain.errors import InputError
 from streamproc.domain.records import Decision
+from streamproc.service.config import Config
 from streamproc.station.summary import summarise
 from streamproc.store.history import StoredHistory
 from streamproc.store.models import model_versions
@@ -33,6 +35,14 @@ def model_history(history: StoredHistory, analyte: str | None = None) -> list[Mo
         for kept in model_versions(history.store, history.id)
         if analyte in (None, kept.analyte)
     ]
+
+
+def outdated_models(history: StoredHistory, config: Config, models: Iterable[str]) -> set[str]:
+    """Those of the models that were fitted on a lab result that has since been withdrawn or corrected."""
+    from streamproc.station.lifecycle.training import rests_on_changed_results  # slow to load
+
+    offset = config.station(history.store.station_name(history.id)).settings.clock_offset
+    return {one for one in models if rests_on_changed_results(history, history.model(one), offset)}
 
 
 def find_version(history: StoredHistory, analyte: str, name: str | None) -> ModelVersion:

@@ -1,5 +1,7 @@
 """Executing operators' commands, inside the writer's transaction."""
 
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import assert_never
 
@@ -9,10 +11,12 @@ from streamproc.calibration.model import linear_model
 from streamproc.calibration.model_file import join_model, load_models
 from streamproc.domain import times
 from streamproc.domain.errors import InputError
+from streamproc.domain.events import Event, EventKind
 from streamproc.domain.records import Decision
 from streamproc.formats.wire import check_clock, topic
 from streamproc.runtime.mqtt.connection import Message
 from streamproc.service.admin import commands
+from streamproc.service.admin.imports import add_labs, undo_import
 from streamproc.service.admin.model_history import find_version
 from streamproc.service.admin.move import release_station
 from streamproc.service.fleet import Fleet, LoadedStation
@@ -20,6 +24,7 @@ from streamproc.service.ingest.handler import MessageHandler
 from streamproc.service.sinks.registry import SINK_TITLES
 from streamproc.station.lifecycle.fits import FitResult
 from streamproc.store import quarantine
+from streamproc.store.imports import EventEntry, add_event_entry
 from streamproc.store.readings import add_readings
 
 
@@ -27,10 +32,13 @@ def execute(fleet: Fleet, command: commands.Command) -> int:
     """Raises InputError for a command that cannot be followed. Gives 0 unless the command says otherwise."""
     match command:
         case commands.AddLabs():
-            _add_labs(fleet, command)
-        case commands.AddEvent(station, event):
-            _check_time(event.time, "the event")
-            fleet.stations.get(station).station.take_event(event)
+            for result in chain.from_iterable(command.results.values()):
+                _check_time(result.time, f"the {result.analyte} result {result.sample}".strip())
+            return add_labs(fleet, command)
+        case commands.UndoImport():
+            return undo_import(fleet, command)
+        case commands.AddEvent():
+            _add_event(fleet, command)
         case commands.StartRevision(station):
             fleet.stations.check_here(station)
             name = f"revisions:{fleet.store.station(station).id}"
@@ -41,8 +49,8 @@ def execute(fleet: Fleet, command: commands.Command) -> int:
             fleet.stations.check_here(station)
             for readings in batches:
                 add_readings(fleet.store, fleet.store.station(station).id, readings, revision)
-        case commands.RetryQuarantined(numbers, replace):
-            return _retry(fleet, numbers, replace)
+        case commands.RetryQuarantined(numbers, replacing):
+            return _retry(fleet, numbers, replacing)
         case commands.ReleaseStation(station):
             release_station(fleet, station)
         case _:
@@ -50,22 +58,28 @@ def execute(fleet: Fleet, command: commands.Command) -> int:
     return 0
 
 
-def _check_time(moment: int | None, what: str) -> None:
+def _check_time(moment: int | None, what: str, kind: EventKind | None = None) -> None:
     if moment is None:
         raise InputError(f"{what} has no time, so it cannot be matched with a station's frames")
     try:
-        check_clock(moment, times.now())
+        check_clock(moment, times.now(), kind)
     except InputError as error:
         raise InputError(f"{what} at {times.format_time(moment)}: {error}") from None
 
 
-def _add_labs(fleet: Fleet, command: commands.AddLabs) -> None:
-    for name, results in command.results.items():
-        for result in results:
-            _check_time(result.time, f"the {result.analyte} result {result.sample}".strip())
-        station = fleet.stations.get(name).station
-        for result in sorted(results, key=lambda result: result.time or 0):
-            station.take_lab(result)
+def _add_event(fleet: Fleet, command: commands.AddEvent) -> None:
+    loaded, events = fleet.stations.get(command.station), [command.event]
+    if command.replaces:
+        events.insert(0, replace(command.replaces, withdrawn=True))
+    for event in events:
+        _check_time(event.time, "the event", event.kind)
+        stored = loaded.history.record(Event, event.key)
+        if event.withdrawn and (stored is None or stored.withdrawn):
+            when = times.format_time(event.time)
+            raise InputError(f"{command.station} has no {event.kind} at {when} to withdraw")
+        if event != stored:
+            loaded.station.take_event(event)
+            add_event_entry(fleet.store, loaded.history.id, EventEntry(times.now(), command.who, event))
 
 
 def _change_model(fleet: Fleet, command: commands.ModelChange) -> int:
@@ -128,7 +142,7 @@ def _take_retune(fleet: Fleet, command: commands.TakeRetune) -> None:
     station.take_fit(FitResult(answered.analyte, answered.number, model, fit.evidence, fit.challenger_won))
 
 
-def _retry(fleet: Fleet, numbers: list[int], replace: bool) -> int:
+def _retry(fleet: Fleet, numbers: list[int], replacing: bool) -> int:
     refused = 0
     for number in numbers:
         held_as, payload = quarantine.held_payload(fleet.store, number)
@@ -138,7 +152,7 @@ def _retry(fleet: Fleet, numbers: list[int], replace: bool) -> int:
             )
         if held_as.startswith(quarantine.REPLACED_AT):
             held_as = topic(held_as.removeprefix(quarantine.REPLACED_AT), "spectrum")
-        handler = MessageHandler(fleet, times.now(), replace)
+        handler = MessageHandler(fleet, times.now(), replacing)
         handler.take([Message(held_as, payload)])
         if handler.counts["refused"]:
             refused += 1

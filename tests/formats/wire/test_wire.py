@@ -125,3 +125,17 @@ def test_a_number_that_json_lacks_is_named(number):
     frame = FRAME | {"absorbance": [1, number]}
     for (refusal,) in (read(frame), read([FRAME, frame]), read(LAB | {"value": number}, "lab")):
         assert "write null" in refusal.reason
+
+
+def test_a_confirmation_and_a_withdrawn_event_travel_whole():
+    result = LabResult("cod", 23.1, "mg/L", NOON, confirmed=True)
+    event = Event(NOON, EventKind.PROBE_SWAP, withdrawn=True)
+    assert wire.decode("lab", wire.encode_lab(result), NOON)[0].content == result
+    assert wire.decode("event", wire.encode_event(event), NOON)[0].content == event
+
+
+@pytest.mark.parametrize("kind", EventKind)
+@pytest.mark.parametrize("days", [60, 365])
+def test_only_maintenance_may_be_weeks_ahead(kind, days):
+    (item,) = wire.decode("event", wire.encode_event(Event(NOON + days * times.DAY, kind)), NOON)
+    assert isinstance(item.content, Event) == (kind.startswith("maintenance") and days == 60)

@@ -60,7 +60,8 @@ def _points(record: Record) -> Iterator[_Point]:
             }
             yield "probe", {}, fields
         case Event():
-            yield "event", {"kind": record.kind}, {"text": record.text}
+            text = f"(withdrawn) {record.text}".strip() if record.withdrawn else record.text
+            yield "event", {"kind": record.kind}, {"text": text, "valid": not record.withdrawn}
         case _:
             assert_never(record)
 

@@ -2,7 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from grafana.source.shared_parts import STANDING_EVENT
 from streamproc.domain.alarms import Alarm, AlarmKind
+from streamproc.domain.events import Event, EventKind
 from streamproc.domain.labs import LabResult
 from streamproc.domain.records import Decision, DecisionKind, LabRecord, LabState
 from streamproc.service.config import InfluxSection
@@ -46,3 +48,14 @@ def test_a_lab_result_shows_as_it_last_stood(influxdb, send):
     ]:
         assert send(*records) == []
         assert (shown("lab"), shown("residual")) == (lab, residual)
+
+
+def test_a_withdrawn_event_is_not_drawn_and_one_sent_without_valid_is(influxdb, send):
+    def drawn():
+        return [row["text"] for row in influxdb.query(f'SELECT "text" FROM event WHERE {STANDING_EVENT}')]
+
+    InfluxWriter(InfluxSection(url=influxdb.url, api="v1")).write([f'event,kind=note text="old" {TIME - 1}'])
+    event = Event(TIME, EventKind.CLEANING, "new")
+    for withdrawn, texts in ((False, ["old", "new"]), (True, ["old"]), (False, ["old", "new"])):
+        send(replace(event, withdrawn=withdrawn))
+        assert drawn() == texts
