@@ -36,4 +36,5 @@ class NumpyModel:
         if equation.offset:
             values += equation.offset(times)
         outside = (t2 > 1) | (q > 1)
-        return equation.gain * values + equation.bias, self.model.interval.half_width(t2, q), outside
+        values = equation.gain * values + equation.bias
+        return values, self.model.interval.half_width(t2, q, values), outside

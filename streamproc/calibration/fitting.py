@@ -12,7 +12,8 @@ from scipy.special import log_ndtr
 from threadpoolctl import ThreadpoolController
 
 from streamproc.calibration.equation import Equation
-from streamproc.calibration.model import Interval, Model
+from streamproc.calibration.interval import learn_interval
+from streamproc.calibration.model import Model
 from streamproc.calibration.recipe import (
     FittedEquation,
     Predictor,
@@ -25,7 +26,7 @@ from streamproc.calibration.recipe import (
 )
 from streamproc.calibration.samples import BELOW, MEASURED, Samples
 from streamproc.calibration.training import Band, TrainingSet, default_band, prepare
-from streamproc.calibration.validation import BLOCKS, Validation, covering_width, judge
+from streamproc.calibration.validation import BLOCKS, Validation, judge
 from streamproc.calibration.validity import learn_validity
 from streamproc.chemometrics.resampling import resample
 from streamproc.domain.arrays import Floats, Indices, Mask
@@ -218,7 +219,10 @@ class _Fitter:
         equation = fit.equation.trimmed()
         band = resample(data.absorbance, data.wavelengths, equation.grid.wavelengths)
         validity, t2, q = learn_validity(equation.grid.wavelengths, band, data.values, self.blocks)
-        scale = covering_width(((held_out - data.values) / Interval(1.0).half_width(t2, q))[self.measured])
+        own, at = data.take(self.measured), self.measured
+        interval = learn_interval(
+            held_out[at], own.values, t2[at], q[at], own.times, samples.is_concentration
+        )
         weights = np.zeros(len(samples))
         weights[self.kept] = 1.0 if fit.weights is None else fit.weights
         return Model(
@@ -226,7 +230,7 @@ class _Fitter:
             samples.unit,
             self.name,
             equation,
-            Interval(scale),
+            interval,
             samples,
             validity,
             self.judge(held_out),

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from streamproc.calibration.accuracy import Accuracy
 from streamproc.calibration.encoding import digest
 from streamproc.calibration.equation import Equation, check_numbers
+from streamproc.calibration.interval import Interval, detection_limit
 from streamproc.calibration.samples import MEASURED, Samples
-from streamproc.calibration.validation import Validation, detection_limit
+from streamproc.calibration.validation import Validation
 from streamproc.calibration.validity import Validity
 from streamproc.domain.arrays import Floats
 from streamproc.domain.errors import InputError
@@ -18,22 +20,6 @@ from streamproc.domain.grid import Grid
 from streamproc.domain.units import AbsorbanceUnit
 
 FEW_WAVELENGTHS = 24  # up to this many are named one by one
-
-
-@dataclass(frozen=True)
-class Interval:
-    """The 90% interval reaches `scale * sqrt(1 + t2_gain * T² + q_gain * Q)` to either side of a value."""
-
-    scale: float
-    t2_gain: float = 1.0
-    q_gain: float = 1.0
-
-    def __post_init__(self) -> None:
-        if not all(0 <= number < 1e30 for number in (self.scale, self.t2_gain, self.q_gain)):
-            raise InputError("a model's interval must be finite and not negative")
-
-    def half_width(self, t2: Floats, q: Floats) -> Floats:
-        return self.scale * np.sqrt(1 + self.t2_gain * t2 + self.q_gain * q)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +43,9 @@ class Model:
     explained_variance: Floats | None = None  # each principal component's share, for recipes with PCA
     notes: tuple[str, ...] = ()
     carried_by: str | None = None  # the method, if its samples were carried over from another probe
+    accuracy: Accuracy | None = (
+        None  # that the user needs; without one, a concentration must be within twofold
+    )
 
     def __post_init__(self) -> None:
         if not (self.analyte and self.recipe and (self.analyte + self.unit + self.recipe).isprintable()):
@@ -74,7 +63,8 @@ class Model:
     def id(self) -> str:
         """The recipe's name and a hash of all that decides a reading."""
         scoring = (self.analyte, self.unit, self.equation, self.interval, self.validity, self.fit_for_use)
-        return f"{self.recipe}-{digest((*scoring, self.absorbance_unit))[:12]}"
+        needed = [self.accuracy] if self.accuracy else []
+        return f"{self.recipe}-{digest((*scoring, self.absorbance_unit, *needed))[:12]}"
 
     @property
     def grid(self) -> Grid:
@@ -86,15 +76,22 @@ class Model:
         return self.samples.spectra.unit
 
     @property
+    def is_concentration(self) -> bool:
+        return self.samples.is_concentration
+
+    @property
     def fit_for_use(self) -> bool:
         """False once validation has found no skill. A bare equation has not been judged."""
         return self.validation is None or self.validation.fit_for_use
 
     @property
     def detection_limit(self) -> float | None:
-        """An estimate from the held-out errors of the lowest samples; None without samples or skill."""
-        if not (self.validation and self.fit_for_use and len(self.samples)):
+        """An estimate from the held-out errors of the lowest samples, for a concentration that is fit for use."""
+        if not (self.validation and self.fit_for_use and self.is_concentration):
             return None
+        if self.interval.detection_limit is not None or not len(self.samples):
+            return self.interval.detection_limit
+        # A file of version 1 does not hold it.
         judged = np.isfinite(self.validation.held_out) & (self.samples.censored == MEASURED)
         return detection_limit(self.validation.held_out[judged], self.samples.values[judged])
 
@@ -125,7 +122,7 @@ class Model:
         return replace(
             self.without_samples(),
             equation=self.equation.corrected(gain, bias),
-            interval=replace(self.interval, scale=float(half_width)),
+            interval=self.interval.rescaled(float(gain), float(half_width)),
             validity=validity,
             validation=None,
             weights=None,

@@ -18,7 +18,7 @@ from streamproc.domain.errors import InputError
 from streamproc.formats.writers.output import replacing
 
 FORMAT = "streamproc-model"
-VERSION = 1
+VERSION = 2
 _TEXT, _ARRAYS = "model.json", "arrays.bin"
 MAX_BYTES = {_TEXT: 16 * 2**20, _ARRAYS: 512 * 2**20}
 MAX_MODELS = 256

@@ -1,11 +1,13 @@
 """Models compiled for one probe grid."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamproc.calibration import bounds
+from streamproc.calibration.bounds import Adjustments, Rules
 from streamproc.calibration.model import Model
 from streamproc.calibration.packing import Packed, pack
 from streamproc.chemometrics.scoring_kernel import HEADER, compiled
@@ -14,28 +16,42 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 
 _NO_TIMES = np.empty(0, np.int64)
+_NO_CHECKS = np.empty(0, np.uint32)
 
 
 class Scores:
     """Arrays with a row per model and a column per spectrum; NaN where `reasons` allow no value."""
 
-    __slots__ = ("_numbers", "half_width", "reasons", "value")
+    __slots__ = ("_numbers", "reasons", "value")
 
     def __init__(self, numbers: Floats, reasons: Reasons) -> None:
-        self.value: Floats = numbers[0]
-        self.half_width: Floats = numbers[1]  # of the 90% interval
+        self.value: Floats = numbers[bounds.VALUE]
         self.reasons = reasons
         self._numbers = numbers
 
     @property
+    def lower(self) -> Floats:
+        """The lower end of the 90% interval."""
+        return np.asarray(self._numbers[bounds.LOWER])
+
+    @property
+    def upper(self) -> Floats:
+        return np.asarray(self._numbers[bounds.UPPER])
+
+    @property
+    def half_width(self) -> Floats:
+        """Half the distance from `lower` to `upper`. The value need not lie midway."""
+        return np.asarray(self._numbers[bounds.HALF_WIDTH])
+
+    @property
     def t2(self) -> Floats:
         """Hotelling's T², as a ratio to its limit."""
-        return np.asarray(self._numbers[2])
+        return np.asarray(self._numbers[bounds.T2])
 
     @property
     def q(self) -> Floats:
         """The squared residual off the principal components, as a ratio to its limit."""
-        return np.asarray(self._numbers[3])
+        return np.asarray(self._numbers[bounds.Q])
 
 
 class Scorer:
@@ -45,16 +61,27 @@ class Scorer:
         self.grid = grid
         self._row_shape = (len(grid),)
         self._kernel = compiled()
-        self._hold([pack(model, grid) for model in models])
+        self._bound = bounds.compiled()
+        self._hold([_compile(model, grid) for model in models])
 
     def with_models(self, ids: Iterable[str], load: Callable[[str], Model]) -> "Scorer":
         """A scorer of these models on the same grid. Only those that this one lacks are loaded and compiled."""
-        known, scorer = {model.id: model for model in self._unpacked()}, copy(self)
-        scorer._hold([known.get(name) or pack(load(name), self.grid) for name in ids])
+        held = zip(self._unpacked(), self._rules.tolist(), strict=True)
+        known, scorer = dict(zip(self.ids, held, strict=True)), copy(self)
+        scorer._hold([known.get(name) or _compile(load(name), self.grid) for name in ids])
         return scorer
 
-    def score(self, absorbance: ArrayLike, times: ArrayLike | None = None) -> Scores:
-        """Score a row per spectrum. Times are in microseconds; only a model with an offset reads them."""
+    def score(
+        self,
+        absorbance: ArrayLike,
+        times: ArrayLike | None = None,
+        adjustments: Adjustments | None = None,
+        checks: Reasons = _NO_CHECKS,
+    ) -> Scores:
+        """Score a row per spectrum. Times are in microseconds; only a model with an offset reads them.
+
+        A station gives its `adjustments` to the models, and the reasons that its `checks` found in each frame.
+        """
         frames = np.ascontiguousarray(absorbance, np.float32)
         if frames.shape[1:] != self._row_shape:
             raise InputError(f"expected spectra in rows of {len(self.grid)} channels, not {frames.shape}")
@@ -63,13 +90,21 @@ class Scorer:
             moments = np.ascontiguousarray(times, np.int64)
             if moments.shape != (len(frames),):
                 raise InputError(f"expected a time for each of {len(frames)} spectra, not {moments.shape}")
-        numbers = np.empty((4, len(self.ids), len(frames)))
-        reasons = np.empty((len(self.ids), len(frames)), np.uint32)
+        adjusted, doubts = adjustments or self._unadjusted
+        models, count = len(self.ids), len(frames)
+        if len(doubts) != models or len(checks) not in (0, count):
+            raise InputError("expected an adjustment for each model, and checks for each spectrum")
+        numbers = np.empty((bounds.ROWS, models, count))
+        reasons = np.empty((models, count), np.uint32)
         scratch = np.empty(self._scratch)
         self._kernel(frames, moments, self._headers, self._layout, self._numbers, scratch, numbers, reasons)
+        self._bound(self._rules, adjusted, doubts, checks, numbers, reasons)
         return Scores(numbers, reasons)
 
-    def _hold(self, packed: list[Packed]) -> None:
+    def _hold(self, models: Sequence[tuple[Packed, Sequence[float]]]) -> None:
+        packed = [model for model, _ in models]
+        self._rules = np.array([rules for _, rules in models], np.float64).reshape(-1, len(Rules._fields))
+        self._unadjusted = Adjustments.of([(1.0, None, 0)] * len(models))
         self.analytes = tuple(model.analyte for model in packed)
         self.ids = tuple(model.id for model in packed)
         self._headers = np.array([model.header for model in packed], HEADER)
@@ -86,6 +121,10 @@ class Scorer:
             counts, length, scratch = sizes
             yield Packed(name, analyte, header.item(), layout[:counts], numbers[:length], scratch)
             layout, numbers = layout[counts:], numbers[length:]
+
+
+def _compile(model: Model, grid: Grid) -> tuple[Packed, Rules]:
+    return pack(model, grid), Rules.of(model)
 
 
 def warm_up() -> None:

@@ -8,7 +8,6 @@ import numpy as np
 from streamproc.domain.arrays import Floats, Indices, Times
 
 BLOCKS = 5
-COVERAGE = 0.9
 LEAST_SKILL = 0.1
 SPREAD_PER_MEDIAN = 1.4826  # a normal error's standard deviation, in median absolute errors
 GROSS_SPREADS = 3.5  # Iglewicz and Hoaglin's limit on the modified z-score
@@ -98,18 +97,3 @@ def _winsorised(ours: Floats, guessed: Floats) -> tuple[Floats, Floats, int]:
     # Nor may a few odd spectra, or a single storm, decide.
     cap = max(np.quantile(ours, 0.9), np.quantile(guessed, 0.9)) or np.inf
     return np.minimum(ours, cap), np.minimum(guessed, cap), int(np.count_nonzero(shared))
-
-
-def detection_limit(held_out: Floats, values: Floats) -> float:
-    """3.3 times the RMSE of the lowest third of the samples, or of at least eight.
-
-    They stand in for blanks. The factor allows 5% of false positives and 5% of false negatives.
-    """
-    lowest = np.argsort(values, kind="stable")[: max(len(values) // 3, 8)]
-    return 3.3 * measure_errors(held_out[lowest], values[lowest]).rmse
-
-
-def covering_width(errors: Floats) -> float:
-    """The size that a new error stays under nine times in ten (the split-conformal quantile)."""
-    ordered = np.sort(np.abs(errors))
-    return float(ordered[min(math.ceil((len(ordered) + 1) * COVERAGE), len(ordered)) - 1])

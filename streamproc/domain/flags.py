@@ -56,7 +56,7 @@ _MEANINGS = {
     Reason.PROVISIONAL: (Flag.SUSPECT, "provisional model"),
     Reason.NO_SKILL: (Flag.SUSPECT, "the calibration is not fit for use"),
     Reason.PROBE_CHANGED: (Flag.SUSPECT, "the probe changed since calibration"),
-    Reason.BELOW_ZERO: (Flag.SUSPECT, "below zero by more than its interval"),
+    Reason.BELOW_ZERO: (Flag.SUSPECT, "below zero"),
     Reason.FOULING_CORRECTED: (Flag.SUSPECT, "corrected for fouling"),
     Reason.NO_MODEL: (Flag.NOT_EVALUATED, "no model yet: too few lab results"),
     Reason.CLOCK_FAULT: (Flag.SUSPECT, "the logger's clock is wrong"),

@@ -59,7 +59,8 @@ def _section(model: Model, ranking: Sequence[RankedRecipe]) -> dict[str, object]
         charts["variance"] = explained_variance(model, band)
         charts["convergence"] = convergence(model)
         if model.validity:
-            half_width = float(np.median(model.interval.half_width(*model.validity.distances(band))))
+            widths = model.interval.half_width(*model.validity.distances(band), model.equation(band))
+            half_width = float(np.median(widths))
         if model.validation:
             charts["predicted"] = predicted_against_lab(model, model.validation.held_out, outliers)
             charts["residuals"] = residuals(model, model.validation.held_out, outliers)

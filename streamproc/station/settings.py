@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from streamproc.calibration.accuracy import Accuracy
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import DAY, MINUTE
 
@@ -37,6 +38,7 @@ class StationSettings:
     samples_per_month: int = 2  # extra grab samples that the station may ask for in any 30 days
     lab_overdue: int = 21 * DAY  # since the last sample was taken; 0 turns the alarm off
     limits: tuple[Limit, ...] = ()
+    accuracy: Mapping[str, Accuracy] = field(default_factory=dict)  # by analyte; a wider interval is not good
 
     def __post_init__(self) -> None:
         if not 0 <= self.pairing_window <= DAY:

@@ -88,8 +88,8 @@ def test_an_id_survives_a_round_trip_of_whole_numbers():
 
 
 def test_a_newer_version_is_refused_by_name():
-    with pytest.raises(InputError, match=r"version 2 .* upgrade"):
-        read_models(rewritten(lambda document: document.update(version=2, models="changed")), "a.model")
+    with pytest.raises(InputError, match=r"version 3 .* upgrade"):
+        read_models(rewritten(lambda document: document.update(version=3, models="changed")), "a.model")
 
 
 @settings(max_examples=400)

@@ -23,6 +23,7 @@ from tests.support.mixtures import PROBE, START, mixtures, random_model, water
 
 seeds = st.integers(0, 10_000)
 TIMES = START + 18 * HOUR * np.arange(20)
+FROM_BOUNDS = np.uint32(Reason.IMPRECISE | Reason.BELOW_ZERO | Reason.BELOW_DETECTION)
 
 
 def slow_offset(offset, time):
@@ -222,5 +223,7 @@ def test_another_river_is_outside_the_calibration_and_not_in_another_unit(field_
     for name in ("delta/spectra.csv", "reservoir/fp"):
         other = load_spectra(field_data / name, tz="UTC")
         scorer = Scorer(models, other.grid)
-        assert (scorer.score(other.absorbance).reasons == Reason.OUTSIDE_CALIBRATION).mean() > 0.99
+        assert (
+            scorer.score(other.absorbance).reasons & ~FROM_BOUNDS == Reason.OUTSIDE_CALIBRATION
+        ).mean() > 0.99
         assert (scorer.score(other.absorbance * 0.035).reasons == Reason.WRONG_UNIT).all()

@@ -58,12 +58,12 @@ def baselines(run: Backtest, analyte: str, workers: Workers = IN_PROCESS) -> Ite
             if until >= run.warmup_end and moment < times[-1]:
                 terms.append(_Term(name, recipe, moment, until))
     tasks = ((samples.take(arrivals <= term.moment), term.recipe, run.settings.seed) for term in terms)
-    scored = {name: np.full((2, len(times)), np.nan) for name, *_ in _CALIBRATED}
+    scored = {name: np.full((3, len(times)), np.nan) for name, *_ in _CALIBRATED}
     for term, model in zip(terms, workers.map(_calibrate, tasks), strict=True):
         if model is not None:
             _score(run, term, model, times, scored[term.name])
-    for name, (value, half_width) in scored.items():
-        yield Series(name, times, value, value - half_width, value + half_width)
+    for name, (value, lower, upper) in scored.items():
+        yield Series(name, times, value, lower, upper)
     reported = [one for one in records if not (one.result.withdrawn or one.result.censored)]
     known = np.searchsorted([record.time + run.lab_delay for record in reported], times, "left")
     yield Series("last lab value", times, np.array([np.nan, *(one.result.value for one in reported)])[known])
@@ -86,4 +86,4 @@ def _calibrate(task: tuple[Samples, str, int]) -> Model | None:
 def _score(run: Backtest, term: _Term, model: Model, times: Times, out: Floats) -> None:
     for part in run.history.frames(max(term.moment + 1, run.warmup_end), term.until):
         scores = Scorer([model], part.spectra.grid).score(part.spectra.absorbance, part.times)
-        out[:, np.searchsorted(times, part.times)] = scores.value[0], scores.half_width[0]
+        out[:, np.searchsorted(times, part.times)] = scores.value[0], scores.lower[0], scores.upper[0]

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamproc.calibration.model import Interval, Model
+from streamproc.calibration.interval import Interval, covering_width
+from streamproc.calibration.model import Model
 from streamproc.calibration.samples import MEASURED, Samples
-from streamproc.calibration.validation import covering_width
 from streamproc.domain.arrays import Floats
 
 # What is believed before any result, as shares of a typical value: one standard deviation of each.
