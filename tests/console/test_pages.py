@@ -4,6 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from streamproc import save_models
+from streamproc.calibration.model import linear_model
 from streamproc.domain.alarms import Alarm, AlarmKind
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.flags import Reason
@@ -157,25 +159,14 @@ def test_a_polled_page_is_sent_again_only_when_there_is_news(console):
     assert "a heron" in console.http.get("/stations/up", headers={"if-none-match": tag}).text
 
 
-def test_a_doubted_reading_is_never_within_its_class(tmp_path):
-    config = station_config(tmp_path, extra='[defaults]\nlimits = { cod = { "class III" = 9000 } }')
+def test_an_impossible_reading_is_never_within_its_class(tmp_path):
+    save_models(tmp_path / "low.model", [linear_model("cod", "mg/L", {254.0: 0.001}, -21.5, 1.0)])
+    extra = '[defaults]\nlimits = { cod = { "class III" = 9000 } }\n[stations.low]\nmodel = "low.model"'
+    with open_fleet(config := station_config(tmp_path, extra=extra)) as fleet:
+        take(fleet, frame_message(0, station="low"))
     with serving(config) as console:
-        assert "within class III" in console.http.get("/").text
-    with open_fleet(config) as fleet, fleet.transaction():
-        value, reasons = np.array([[-21.5]]), np.array([[Reason.BELOW_ZERO]], np.uint32)
-        times = river().times[FRAMES : FRAMES + 1]
-        impossible = Readings(
-            times=times,
-            analytes=("cod",),
-            models=("m",),
-            value=value,
-            lower=value - 1,
-            upper=value + 1,
-            reasons=reasons,
-        )
-        add_readings(fleet.store, fleet.store.station("up").id, pack(impossible))
-    with serving(config) as console:
-        pages = console.http.get("/").text + console.http.get("/stations/up").text
-    assert "21.5" in pages
-    assert "within class" not in pages
-    assert "Within its limits" not in pages
+        sound, impossible = (console.http.get(f"/stations/{name}").text for name in ("up", "low"))
+        assert console.http.get("/").text.count("within class III") == 1
+    assert "21.5" in impossible
+    for words in ("within class III", "Within its limits"):
+        assert (words in sound, words in impossible) == (True, False)
