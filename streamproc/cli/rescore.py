@@ -40,14 +40,23 @@ def command(
     with Workers(workers, scheduler) as pool:
         for name in names:
             try:
-                revision, frames = write_revision(config, name, first, last, models, correct_fouling, pool)
+                revision = write_revision(config, name, first, last, models, correct_fouling, pool)
             except InputError as error:
                 if not every:
                     raise
                 print_skipped(f"{name}: {error}")
                 continue
-            print(f"Revision {revision} of {name} has readings for {frames:,} frames.", flush=True)
-            example = f"--station {name} --revision {revision}"
+            print(
+                f"Revision {revision.number} of {name} has readings for {revision.frames:,} frames.",
+                flush=True,
+            )
+            if correct_fouling:
+                print(
+                    f"{revision.corrected:,} of them are corrected for fouling:",
+                    *revision.findings,
+                    sep="\n  ",
+                )
+            example = f"--station {name} --revision {revision.number}"
     if not example:
         raise InputError("no station could be rescored")
     print(f"See it with: streamproc export {example} --out revised.csv")

@@ -74,8 +74,9 @@ NO_VALUE = int(Reason.MISSING_CHANNELS | Reason.GRID_MISSES_BAND | Reason.WRONG_
 # Only these bar a frame from training: unfamiliar water is what a model most needs to learn from.
 PROBE_FAULTS = int(
     Reason.PROBE_STATUS | Reason.SATURATED | Reason.DRY | Reason.STUCK | Reason.FOULED | Reason.MAINTENANCE
-)
-NOT_THE_WATER = PROBE_FAULTS & ~int(Reason.FOULED)  # a fouled window still shows the river
+) | int(Reason.CLOCK_FAULT)
+# A fouled window still shows the river, and so does a frame with a wrong time.
+NOT_THE_WATER = PROBE_FAULTS & ~int(Reason.FOULED | Reason.CLOCK_FAULT)
 FAILED = NOT_THE_WATER | NO_VALUE  # all that lead to flag 4
 
 

@@ -1,9 +1,9 @@
 """A revised series for a past period, from the stored frames."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, starmap
 
 import numpy as np
 
@@ -13,13 +13,12 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.flags import Reason
 from streamproc.domain.readings import Readings
 from streamproc.domain.spectra import Spectra
-from streamproc.domain.times import DAY
 from streamproc.runtime.workers import IN_PROCESS, Workers
 from streamproc.station.active_models import ActiveModel, ActiveModels, models_in_force
 from streamproc.station.context import StationContext
 from streamproc.station.history import History
 from streamproc.station.quality.correction import FoulingCorrection
-from streamproc.station.quality.visits import with_late_maintenance
+from streamproc.station.quality.recheck import Recheck
 from streamproc.station.settings import StationSettings
 
 _CHANGED = int(Reason.PROBE_CHANGED)
@@ -36,8 +35,12 @@ def rescore(
     models: Sequence[Model] = (),
     correct_fouling: bool = False,
     workers: Workers = IN_PROCESS,
+    report: Callable[[str], object] = lambda finding: None,
 ) -> Iterator[Readings]:
-    """Readings by `models`, or by those now in force, a day at a time. It writes nothing to the history."""
+    """Readings by `models`, or by those now in force, a day at a time. It writes nothing to the history.
+
+    The frames are checked afresh. `report` is told what each cleaning corrects.
+    """
     context = StationContext(history, settings)
     if start > end:
         raise InputError("the period ends before it starts")
@@ -58,21 +61,21 @@ def rescore(
         return
     start, end = max(start, context.state.first_frame), min(end, context.frames.newest)
     read = partial(_read, entries, {model.id: model.without_samples() for model in models})
-    tasks = _in_tasks(_checked_frames(history, start, end, correct_fouling))
+    parts = Recheck(history, context.state.first_frame, start).frames(start, end)
+    days: Iterable[_Checked] = ((part.spectra, part.checks) for part in parts)
+    if correct_fouling and start <= end:
+        correction = FoulingCorrection(history, start, end)
+        correction.require_film()
+        for finding in correction.findings:
+            report(finding)
+        days = starmap(correction.apply, days)
+    tasks = _in_tasks(days)
     for readings in chain.from_iterable(workers.map(read, tasks)):
         assert readings.times is not None
         for analyte, (since, until) in trusted.items():
             other_probe = (readings.times < since) | (readings.times >= (until or end + 1))
             readings.reasons[readings.analytes.index(analyte), other_probe] |= np.uint32(_CHANGED)
         yield readings
-
-
-def _checked_frames(history: History, start: int, end: int, correct_fouling: bool) -> Iterator[_Checked]:
-    correction = FoulingCorrection(history, start, end) if correct_fouling else None
-    for day in range(start, end + 1, DAY):
-        for published in with_late_maintenance(history, history.frames(day, min(end, day + DAY - 1))):
-            spectra, checks = published.spectra, published.checks
-            yield correction.apply(spectra, checks) if correction else (spectra, checks)
 
 
 def _in_tasks(days: Iterable[_Checked]) -> Iterator[list[_Checked]]:

@@ -46,7 +46,8 @@ class StationCache:
         if (create or name in self._config.stations) and not self._store.has_station(name):
             self._create(name)
         history, settings = StoredHistory(self._store, name), self._config.station(name).settings
-        loaded = LoadedStation(Station(history, settings), history, settings)
+        station = Station(history, settings, self._config.silent_after(name))
+        loaded = LoadedStation(station, history, settings)
         self.loaded[name] = self.in_use[name] = loaded
         self.configured_models.install_if_new(name, loaded.station, history)
         return loaded

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 import numpy as np
 
 from streamproc.domain.arrays import Indices, Mask, Reasons, Times
+from streamproc.domain.events import Event
 from streamproc.domain.readings import Readings, join_readings
 from streamproc.domain.records import Record
 from streamproc.domain.spectra import Spectra, concatenate
@@ -62,6 +63,9 @@ class History(Protocol):
         self, kind: type[R], start: int = EARLIEST, end: int = LATEST, limit: int | None = None
     ) -> list[R]:
         """Each key's newest revision, by time and then arrival. `limit` keeps the last ones."""
+
+    def events(self) -> list[Event]:
+        """The events that stand, without notes, in the order in which they were entered."""
 
     def add_model(self, model: "Model") -> None:
         """Keep a model as its analyte's next version, unless one with its id is kept already."""

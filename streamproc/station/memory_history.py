@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from streamproc.domain.events import Event, EventKind
 from streamproc.domain.records import Record
 from streamproc.domain.times import EARLIEST, LATEST
 from streamproc.station.history import Published, R, join_published
@@ -80,6 +81,10 @@ class MemoryHistory:
         timeline = self._timelines[kind]
         low, high = bisect_left(timeline, start, key=_time), bisect_right(timeline, end, key=_time)
         return [entry.record for entry in timeline[low if limit is None else max(low, high - limit) : high]]
+
+    def events(self) -> list[Event]:
+        entered = (entry.record for entry in sorted(self._timelines[Event], key=attrgetter("arrival")))
+        return [event for event in entered if not event.withdrawn and event.kind is not EventKind.NOTE]
 
     def add_model(self, model: "Model") -> None:
         self.models.setdefault(model.id, model)

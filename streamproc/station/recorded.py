@@ -6,22 +6,43 @@ from dataclasses import replace
 import numpy as np
 
 from streamproc.calibration.model import Model
-from streamproc.domain.arrays import Mask
+from streamproc.domain.arrays import Mask, Reasons
 from streamproc.domain.flags import PROBE_FAULTS, Reason
 from streamproc.domain.readings import Readings
 from streamproc.domain.spectra import Spectra
+from streamproc.domain.timeline import frame_times
+from streamproc.domain.times import now
 from streamproc.station.active_models import ActiveModel, ActiveModels
+from streamproc.station.clock import split_at_wild_dates
 from streamproc.station.quality.checks import ProbeChecks
 from streamproc.station.quality.probe import Probe
 
 _CHANGED = int(Reason.PROBE_CHANGED)
 
 
+class _RecordChecks:
+    """A frame with a wild date is flagged, and checked as if it came just after the frame before it."""
+
+    def __init__(self) -> None:
+        self._checks, self._today = ProbeChecks(), now()
+        self._last: int | None = None
+
+    def check(self, spectra: Spectra) -> Reasons:
+        if spectra.times is None or not len(spectra):
+            return self._checks.check(spectra)
+        found = []
+        for run, wild in split_at_wild_dates(spectra, self._last, self._today):
+            times = (self._last or 0) + 1 + np.arange(len(run)) if wild else frame_times(run)
+            found.append(self._checks.check(replace(run, times=times)) | np.uint32(Reason.CLOCK_FAULT * wild))
+            self._last = int(times[-1])
+        return np.concatenate(found)
+
+
 def score_spectra(models: Sequence[Model], batches: Iterable[Spectra]) -> Iterator[Readings]:
     """Readings for each batch in turn, in memory that does not grow."""
     load = {model.id: model for model in models}.__getitem__
     entries = [ActiveModel.of(model) for model in models]
-    active, checks, probe = ActiveModels(entries, load), ProbeChecks(), Probe()
+    active, checks, probe = ActiveModels(entries, load), _RecordChecks(), Probe()
     known: dict[str, tuple[Probe, ...]] = {}  # for each model in doubt, the probes that it trusts
     for spectra in batches:
         if spectra.times is not None and len(spectra):

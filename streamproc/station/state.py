@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import EARLIEST
 from streamproc.station.alarms.debouncer import Debouncer
+from streamproc.station.clock import ClockState
 from streamproc.station.history import History
 from streamproc.station.lifecycle.analyte_state import AnalyteState
 from streamproc.station.quality.probe import Probe
@@ -35,7 +36,9 @@ class FrameState(Struct, array_like=True):
     """What changes with every frame, and so is one short record. A field added later goes last."""
 
     scan: bytearray = field(default_factory=bytearray)  # the probe checks' running numbers
-    newest: int = EARLIEST  # the station's clock: the time of its newest frame
+    newest: int = (
+        EARLIEST  # the station's clock: the time of its newest frame, or an estimate while that is wrong
+    )
     day_end: int = EARLIEST  # the day is closed after the first frame at or past this time
     sound_today: int = 0
     outside_today: int = 0
@@ -44,6 +47,8 @@ class FrameState(Struct, array_like=True):
     fouled: Debouncer = field(default_factory=Debouncer)
     unusual: Debouncer = field(default_factory=Debouncer)
     limits: dict[str, Debouncer] = {}
+    late_limits: dict[str, Debouncer] = {}
+    clock: ClockState | None = None
 
 
 def save_state(history: History, name: str, state: object) -> None:

@@ -2,22 +2,25 @@
 inputs in the same order gets the same readings and decisions, wherever the batches are cut."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from operator import lt
 
 import numpy as np
 
 from streamproc.calibration.model import Model
-from streamproc.domain.arrays import Mask, Times
+from streamproc.domain.arrays import Times
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.flags import Reason
 from streamproc.domain.grid import Grid
 from streamproc.domain.labs import LabResult
 from streamproc.domain.readings import Readings, join_readings
+from streamproc.domain.records import LabRecord, ProbeHealth
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import frame_times
-from streamproc.domain.times import LATEST
+from streamproc.domain.times import DAY, LATEST
 from streamproc.station.active_models import ActiveModels, models_in_force
 from streamproc.station.alarms.frames import FrameAlarms
+from streamproc.station.clock import LONGEST_DELAY, Clock, ClockState, Timing, Verdict
 from streamproc.station.context import StationContext
 from streamproc.station.drift.assessment import after_cleaning
 from streamproc.station.history import History, Published
@@ -28,15 +31,21 @@ from streamproc.station.lifecycle.policy import UpdatePolicy
 from streamproc.station.lifecycle.registry import ModelRegistry
 from streamproc.station.lifecycle.training import build_request
 from streamproc.station.quality.checks import ProbeChecks
-from streamproc.station.quality.visits import LONGEST_VISIT, MAINTENANCE_MARKS, RENEWALS
+from streamproc.station.quality.recheck import Recheck
+from streamproc.station.quality.visits import RENEWALS, logged_visits
 from streamproc.station.settings import StationSettings
 
 
 class Station:
     """Picks up where its history's last checkpoint left off."""
 
-    def __init__(self, history: History, settings: StationSettings | None = None) -> None:
+    def __init__(
+        self, history: History, settings: StationSettings | None = None, longest_delay: int = LONGEST_DELAY
+    ) -> None:
         self._context = StationContext(history, settings)
+        frames = self._context.frames
+        frames.clock = frames.clock or ClockState()
+        self._clock = Clock(frames.clock, self._context.settings.clock_offset, longest_delay)
         self._checks = ProbeChecks(self._context)
         self._alarms = FrameAlarms(self._context)
         self._registry = ModelRegistry(self._context)
@@ -54,11 +63,37 @@ class Station:
         times = frame_times(spectra)
         if not len(times):
             return self._models.read(spectra, np.zeros(0, np.uint32))
-        moments, probe = times.tolist(), self._context.state.probe
-        in_order = all(map(lt, [self._context.frames.newest, *moments], moments))
-        if in_order and moments[-1] < self._next_stop() and probe.after(spectra) is probe:
-            return self._publish(spectra)
-        return self._take_in_runs(spectra, times)
+        moments, probe, newest = times.tolist(), self._context.state.probe, self._context.frames.newest
+        if (
+            all(map(lt, [newest, *moments], moments))
+            and moments[-1] < self._next_stop()
+            and probe.after(spectra) is probe
+            and self._clock.take_usual(moments, received, newest)
+        ):
+            checks = self._checks.check(spectra, True)
+            published = Published(spectra, checks, self._models.read(spectra, checks))
+            self._context.history.add_frames(published)
+            self._alarms.take(published)
+            return published.readings
+        return self._take_in_runs(spectra, received)
+
+    def watch_frames(self, spectra: Spectra, received: int, misdated: bool = False) -> None:
+        """Let frames that cannot be stored raise their alarms. `misdated` ones were refused for their times."""
+        clock = self._context.frames.clock
+        assert clock is not None
+        latest = clock.latest
+        self._take_in_runs(spectra, received, keep=False, misdated=misdated)
+        clock.latest = latest
+
+    def is_late(self, time: int, received: int) -> bool:
+        """Whether a frame that arrived now would be taken for one of the past."""
+        return self._clock.is_late(time, received, self._context.frames.newest)
+
+    @property
+    def latest_frame(self) -> int:
+        """The time of the last stored frame that showed the present. After a clock fault it is not the highest."""
+        frames = self._context.frames
+        return frames.newest if frames.clock is None or frames.clock.latest is None else frames.clock.latest
 
     def _next_stop(self) -> int:
         return min(self._context.frames.day_end, self.next_pairing)
@@ -69,51 +104,89 @@ class Station:
         due = self._context.state.pairings_due
         return due[0][0] if due else LATEST
 
-    def _publish(self, spectra: Spectra, late: Mask | None = None) -> Readings:
-        """`late` marks the frames that are not the newest so far, if there are any."""
-        checks = self._checks.check(spectra)
-        published = Published(spectra, checks, self._models.read(spectra, checks))
-        if late is not None:
-            self._trust_known_probe(published, late)
-        self._context.history.add_frames(published)
-        if late is None:
-            self._alarms.take(published)
-        elif not late.all():
-            self._alarms.take(published.take(~late))
-        return published.readings
+    def _take_in_runs(
+        self, spectra: Spectra, received: int | None, keep: bool = True, misdated: bool = False
+    ) -> Readings:
+        """Cut the batch wherever the clock's verdict changes."""
+        newest = self._context.frames.newest
+        runs: list[list[Verdict]] = []
+        for time in frame_times(spectra).tolist():
+            verdict = self._clock.judge(time, received, newest, misdated)
+            if verdict.timing is not Timing.LATE:
+                newest = verdict.moment
+            if (
+                runs
+                and verdict.timing is runs[-1][0].timing
+                and not verdict.rewinds
+                and runs[-1][-1].alarm is None
+            ):
+                runs[-1].append(verdict)
+            else:
+                runs.append([verdict])
+        parts, start = [], 0
+        for run in runs:
+            if run[0].rewinds:
+                self._rewind(run[0].moment)
+            moments = np.array([verdict.moment for verdict in run], np.int64)
+            parts += self._take_run(
+                spectra.take(slice(start, start + len(run))), moments, run[0].timing, keep
+            )
+            if run[-1].alarm is not None:
+                self._alarms.note_clock(run[-1].alarm)
+            start += len(run)
+        return join_readings(parts)
 
-    def _trust_known_probe(self, published: Published, late: Mask) -> None:
+    def _take_run(self, spectra: Spectra, moments: Times, timing: Timing, keep: bool) -> list[Readings]:
+        """Cut a run after each frame that does more than get a reading."""
+        context, oldest, late = self._context, int(moments.min()), timing is Timing.LATE
+        if context.state.first_frame is None or oldest < context.state.first_frame:
+            context.state.first_frame, context.changed = oldest, True
+        touched = self._labs.near_late_frames(moments, np.full(len(moments), late and keep))
+        if not late:  # only such frames say which probe is there now
+            self._note_probe(spectra, oldest)
+            self._alarms.resume(timing is Timing.DOUBTED)
+        parts, start = [], 0
+        for cut in sorted({len(moments), *(row + 1 for row in touched)}):
+            while start < cut:
+                stops = moments[start:cut] >= self._next_stop()
+                end = start + int(stops.argmax()) + 1 if stops.any() else cut
+                rows, last = slice(start, end), int(moments[end - 1])
+                parts.append(self._publish(spectra.take(rows), moments[rows], timing, keep))
+                for record in touched.get(end - 1, ()):
+                    self._labs.await_frames(record, after=last - 1)
+                self._stop_at(last)
+                start = end
+        return parts
+
+    def _publish(self, spectra: Spectra, moments: Times, timing: Timing, keep: bool) -> Readings:
+        """A frame is checked, scored and followed at its moment, and stored under its own time."""
+        placed, late = replace(spectra, times=moments), timing is Timing.LATE
+        checks = self._checks.check(placed, in_order=not late, doubted=timing is Timing.DOUBTED)
+        followed = Published(placed, checks, self._models.read(placed, checks))
+        if late:
+            self._trust_known_probe(followed)
+        readings = replace(followed.readings, times=spectra.times)
+        if keep:
+            self._context.history.add_frames(Published(spectra, checks, readings))
+        (self._alarms.take_late if late else self._alarms.take)(followed)
+        return readings
+
+    def _trust_known_probe(self, published: Published) -> None:
         """Late frames tell nothing of which probe is there now, but may be from the model's own."""
         state, readings = self._context.state, published.readings
         probe = state.probe.after(published.spectra)
         for row, analyte in enumerate(readings.analytes):
             if probe.is_among(state.analytes[analyte].known_probes):
-                readings.reasons[row, late] &= ~np.uint32(Reason.PROBE_CHANGED)
+                readings.reasons[row] &= ~np.uint32(Reason.PROBE_CHANGED)
 
-    def _take_in_runs(self, spectra: Spectra, times: Times) -> Readings:
-        """Cut the batch after each frame that does more than get a reading."""
-        context, oldest = self._context, int(times.min())
-        if context.state.first_frame is None or oldest < context.state.first_frame:
-            context.state.first_frame, context.changed = oldest, True
-        newest_before = np.maximum.accumulate(np.concatenate(([context.frames.newest], times[:-1])))
-        late = times <= newest_before
-        touched = self._labs.near_late_frames(times, late)
-        # Only a frame that is not late says which probe is there now, so the first such starts a run.
-        first_fresh = len(times) if late.all() else int(late.argmin())
-        parts, start = [], 0
-        for cut in sorted({first_fresh, len(times), *(row + 1 for row in touched)}):
-            while start < cut:
-                if start == first_fresh:
-                    self._note_probe(spectra, int(times[start]))
-                stops = times[start:cut] >= self._next_stop()
-                end = start + int(stops.argmax()) + 1 if stops.any() else cut
-                run, last = slice(start, end), int(times[end - 1])
-                parts.append(self._publish(spectra.take(run), late[run] if late[run].any() else None))
-                for record in touched.get(end - 1, ()):
-                    self._labs.await_frames(record, after=last - 1)
-                self._stop_at(last)
-                start = end
-        return join_readings(parts)
+    def _rewind(self, time: int) -> None:
+        """Put the station's clock back to just before a frame, and await again what it had passed too early."""
+        frames, settings = self._context.frames, self._context.settings
+        frames.newest, frames.day_end = time - 1, min(frames.day_end, (time // DAY + 1) * DAY)
+        self._checks.rewind(time)
+        sampled = time - settings.clock_offset - settings.pairing_window
+        for record in self._context.history.records(LabRecord, sampled):
+            self._labs.await_frames(record, after=time - 1)
 
     def _stop_at(self, time: int) -> None:
         if time >= self.next_pairing:
@@ -137,21 +210,49 @@ class Station:
         self._refresh()
 
     def take_event(self, event: Event) -> None:
-        context = self._context
-        if context.history.record(Event, event.key) == event:
+        """A new event or a withdrawal. The same event again changes nothing."""
+        context, history = self._context, self._context.history
+        earlier = history.record(Event, event.key)
+        if event.withdrawn:
+            if earlier is None:
+                return
+            event = replace(earlier, withdrawn=True)  # keep the text that was withdrawn
+        if earlier == event:
             return
-        context.history.add(event)
+        visits = set(logged_visits(history.events()))
+        history.add(event)
+        if event.kind is EventKind.NOTE:
+            return
         self._checks.take_event(event)
-        if event.kind is EventKind.PROBE_SWAP:
-            self._registry.probe_changed(event.time, "the probe was swapped")
-        if event.kind in RENEWALS and not self._checks.cleaning_due:
-            self._alarms.note_cleaning(due=False)
-            after_cleaning(context, event.time)
-        if event.kind in MAINTENANCE_MARKS:
-            # Logged late, it bars or frees frames that results have been held against already.
-            reach = LONGEST_VISIT + context.settings.pairing_window + abs(context.settings.clock_offset)
-            self._labs.pair_again(event.time - reach, event.time + reach)
+        if event.withdrawn:
+            self._undo(event)
+        elif event.kind in RENEWALS:
+            if event.kind is EventKind.PROBE_SWAP:
+                self._registry.probe_changed(event.time, "the probe was swapped")
+            if not self._checks.cleaning_due:
+                self._alarms.note_cleaning(due=False)
+                after_cleaning(context, event.time)
+        # Logged late, maintenance bars or frees frames that results have been held against already.
+        reach = context.settings.pairing_window + abs(context.settings.clock_offset)
+        if changed := visits ^ set(logged_visits(history.events())):
+            self._labs.pair_again(min(changed).start - reach, max(visit.end for visit in changed) + reach)
         self._refresh()
+
+    def _undo(self, event: Event) -> None:
+        """Learn the water and the film again from the stored frames, without a withdrawn event."""
+        context, history, newest = self._context, self._context.history, self._context.frames.newest
+        if context.state.first_frame is not None and event.time <= newest:
+            recheck = Recheck(history, context.state.first_frame, newest + 1)
+            self._checks.adopt(recheck.checks)
+            if event.kind is EventKind.CLEANING and history.record(ProbeHealth, str(event.time)):
+                before = [one for one in recheck.film_estimates(event.time - DAY) if one.time < event.time]
+                history.add(replace(before[-1], time=event.time) if before else ProbeHealth(event.time, 0.0))
+            for estimate in recheck.film_estimates(event.time):
+                if history.record(ProbeHealth, estimate.key) != estimate:
+                    history.add(estimate)
+        self._alarms.note_cleaning(self._checks.cleaning_due)
+        if event.kind is EventKind.PROBE_SWAP:
+            self._labs.withdraw_probe_swap(event.time)
 
     def new_fit_jobs(self) -> list[FitJob]:
         """Each job is handed out once, and again by a station rebuilt before its result came."""

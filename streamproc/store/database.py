@@ -19,7 +19,9 @@ class StationRow(NamedTuple):
     id: int
     name: str
     frames: int
-    newest: int | None
+    newest: (
+        int | None
+    )  # the time of its latest frame; frames from a wrong clock may be stored under later times
     heard: int | None
 
 

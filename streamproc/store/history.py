@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 import msgspec
 import numpy as np
 
+from streamproc.domain.events import Event
+from streamproc.domain.flags import Reason
 from streamproc.domain.grid import Grid
 from streamproc.domain.records import Record
 from streamproc.domain.spectra import Spectra
@@ -28,7 +30,8 @@ class StoredHistory:
         row = store.station(station)
         self.id = row.id
         # No stored frame is later than this. The station's own clock may be earlier.
-        self.latest_time = EARLIEST if row.newest is None else row.newest
+        latest = store.value("SELECT max(time) FROM frames WHERE station = ?", self.id)
+        self.latest_time: int = EARLIEST if latest is None else latest
 
     def add_frames(self, published: Published) -> None:
         spectra = published.spectra
@@ -49,9 +52,9 @@ class StoredHistory:
         if published.readings.analytes:
             add_readings(self.store, self.id, pack(published.readings))
 
-    def count_frames(self, frames: int, heard: int) -> None:
+    def count_frames(self, frames: int, latest: int, heard: int) -> None:
         """Bring the station's row up to date, once for all the frames that a transaction has added."""
-        self.store.count_frames(self.id, frames, self.latest_time, heard)
+        self.store.count_frames(self.id, frames, latest, heard)
 
     def first_time(self) -> int | None:
         """The time of the oldest frame or reading. Readings outlive the frames that retention removes."""
@@ -105,6 +108,11 @@ class StoredHistory:
         row = self.store.sql.execute(query, (self.id, time)).fetchone()
         return None if row is None else (row[0], row[1])
 
+    def has_wrong_time(self, time: int) -> bool:
+        """Whether the frame at a time came from a clock that was known to be wrong."""
+        checks = self.store.value("SELECT checks FROM frames WHERE station = ? AND time = ?", self.id, time)
+        return bool((checks or 0) & Reason.CLOCK_FAULT)
+
     def add(self, record: Record) -> None:
         add_record(self.store, self.id, record)
 
@@ -115,6 +123,9 @@ class StoredHistory:
         self, kind: type[R], start: int = EARLIEST, end: int = LATEST, limit: int | None = None
     ) -> list[R]:
         return find_records(self.store, self.id, kind, start, end, limit)
+
+    def events(self) -> list[Event]:
+        return standing_events(self.store, self.id)
 
     def add_model(self, model: "Model") -> None:
         models.add_model(self.store, self.id, model)
@@ -133,6 +144,17 @@ class StoredHistory:
             "SELECT content FROM memory WHERE station = ? AND name = ?", self.id, name
         )
         return content
+
+
+def standing_events(store: Store, station: int) -> list[Event]:
+    """A station's events that are not withdrawn, without notes, in the order in which they were entered."""
+    rows = store.sql.execute(
+        "SELECT body FROM records WHERE station = ? AND kind = 'event' AND current AND key NOT GLOB 'note/*' "
+        "ORDER BY id",
+        (station,),
+    )
+    events = (msgspec.json.decode(body, type=Event) for (body,) in rows)
+    return [event for event in events if not event.withdrawn]
 
 
 def fleet_records(

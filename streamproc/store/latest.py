@@ -25,8 +25,10 @@ _QUERY = """
         ))
     ))
     FROM json_each(:stations) AS asked
+    LEFT JOIN stations ON stations.id = asked.value
     LEFT JOIN readings ON readings.id = (
-        SELECT id FROM readings WHERE station = asked.value AND revision = :revision ORDER BY time DESC LIMIT 1
+        SELECT id FROM readings WHERE station = asked.value AND revision = :revision AND time <= stations.newest
+        ORDER BY time DESC LIMIT 1
     )
     LEFT JOIN lineups ON lineups.id = readings.lineup
     LEFT JOIN memory ON memory.station = asked.value AND memory.name = :state

@@ -74,3 +74,15 @@ def test_a_station_with_no_model_is_refused():
     rig.flow()
     with pytest.raises(InputError, match="no model yet"):
         rescored(rig)
+
+
+@pytest.mark.parametrize(
+    ("cleaned", "cause"), [(None, "no cleaning"), (-PER_DAY, "no drop"), (-1, "lacks sound")]
+)
+def test_correcting_nothing_for_fouling_fails_with_the_cause(cleaned, cause):
+    rig = Rig()
+    rig.flow(5 * PER_DAY)
+    if cleaned:
+        rig.station.take_event(Event(int(rig.water.times[rig.frame + cleaned]), EventKind.CLEANING))
+    with pytest.raises(InputError, match=cause):
+        rescored(rig, correct_fouling=True)

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import chain
+from typing import NamedTuple
 
 from streamproc.calibration.model import Model
 from streamproc.domain.errors import InputError
+from streamproc.domain.flags import Reason
 from streamproc.record.rescore import rescore
 from streamproc.runtime.workers import Workers
 from streamproc.service.admin.commands import AddRevised, StartRevision
@@ -17,6 +19,13 @@ from streamproc.store.readings import PackedReadings, pack
 _FRAMES_AT_ONCE = 5_000
 
 
+class Revision(NamedTuple):
+    number: int
+    frames: int
+    corrected: int  # frames that a film was taken off
+    findings: list[str]  # what each cleaning corrected, or why it did not
+
+
 def write_revision(
     config: Config,
     station: str,
@@ -25,20 +34,26 @@ def write_revision(
     models: Sequence[Model],
     correct_fouling: bool,
     workers: Workers,
-) -> tuple[int, int]:
-    """Score a period again, and give the new revision's number and how many frames it covers."""
+) -> Revision:
+    findings: list[str] = []
     with Store(config.state_dir) as store:
         history, settings = StoredHistory(store, station), config.station(station).settings
-        days = rescore(history, settings, start, end, models, correct_fouling, workers)
+        days = rescore(history, settings, start, end, models, correct_fouling, workers, findings.append)
         if (first := next(days, None)) is None:
             raise InputError(f"{station} has no frames in that period")
-        revision, frames = submit(config, StartRevision(station)), 0
+        revision, frames, corrected = submit(config, StartRevision(station)), 0, 0
         waiting: list[PackedReadings] = []
         for readings in chain([first], days):
             waiting.append(pack(readings))
             frames += len(readings)
+            corrected += int((readings.reasons[0] & Reason.FOULING_CORRECTED != 0).sum())
             if sum(len(packed.times) for packed in waiting) >= _FRAMES_AT_ONCE:
                 submit(config, AddRevised(station, revision, waiting))
                 waiting = []
         submit(config, AddRevised(station, revision, waiting))
-    return revision, frames
+    if correct_fouling and not corrected:
+        raise InputError(
+            f"revision {revision} of {station} corrects nothing for fouling: "
+            "the period has no frame from the time and the probe on which a film was measured"
+        )
+    return Revision(revision, frames, corrected, findings)

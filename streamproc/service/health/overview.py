@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from streamproc.domain.alarms import Alarm, AlarmKind, Cause, Urgency
-from streamproc.domain.flags import Flag, Reason, explain
+from streamproc.domain.flags import FAILED, Flag, Reason, explain
 from streamproc.service.config import Config
 from streamproc.service.health.alarms import STATION_ALARMS
 from streamproc.station.settings import Limit, StationSettings
@@ -56,12 +56,29 @@ class StationOverview:
 ALL_WELL = Finding(Cause.NONE, Urgency.CALM, "All well")
 
 _PRECEDENCE = {definition.kind: place for place, definition in enumerate(STATION_ALARMS)}
-# Reasons on the latest reading that deserve a finding, though they raise no alarm.
+# Reasons on the latest reading that deserve a finding, where no alarm covers them.
 _REASONS = {
     Reason.NO_SKILL: (Cause.MODEL, Urgency.WARNING, "Model not fit for use"),
     Reason.PROBE_CHANGED: (Cause.MODEL, Urgency.WARNING, "New probe, old model"),
     Reason.MAINTENANCE: (Cause.PROBE, Urgency.NOTICE, "Under maintenance"),
+    Reason.CLOCK_FAULT: (Cause.PROBE, Urgency.WARNING, "Clock fault"),
+    Reason.OTHER_PROCESSING: (Cause.PROBE, Urgency.WARNING, "Other turbidity compensation"),
+    Reason.GAIN_STEP: (Cause.PROBE, Urgency.WARNING, "Check the path length"),
+    Reason.LAB_CONFLICT: (Cause.MODEL, Urgency.WARNING, "Lab conflict"),
+    Reason.RESULTS_CHANGED: (Cause.MODEL, Urgency.WARNING, "Lab results changed"),
+    Reason.IMPRECISE: (Cause.MODEL, Urgency.WARNING, "Readings too imprecise"),
+    Reason.BELOW_ZERO: (Cause.MODEL, Urgency.WARNING, "Impossible reading"),
 }
+_COVERED_BY = {Reason.CLOCK_FAULT: AlarmKind.CLOCK_FAULT, Reason.LAB_CONFLICT: AlarmKind.LAB_CONFLICT}
+_NO_DOUBT = int(Reason.BELOW_DETECTION | Reason.SPIKE)  # clean water needs no attention, and a spike passes
+# With these, the number may be far too low, so it cannot vouch for a class.
+_NOT_WITHIN = int(
+    Reason.BELOW_ZERO
+    | Reason.OTHER_PROCESSING
+    | Reason.GAIN_STEP
+    | Reason.LAB_CONFLICT
+    | Reason.RESULTS_CHANGED
+)
 
 
 def list_findings(
@@ -82,10 +99,16 @@ def list_findings(
         first = next(at for at, finding in enumerate(found) if finding.cause is Cause.RIVER)
         detail = "a film on the window adds to the readings, so the limit may not really be exceeded"
         found.insert(first, Finding(Cause.PROBE, Urgency.ALARM, "Fouled, and over a limit", detail))
+    kinds = {alarm.kind for alarm in alarms}
     found += [
-        Finding(*meaning, explain(int(reason))[1]) for reason, meaning in _REASONS.items() if reasons & reason
+        Finding(*meaning, explain(int(reason))[1])
+        for reason, meaning in _REASONS.items()
+        if reasons & reason and _COVERED_BY.get(reason) not in kinds
     ]
     found += _start_up_findings(frames, analytes)
+    if not found and readings and all(reading.reasons & ~_NO_DOUBT for reading in readings.values()):
+        cause = Cause.PROBE if reasons & (FAILED | Reason.FOULED | Reason.SPIKE) else Cause.MODEL
+        found.append(Finding(cause, Urgency.NOTICE, "Readings in doubt", explain(reasons)[1]))
     return sorted(found, key=lambda finding: -finding.urgency) or [ALL_WELL]
 
 
@@ -154,9 +177,17 @@ def _overview(row: StationRow, latest: Latest, settings: StationSettings) -> Sta
 def _reading(analyte: str, point: Point, limits: Sequence[Limit]) -> LatestReading:
     flag, words = explain(point.reasons)
     exceeded, named = limit_class(limits, analyte, math.nan if flag is Flag.FAIL else point.value)
+    if not exceeded and _cannot_vouch(point, limits, analyte):
+        named = ""
     return LatestReading(
         point.time, point.value, point.lower, point.upper, flag, words, point.reasons, exceeded, named
     )
+
+
+def _cannot_vouch(point: Point, limits: Sequence[Limit], analyte: str) -> bool:
+    """Whether a value under every limit is no evidence that the water is."""
+    straddles = point.reasons & Reason.IMPRECISE and limit_class(limits, analyte, point.upper)[0]
+    return bool(point.value < 0 or point.reasons & _NOT_WITHIN or straddles)
 
 
 def fleet_overview(store: Store, config: Config, only: str | None = None) -> list[StationOverview]:

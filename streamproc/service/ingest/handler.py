@@ -1,15 +1,18 @@
 """Taking a group of messages into the stations, inside one transaction."""
 
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamproc.domain.errors import InputError
 from streamproc.domain.events import Event
 from streamproc.domain.labs import LabResult
 from streamproc.domain.records import LabRecord
+from streamproc.domain.times import format_time
 from streamproc.formats import wire
 from streamproc.formats.wire import Frame, Item, Receipt, Refusal
 from streamproc.runtime.mqtt.connection import Message
@@ -18,6 +21,9 @@ from streamproc.store import moves, quarantine
 from streamproc.store.history import StoredHistory
 
 _MOST_REASONS = 20  # in one receipt, which must stay a small message
+_MOST_AT_ONE_TIME = 100  # frames, from a clock that has stopped
+_TAKEN = "the station has a different frame at this time already"
+_MISDATED = "clock fault"  # how the decoder begins its reason
 
 
 class PendingReceipt(NamedTuple):
@@ -50,9 +56,9 @@ class MessageHandler:
             if station in self._fleet.stations.elsewhere:  # its own service stores it, and gives the receipt
                 continue
             for place, item in enumerate(wire.decode(kind, message.payload, self._now)):
-                self._record_outcome(
-                    station, message, place, item, self._take_item(station, item, message.retained)
-                )
+                refusal = self._take_item(station, item, message.retained)
+                if self._record_outcome(station, message, place, item, refusal):
+                    self._watch(station, message, item, refusal)
         for station in self._held:
             self._score(station)
         self._fleet.store.count({name: self.counts[name] for name in ("frames", "repeats")})
@@ -68,35 +74,63 @@ class MessageHandler:
         content = item.content
         if type(content) is Refusal:
             return content.reason
-        if station not in self._held:
-            try:
-                self._held[station] = self._fleet.stations.get(station, create=True), {}
-            except InputError as error:
-                return str(error)
+        if station not in self._held and (problem := self._load(station)):
+            return problem
         loaded, frames = self._held[station]
         if type(content) is Frame:
-            return self._hold_frame(loaded, frames, content)
+            return self._hold_frame(station, loaded, frames, content)
         self._score(station)
+        # The broker replays a retained message at each subscription, which must not undo its correction.
         if isinstance(content, Event):
-            loaded.station.take_event(content)
-        # The broker replays a retained result at each subscription, which must not undo its correction.
+            earlier = loaded.history.record(Event, content.key)
+            if content.withdrawn and earlier is None:
+                return f"there is no {content.kind} at {format_time(content.time)} to withdraw"
+            if not (retained and earlier):
+                loaded.station.take_event(content)
         elif isinstance(content, LabResult) and not (
             retained and loaded.history.record(LabRecord, content.key)
         ):
             loaded.station.take_lab(content)
         return ""
 
-    def _hold_frame(self, loaded: LoadedStation, frames: dict[int, Frame], frame: Frame) -> str:
+    def _load(self, station: str) -> str:
+        """Give "", or the reason why this station cannot be served."""
+        if station not in self._held:
+            try:
+                self._held[station] = self._fleet.stations.get(station, create=True), {}
+            except InputError as error:
+                return str(error)
+        return ""
+
+    def _hold_frame(self, station: str, loaded: LoadedStation, frames: dict[int, Frame], frame: Frame) -> str:
+        """Where a wrong clock gave two frames one time, the second is stored a microsecond later."""
         time = frame.time
-        if known := _known_at(time, loaded.history, frames):
+        while known := _known_at(time, loaded.history, frames):
             if _same_spectrum(known, _content(frame)):
                 self.counts["repeats"] += 1
                 return ""
-            if not self._replacing:
-                return "the station has a different frame at this time already"
-            self._quarantine_stored_frame(loaded, time)
+            time += 1
+        if time != frame.time:
+            self._score(station)
+            if self._replacing:
+                time = frame.time
+                self._quarantine_stored_frame(loaded, time)
+            elif time - frame.time >= _MOST_AT_ONE_TIME or (
+                loaded.station.is_late(frame.time, self._now)
+                and not loaded.history.has_wrong_time(frame.time)
+            ):
+                return _TAKEN
+            frame = msgspec.structs.replace(frame, time=time)
         frames[time] = frame
         return ""
+
+    def _watch(self, station: str, message: Message, item: Item, refusal: str) -> None:
+        """A frame that is refused for its time still shows the river, and the state of its clock."""
+        misdated = refusal.startswith(_MISDATED) and message.topic == wire.topic(station, "spectrum")
+        frame = _dated_now(item, self._now) if misdated else item.content
+        if (misdated or refusal == _TAKEN) and type(frame) is Frame and not self._load(station):
+            self._score(station)
+            self._held[station][0].station.watch_frames(next(wire.gather([frame])), self._now, misdated)
 
     def _quarantine_stored_frame(self, loaded: LoadedStation, time: int) -> None:
         old, store = wire.encode_frames(loaded.history.remove_frame(time)), self._fleet.store
@@ -107,16 +141,20 @@ class MessageHandler:
         loaded, frames = self._held[station]
         if frames:
             for spectra in wire.gather(list(frames.values())):
-                loaded.station.take_frames(spectra, self._now)
-            loaded.history.count_frames(len(frames), self._now)
+                loaded.station.take_frames(spectra, None if self._replacing else self._now)
+            loaded.history.count_frames(len(frames), loaded.station.latest_frame, self._now)
             self.counts["frames"] += len(frames)
             frames.clear()
 
-    def _record_outcome(self, station: str, message: Message, place: int, item: Item, refusal: str) -> None:
+    def _record_outcome(self, station: str, message: Message, place: int, item: Item, refusal: str) -> bool:
+        """Give whether the item is new to the quarantine."""
+        store, is_new = self._fleet.store, False
         if not place and self._unreported:
             self._unreported = {}
         if refusal:
-            quarantine.hold(self._fleet.store, self._now, message.topic, refusal, bytes(item.payload))
+            before = store.last_id("quarantine")
+            quarantine.hold(store, self._now, message.topic, refusal, bytes(item.payload))
+            is_new = store.last_id("quarantine") > before
             self.counts["refused"] += 1
             self.first_refusal = self.first_refusal or f"{message.topic[:100]!r}: {refusal}"
         if (asked := item.envelope.receipt) is not None:
@@ -126,12 +164,24 @@ class MessageHandler:
         elif refusal:
             listed = refusal in self._unreported or len(self._unreported) < _MOST_REASONS
             self._unreported.setdefault(refusal if listed else "other reasons", []).append(place)
+        return is_new
 
 
 def _split(topic: str) -> list[str]:
     # A session may hold another program's subscriptions, so a topic may have any shape.
     parts = topic.split("/")
     return parts if len(parts) == 3 else ["", "", ""]
+
+
+def _dated_now(item: Item, now: int) -> object:
+    """What the decoder makes of a refused frame, once it has the time of its arrival."""
+    payload = bytes(item.payload).removeprefix(BOM_UTF8)
+    codec = msgspec.msgpack if payload[:1] >= b"\x80" else msgspec.json
+    try:
+        redated = codec.encode(codec.decode(payload) | {"time": format_time(now)})
+    except (msgspec.DecodeError, TypeError, ValueError, RecursionError):  # in a field that the decoder skips
+        return None
+    return wire.decode("spectrum", redated, now)[0].content
 
 
 def _known_at(time: int, history: StoredHistory, held: dict[int, Frame]) -> tuple[bytes, bytes] | None:

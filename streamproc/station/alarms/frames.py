@@ -1,4 +1,4 @@
-"""The alarms that frames raise. Late frames raise none, since they do not show the present."""
+"""The alarms that frames raise. Late frames raise only that of a limit, since they do not show the present."""
 
 from functools import partial
 from itertools import groupby
@@ -17,7 +17,7 @@ from streamproc.station.history import Published
 
 _FOULED = int(Reason.FOULED)
 _OUTSIDE = int(Reason.OUTSIDE_CALIBRATION)
-_NEEDS_REPAIR = FAILED & ~int(Reason.MAINTENANCE)  # in maintenance, someone is there already
+_MAINTENANCE = int(Reason.MAINTENANCE)
 
 _DELAYS = Delays(on=3, off=6)
 _DAYS_KEPT = 60
@@ -30,6 +30,7 @@ class FrameAlarms:
     def __init__(self, context: StationContext) -> None:
         self._context, self._state = context, context.frames
         self._limits = LimitAlarms(context)
+        self._limits.forget_removed()
 
     def take(self, published: Published) -> None:
         """Frames in time order, all newer than any before."""
@@ -47,11 +48,28 @@ class FrameAlarms:
                 transition.write()
         self._context.advance(times[-1])
 
+    def take_late(self, published: Published) -> None:
+        """No spill may pass unseen, even under a wrong time that looks like a backlog's."""
+        times = published.times.tolist()
+        transitions = LimitAlarms(self._context, late=True).follow(published.readings, times)
+        for transition in sorted(transitions, key=lambda transition: times.index(transition.time)):
+            transition.write()
+
+    def resume(self, doubted: bool) -> None:
+        """Call it before frames of the present that may follow late ones."""
+        self._limits.take_over_from_late(continued=doubted)
+
+    def note_clock(self, fault: str) -> None:
+        if fault:
+            self._context.raise_alarm(AlarmKind.CLOCK_FAULT, "", fault, again=True)
+        else:
+            self._context.clear_alarm(AlarmKind.CLOCK_FAULT, "", "the frames' times are sound again")
+
     def _follow_conditions(self, reasons: int, times: list[int]) -> list[Transition]:
         """Take a run of frames that have the same reasons."""
         state, count, transitions = self._state, len(times), []
         faulty, fouled, outside = (
-            bool(reasons & _NEEDS_REPAIR),
+            bool(reasons & FAILED) and not reasons & _MAINTENANCE,  # in maintenance, someone is there already
             bool(reasons & _FOULED),
             bool(reasons & _OUTSIDE),
         )
@@ -72,7 +90,7 @@ class FrameAlarms:
 
     def _record_fault(self, on: bool, reasons: int) -> None:
         if on:
-            self._context.raise_alarm(AlarmKind.PROBE_FAULT, "", explain(reasons & _NEEDS_REPAIR)[1])
+            self._context.raise_alarm(AlarmKind.PROBE_FAULT, "", explain(reasons & FAILED)[1])
         else:
             self._context.clear_alarm(AlarmKind.PROBE_FAULT, "", "frames are sound again")
 
@@ -121,7 +139,6 @@ class FrameAlarms:
         state.day_end = (state.newest // DAY + 1) * DAY
         self.note_cleaning(cleaning_due)
         self._look_for_overdue()
-        self._limits.forget_removed()
         if state.sound_today:
             percent = 100 * state.outside_today // state.sound_today
             state.daily_percent = state.daily_percent[1 - _DAYS_KEPT :] + bytes([percent])

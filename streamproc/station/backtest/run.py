@@ -15,9 +15,10 @@ from streamproc.domain.readings import Readings
 from streamproc.domain.records import Decision, DriftStatus, LabRecord, Record
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import Input, frame_times, in_arrival_order, interleave
-from streamproc.domain.times import DAY, format_duration
+from streamproc.domain.times import DAY, LATEST, format_duration, now
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.station.backtest.series import Series
+from streamproc.station.clock import split_at_wild_dates
 from streamproc.station.history import Published
 from streamproc.station.lifecycle.fits import run_fit
 from streamproc.station.memory_history import MemoryHistory
@@ -77,7 +78,8 @@ def backtest(
     """
     batches = [batch for batch in ([spectra] if isinstance(spectra, Spectra) else spectra) if len(batch)]
     labs, settings = list(labs), settings or StationSettings()
-    first, last = _check_record(batches, warmup, lab_delay)
+    _check_record(batches, warmup, lab_delay)
+    first, last = _span(batches, warmup)
     analytes = tuple(sorted({result.analyte for result in labs} | {model.analyte for model in models}))
     if not analytes:
         raise InputError("there are no lab results and no model, so there is nothing to score with")
@@ -85,12 +87,18 @@ def backtest(
     station = Station(history, settings)
     station.install(models, provisional)
     for time, item in in_arrival_order(interleave(batches), labs, events, lab_delay):
-        feed(station, item)
+        if isinstance(item, Spectra) and frame_times(item)[-1] > last:
+            feed(station, item.take(frame_times(item) <= last))
+            feed(
+                station, item.take(frame_times(item) > last), received=last
+            )  # which shows that they are ahead
+        else:
+            feed(station, item)
         if progress:
             progress(min(1.0, max(0.0, (time - first) / max(1, last - first))))
     station.checkpoint()
     return Backtest(
-        [_with_every_analyte(part, analytes) for part in history.frames(first + warmup, last)],
+        [_with_every_analyte(part, analytes) for part in history.frames(first + warmup, LATEST)],
         first + warmup,
         history.records(LabRecord),
         history.records(DriftStatus),
@@ -144,7 +152,7 @@ class _BacktestHistory(MemoryHistory):
             self.alarms.append(record)
 
 
-def _check_record(batches: Sequence[Spectra], warmup: int, lab_delay: int) -> tuple[int, int]:
+def _check_record(batches: Sequence[Spectra], warmup: int, lab_delay: int) -> None:
     if not batches:
         raise InputError("there are no spectra to play")
     if warmup < 0 or lab_delay < 0:
@@ -156,7 +164,15 @@ def _check_record(batches: Sequence[Spectra], warmup: int, lab_delay: int) -> tu
     times = [frame_times(batch) for batch in batches]
     if any((np.diff(own) <= 0).any() for own in times) or not np.diff(np.sort(np.concatenate(times))).all():
         raise InputError("spectra must be in time order, with no time repeated")
-    first, last = min(int(own[0]) for own in times), max(int(own[-1]) for own in times)
+
+
+def _span(batches: Sequence[Spectra], warmup: int) -> tuple[int, int]:
+    """The first and the last time, without those of frames that leap into the future."""
+    today, first = now(), min(int(frame_times(batch)[0]) for batch in batches)
+    last = first
+    for batch in interleave(batches):
+        for run, wild in split_at_wild_dates(batch, last, today):
+            last = last if wild else int(frame_times(run)[-1])
     if first + warmup > last:
         raise InputError(
             f"the spectra span {format_duration(last - first)}, so none is left after a warm-up of "

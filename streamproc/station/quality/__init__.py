@@ -1,3 +1,3 @@
 """Checks of the probe itself, which need no model."""
 
-__all__ = ["checks", "correction", "probe", "visits"]
+__all__ = ["checks", "correction", "probe", "recheck", "visits"]

@@ -1,11 +1,12 @@
 """One station's probe checks. They look only back, and do not depend on where batches are cut."""
 
 import math
+from itertools import pairwise
 
 import msgspec
 import numpy as np
 
-from streamproc.domain.arrays import Reasons
+from streamproc.domain.arrays import Absorbance, Reasons, Times
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.flags import Reason
 from streamproc.domain.records import ProbeHealth
@@ -21,12 +22,16 @@ from streamproc.station.quality.visits import (
     MAINTENANCE_MARKS,
     RENEWALS,
     STEP_WINDOW,
-    maintenance_periods,
+    as_periods,
+    find_visits,
     measure_step,
 )
 from streamproc.station.state import FrameState, load_state, save_state
 
 _WINDOW_NAME = "probe_window"
+_BACKLOG_NAME = "backlog_scan"
+_BACKLOG_GAP = 7 * DAY  # late frames further apart belong to different backlogs
+_LEAST_EDGE = 0.3  # of the water's usual one, for a probe to count as back in the water
 _CEILING_AU = 2.0
 _DUE_FROM, _DUE_UNTIL = 0.7, 0.4  # shares of the limit
 _PAST_MARKS, _MOST_MARKS = 24, 1000  # those ahead of the frames are needed yet
@@ -39,15 +44,27 @@ class _Window(msgspec.Struct):
     uv: DailyMinima = msgspec.field(default_factory=DailyMinima)
     due: bool = False
     day_ends: int = EARLIEST
-    marks: list[tuple[int, EventKind]] = []  # the latest starts and ends of maintenance
+    marks: list[
+        tuple[int, EventKind]
+    ] = []  # the latest starts and ends of maintenance, in the order of entry
     renewals: list[tuple[int, EventKind]] = []  # cleanings and swaps that the frames have yet to reach
     unmeasured: list[int] = []  # cleanings whose step is still to be measured
+    returned: int = EARLIEST  # the start of the last visit with no end, after which the water was seen again
 
 
 class ProbeChecks:
     """Without a context nothing is recorded or saved."""
 
-    __slots__ = ("_history", "_periods", "_state", "_window", "_window_changed")
+    __slots__ = (
+        "_backlog",
+        "_backlog_changed",
+        "_history",
+        "_periods",
+        "_state",
+        "_visits",
+        "_window",
+        "_window_changed",
+    )
 
     def __init__(self, context: StationContext | None = None) -> None:
         self._history = context.history if context else None
@@ -55,8 +72,9 @@ class ProbeChecks:
         frames.scan += kernel.new_state().tobytes()[len(frames.scan) :]  # an older release had fewer slots
         self._state = np.frombuffer(frames.scan, "<f8")  # a view, so the context's checkpoint keeps it
         self._window = (context and load_state(context.history, _WINDOW_NAME, _Window)) or _Window()
-        self._periods = maintenance_periods(self._window.marks)
-        self._window_changed = False
+        self._find_visits()
+        self._backlog: kernel.State | None = None  # the scan of late frames, loaded when one comes
+        self._window_changed = self._backlog_changed = False
 
     @property
     def fouled(self) -> bool:
@@ -68,8 +86,11 @@ class ProbeChecks:
         """Comes on some days before `fouled`, and also for a coating that shows only in the UV."""
         return (self._window.due and not self._window.renewals) or self.fouled
 
-    def check(self, spectra: Spectra) -> Reasons:
-        """What is wrong with each spectrum. Call it before the frames are added to the history."""
+    def check(self, spectra: Spectra, in_order: bool = False, doubted: bool = False) -> Reasons:
+        """What is wrong with each spectrum. Call it before the frames are added to the history.
+
+        `in_order` promises that no frame is late. `doubted` says that the times are estimates.
+        """
         absorbance = np.ascontiguousarray(spectra.absorbance, np.float32)
         channels = band_channels(spectra.grid)
         reasons = np.zeros(len(absorbance), np.uint32)
@@ -80,33 +101,117 @@ class ProbeChecks:
             ceiling = _CEILING_AU if in_au else kernel.LOWEST_CEILING
             kernel.compiled_bench_scan()(absorbance, channels, ceiling, reasons)
             return reasons
-        scan, times = kernel.compiled_scan(), np.ascontiguousarray(spectra.times, np.int64)
-        row = scan(absorbance, times, channels, self._periods, self._state, reasons, 0)
-        while row < len(times):
-            self._catch_up(int(times[row]), (spectra, reasons, row))
-            row = scan(absorbance, times, channels, self._periods, self._state, reasons, row)
+        times = np.ascontiguousarray(spectra.times, np.int64)
+        if in_order:
+            self._scan(spectra, absorbance, times, channels, reasons, 0, doubted)
+            return reasons | np.uint32(Reason.CLOCK_FAULT) if doubted else reasons
+        late = times <= np.maximum.accumulate(np.concatenate(([self._newest], times)))[:-1]
+        steps = np.diff(times)
+        cuts = np.flatnonzero(np.diff(late) | late[1:] & ((steps <= 0) | (steps > _BACKLOG_GAP))) + 1
+        for start, end in pairwise([0, *cuts.tolist(), len(times)] if len(times) else []):
+            if late[start]:
+                state = self._backlog_state(int(times[start]))
+                kernel.compiled_scan()(
+                    absorbance, times[:end], channels, self._periods, state, reasons, start
+                )
+            else:
+                self._scan(spectra, absorbance, times[:end], channels, reasons, start, False)
         return reasons
+
+    @property
+    def _newest(self) -> int:
+        return int(max(self._state[kernel.PREVIOUS_TIME], EARLIEST - 1))
+
+    def _scan(
+        self,
+        spectra: Spectra,
+        absorbance: Absorbance,
+        times: Times,
+        channels: kernel.Channels,
+        reasons: Reasons,
+        row: int,
+        doubted: bool,
+    ) -> None:
+        scan = kernel.compiled_scan()
+        while (row := scan(absorbance, times, channels, self._periods, self._state, reasons, row)) < len(
+            times
+        ):
+            if self._is_still_out(int(times[row]), spectra, row):
+                reasons[row] |= np.uint32(Reason.DRY)
+            self._catch_up(int(times[row]), None if doubted else (spectra, reasons, row))
+
+    def _backlog_state(self, time: int) -> kernel.State:
+        """Late frames are compared with one another, and with the present only for its levels and its film."""
+        state = self._backlog
+        if state is None and self._history is not None:
+            saved = load_state(self._history, _BACKLOG_NAME, bytearray)
+            state = np.frombuffer(saved, "<f8") if saved and len(saved) == self._state.nbytes else None
+        if state is None or not 0 < time - state[kernel.PREVIOUS_TIME] <= _BACKLOG_GAP:
+            state, usual = kernel.new_state(), [kernel.USUAL_220, kernel.USUAL_EDGE]
+            state[usual], state[kernel.PAUSE_AT] = self._state[usual], math.inf
+        film = [kernel.FOULED_FROM, kernel.FOULED_LEVEL]
+        state[film] = self._state[film]
+        self._backlog, self._backlog_changed = state, True
+        return state
+
+    def rewind(self, time: int) -> None:
+        """Take frames from `time` on as new, because later ones turned out to have wrong times."""
+        state, window = self._state, self._window
+        for slot in (kernel.PREVIOUS_TIME, kernel.LAST_TIME, kernel.VISIBLE_MIN_TIME, kernel.UV_MIN_TIME):
+            state[slot] = min(state[slot], time - 1)
+        for minima in (window.visible, window.uv):
+            minima.rising = [point for point in minima.rising if point[0] < time - 1]
+        window.day_ends = min(window.day_ends, (time // DAY + 1) * DAY)
+        self._catch_up(time - 1)
 
     def take_event(self, event: Event) -> None:
         """Events may come in any order, before their frames or after them."""
-        window, mark = self._window, (event.time, event.kind)
-        newest = int(max(self._state[kernel.PREVIOUS_TIME], EARLIEST - 1))
+        window, mark, newest = self._window, (event.time, event.kind), self._newest
+        standing = [] if event.withdrawn else [mark]
         if event.kind in MAINTENANCE_MARKS:
-            marks = sorted({*window.marks, mark})
-            past = sum(time <= newest for time, _ in marks)
-            window.marks = marks[max(0, past - _PAST_MARKS) :][-_MOST_MARKS:]
-            self._periods = maintenance_periods(window.marks)
+            marks = [other for other in window.marks if other != mark] + standing
+            past = sorted(time for time, _ in marks if time <= newest)[-_PAST_MARKS:]
+            window.marks = [other for other in marks if not past or other[0] >= past[0]][-_MOST_MARKS:]
+            self._find_visits()
         elif event.kind in RENEWALS:
-            window.renewals = sorted({*window.renewals, mark})[-_MOST_MARKS:]
+            window.renewals = sorted({*window.renewals} - {mark} | {*standing})[-_MOST_MARKS:]
             if event.kind is EventKind.CLEANING:
-                window.unmeasured = sorted({*window.unmeasured, event.time})[-_MOST_MARKS:]
-            self._catch_up(newest)
-        self._window_changed = True
+                others = {*window.unmeasured} - {event.time}
+                window.unmeasured = sorted(others | {time for time, _ in standing})[-_MOST_MARKS:]
+        self._catch_up(newest)
+
+    def adopt(self, other: "ProbeChecks") -> None:
+        """Take over what other checks have learned of the water and the film from the same frames."""
+        learned = slice(kernel.USUAL_220, kernel.IS_FOULED + 1)
+        self._state[learned] = other._state[learned]
+        window, theirs = self._window, other._window
+        window.visible, window.uv, window.due = theirs.visible, theirs.uv, theirs.due
+        self._catch_up(self._newest)
 
     def checkpoint(self) -> None:
         if self._window_changed and self._history is not None:
             save_state(self._history, _WINDOW_NAME, self._window)
             self._window_changed = False
+        if self._backlog_changed and self._history is not None and self._backlog is not None:
+            save_state(self._history, _BACKLOG_NAME, self._backlog.tobytes())
+            self._backlog_changed = False
+
+    def _find_visits(self) -> None:
+        self._visits = find_visits(self._window.marks)
+        self._periods = as_periods(self._visits)
+
+    def _is_still_out(self, now: int, spectra: Spectra, row: int) -> bool:
+        """After a visit with no end, the probe counts as out until water's steep edge below 254 nm is back."""
+        visit = next((visit for visit in reversed(self._visits) if visit.start <= now), None)
+        if visit is None or visit.ended or now < visit.end or visit.start == self._window.returned:
+            return False
+        spectrum = spectra.absorbance[row].astype(np.float64)
+        far, uv = (band_level(spectra.grid, spectrum, band) for band in (kernel.AT_220, kernel.AT_254))
+        usual = self._state[kernel.USUAL_EDGE]
+        if far is not None and uv is not None and usual > 0 and far - uv < _LEAST_EDGE * usual:
+            return True
+        self._window.returned = visit.start
+        return False
 
     def _catch_up(self, now: int, batch: tuple[Spectra, Reasons, int] | None = None) -> None:
         """Do what has fallen due by `now`. The rows of `batch` checked so far are not in the history yet."""
@@ -130,6 +235,10 @@ class ProbeChecks:
         while window.unmeasured and window.unmeasured[0] + STEP_WINDOW < now:
             self._record_step(window.unmeasured.pop(0), batch)
         waits = [time for time, _ in window.renewals] + [time + STEP_WINDOW + 1 for time in window.unmeasured]
+        begun = sum(visit.start <= now for visit in self._visits)
+        for visit in self._visits[max(begun - 1, 0) :]:
+            if not visit.ended and visit.start != window.returned:
+                waits.append(max(visit.end, now + 1))
         state[kernel.PAUSE_AT] = min([window.day_ends, *waits])
         self._window_changed = True
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,22 +18,62 @@ from streamproc.station.history import History, Published
 
 MAINTENANCE_MARKS = (EventKind.MAINTENANCE_START, EventKind.MAINTENANCE_END)
 RENEWALS = (EventKind.CLEANING, EventKind.PROBE_SWAP)  # after which the window is clean
-LONGEST_VISIT = DAY  # a forgotten maintenance_end must not fail every later reading
+UNENDED_VISIT = DAY  # a forgotten maintenance_end must not fail every later reading
+_UNSTARTED_VISIT = HOUR
+_LONGEST_EXTENSION = 7 * DAY  # an end that follows another by more belongs to a visit of its own
+LONGEST_GROWTH = 180 * DAY  # of a film
 STEP_WINDOW = 6 * HOUR
 _LOGGED_WITHIN = 30 * MINUTE
 _MAINTENANCE = np.uint32(Reason.MAINTENANCE)
-_SPOILS_STEP = NOT_THE_WATER | int(Reason.SPIKE)  # a bubble is as grey as a film
+_SPOILS_STEP = NOT_THE_WATER | int(Reason.SPIKE | Reason.CLOCK_FAULT)  # a bubble is as grey as a film
 
 
-def maintenance_periods(marks: Sequence[tuple[int, EventKind]]) -> Times:
-    """A row of start and end for each period, from events in time order."""
-    ends = [time for time, kind in marks if kind is EventKind.MAINTENANCE_END]
-    periods = [
-        (start, min([start + LONGEST_VISIT, *(end for end in ends if end >= start)]))
-        for start, kind in marks
-        if kind is EventKind.MAINTENANCE_START
-    ]
-    return np.array(periods, dtype=np.int64).reshape(-1, 2)
+class Visit(NamedTuple):
+    """A period of maintenance. The frame at its end is outside it."""
+
+    start: int
+    end: int
+    ended: bool = True  # False where no end is logged, so that `end` is only assumed
+
+
+def find_visits(marks: Sequence[tuple[int, EventKind]]) -> list[Visit]:
+    """The visits in time order, from their starts and ends in the order of entry.
+
+    An end closes the last start before it. Of several ends of one visit, the one entered last counts.
+    """
+    visits: list[Visit] = []
+    entered = -1  # the place in `marks` of the last visit's end
+    in_order = sorted(
+        enumerate(marks), key=lambda mark: (mark[1][0], mark[1][1] is EventKind.MAINTENANCE_END)
+    )
+    for place, (time, kind) in in_order:
+        if kind is EventKind.MAINTENANCE_START:
+            visits.append(Visit(time, time + UNENDED_VISIT, ended=False))
+            entered = -1
+        elif (
+            len(visits) > 1 and visits[-1].start == time and not visits[-2].ended
+        ):  # one visit follows another
+            visits[-2] = Visit(visits[-2].start, time)
+        elif not visits or (place > entered >= 0 and time - visits[-1].end > _LONGEST_EXTENSION):
+            visits.append(Visit(time - _UNSTARTED_VISIT, time))
+            entered = place
+        elif place > entered:
+            visits[-1], entered = Visit(visits[-1].start, time), place
+    for at in reversed(range(len(visits) - 1)):  # a start that was logged twice ends with the later one
+        if not visits[at].ended and visits[at + 1].start < visits[at].end:
+            visits[at] = visits[at + 1]._replace(start=visits[at].start)
+            del visits[at + 1]
+    return visits
+
+
+def logged_visits(events: Iterable[Event]) -> list[Visit]:
+    """The visits among the events that a history gives."""
+    return find_visits([(event.time, event.kind) for event in events if event.kind in MAINTENANCE_MARKS])
+
+
+def as_periods(visits: Sequence[Visit]) -> Times:
+    """A row of start and end for each visit."""
+    return np.array([visit[:2] for visit in visits], dtype=np.int64).reshape(-1, 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,10 +121,7 @@ def with_late_maintenance(history: History, parts: list[Published]) -> list[Publ
     """The frames with their checks as they stand now: a visit, or its end, is often logged afterwards."""
     if not parts:
         return parts
-    events = history.records(
-        Event, int(parts[0].times[0]) - LONGEST_VISIT, int(parts[-1].times[-1]) + LONGEST_VISIT
-    )
-    periods = maintenance_periods([(one.time, one.kind) for one in events if one.kind in MAINTENANCE_MARKS])
+    periods = as_periods(logged_visits(history.events()))
     starts, ends = periods.T[:, :, None]
     revised = []
     for part in parts:

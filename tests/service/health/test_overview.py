@@ -45,6 +45,17 @@ def test_the_cause_that_explains_the_others_comes_first(kinds, reasons, cause, u
     assert (first.cause, first.urgency) == (cause, urgency)
 
 
+@pytest.mark.parametrize("reason", sorted(set(Reason) - {Reason.SPIKE, Reason.BELOW_DETECTION}))
+def test_a_station_whose_readings_are_in_doubt_is_not_all_well(reason):
+    assert findings([], reason)[0].cause is not Cause.NONE
+
+
+def test_a_reason_that_an_alarm_covers_is_listed_once():
+    assert [finding.headline for finding in findings(["lab_conflict"], Reason.LAB_CONFLICT)] == [
+        "Lab conflict"
+    ]
+
+
 def test_an_exceeded_limit_stays_in_view_behind_a_fouled_window():
     second = findings(["limit_exceeded"], Reason.FOULED, 31)[1]
     assert (second.cause, second.urgency, second.detail) == (

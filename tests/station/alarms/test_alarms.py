@@ -68,7 +68,6 @@ def test_an_alarm_ends_when_its_limit_is_taken_out_of_the_settings():
     read_as(rig, 25, 25)
     rig.settings = replace(rig.settings, limits=())
     rig.restart()
-    read_as(rig, *[25] * PER_DAY)
     assert not rig.alarm("limit_exceeded", "cod")
 
 

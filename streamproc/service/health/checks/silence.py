@@ -1,10 +1,13 @@
-"""The alarm for a station that has stopped sending."""
+"""The alarm for a station that has stopped sending, or sends nothing of the present."""
 
 from collections.abc import Iterator, Set
 
 from streamproc.domain.alarms import AlarmDefinition, Cause, Urgency
-from streamproc.domain.times import MINUTE, format_minute
+from streamproc.domain.times import EARLIEST, MINUTE, format_minute
 from streamproc.service.health.checks.check import AlarmCheck, AlarmState, CheckContext
+from streamproc.station.quality.visits import logged_visits
+from streamproc.store.database import StationRow
+from streamproc.store.history import standing_events
 
 _GRACE = 2 * MINUTE  # after a start, for the frames that queued while the service was down
 
@@ -19,16 +22,43 @@ class SilenceCheck(AlarmCheck):
         "Silent",
     )
 
+    def __init__(self) -> None:
+        # For each station, how old its latest frame was when it was last current or catching up, and when that was.
+        self._progress: dict[int, tuple[int, int]] = {}
+
     def evaluate(self, context: CheckContext, active: Set[int]) -> Iterator[AlarmState]:
         for station in context.store.stations():
-            limit, heard = context.config.silent_after(station.name), station.heard or context.started
-            silent = 0 < limit < context.now - heard
-            if silent == (station.id in active):
-                continue
-            if not silent:
-                text = "frames arrive again" if limit else "its frames are no longer expected"
-                yield AlarmState(station.id, False, text)
-            elif context.now - context.started > min(limit, _GRACE):
-                text = f"no frame since {format_minute(heard)} UTC"
-                text += "" if context.subscribed else "; the broker is unreachable"
+            limit, is_on = context.config.silent_after(station.name), station.id in active
+            text = self._silence(context, station, limit, is_on) if limit else ""
+            excuse = "frames arrive again" if limit else "its frames are no longer expected"
+            if text:
+                visits = logged_visits(standing_events(context.store, station.id))
+                visit = next((visit for visit in reversed(visits) if visit.start <= context.now), None)
+                if visit and context.now - visit.end <= (limit if visit.ended else 0):
+                    text, excuse = "", "it is under maintenance"
+                elif visit and not visit.ended and (station.heard or 0) < visit.end:
+                    text += (
+                        f"; the maintenance of {format_minute(visit.start)} UTC has no end: log or plan it"
+                    )
+            if is_on and not text:
+                yield AlarmState(station.id, False, excuse)
+            elif text and not is_on and context.now - context.started > min(limit, _GRACE):
                 yield AlarmState(station.id, True, text)
+
+    def _silence(self, context: CheckContext, station: StationRow, limit: int, is_on: bool) -> str:
+        """Say why a station counts as silent, or give ""."""
+        now, heard = context.now, station.heard or context.started
+        age = now - (station.newest or heard)
+        if now - heard > limit:
+            self._progress[station.id] = age, now  # a backlog gets its time, once the station is back
+            broker = "" if context.subscribed else "; the broker is unreachable"
+            return f"no frame since {format_minute(heard)} UTC{broker}"
+        least, since = self._progress.setdefault(station.id, (age, EARLIEST if is_on else now))
+        if age <= limit or age < least - limit:
+            since = now - max(age, 0) if age <= limit else now
+            self._progress[station.id] = age, since
+        elif age > least and now - since <= limit:
+            self._progress[station.id] = age, since
+        if now - since <= limit:
+            return ""
+        return f"frames arrive, but the latest is dated {format_minute(now - age)} UTC"

@@ -117,7 +117,7 @@ class Snapshots:
         if station.newest is None or station.newest == sent.frame:
             return
         # By either clock: a station that catches up on weeks should not show its oldest spectrum meanwhile.
-        if max(now - sent.spectrum, station.newest - sent.frame) >= self._spacing(_BETWEEN_SPECTRA):
+        if max(now - sent.spectrum, abs(station.newest - sent.frame)) >= self._spacing(_BETWEEN_SPECTRA):
             sent.spectrum, sent.frame = now, station.newest
             yield from _spectrum_lines(store, station.name, station.newest)
 
