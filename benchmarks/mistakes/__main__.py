@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import traceback
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -29,7 +30,18 @@ Misses are in bold. Each mistake is compared with the same run without it.
 
 
 def examine(recipe: str, case: tuple[Path | None, int, str]) -> Finding:
+    """A crash is a miss, and must not cost the other rows."""
     field_data, seed, name = case
+    try:
+        return _audit(recipe, *case)
+    except Exception as error:
+        traceback.print_exc()
+        finding = Finding(name, "river" if field_data else "simulator", seed)
+        finding.note(COLUMNS[0], f"crashed: {error!r}", missed=True)
+        return finding
+
+
+def _audit(recipe: str, field_data: Path | None, seed: int, name: str) -> Finding:
     if name in CHANGES:
         return audit_change(simulator(seed, organic_change=CHANGES[name]), CHANGES[name], recipe)
     scenario = river(field_data, seed) if field_data else simulator(seed)
