@@ -137,7 +137,7 @@ class Clock:
             return Fault.BEHIND
         if state.fault is Fault.RESET and time - last < waited + _LEAP:
             return Fault.RESET
-        if settled - time > 2 * DAY and _is_factory_date(time):
+        if settled - time > 2 * DAY and is_factory_date(time):
             return Fault.RESET
         paused = not state.heard or (waited > 0 and 2 * waited >= time - last)
         if paused and self._stays_behind(time, received, last, settled):
@@ -184,7 +184,7 @@ class Clock:
         return Verdict(Timing.PRESENT, time, rewinds, "" if clears else None)
 
 
-def _is_factory_date(time: int) -> bool:
+def is_factory_date(time: int) -> bool:
     """Clocks that lose power start again at New Year of a round year, in one zone or another."""
     date = to_datetime(time + DAY)
     return date.year % 10 == 0 and date.month == 1 and date.day <= 2

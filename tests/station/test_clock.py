@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from streamproc.calibration.model import linear_model
 from streamproc.domain.alarms import Alarm
@@ -17,6 +18,8 @@ from streamproc.simulation.river import simulate_station
 from streamproc.station.backtest.run import backtest
 from streamproc.station.recorded import score_spectra
 from streamproc.station.settings import Limit
+from streamproc.station.state import FrameState, load_state, save_state
+from streamproc.station.station import Station
 from tests.support.stations import Rig, true_result
 
 WATER = simulate_station(
@@ -209,3 +212,22 @@ def test_a_wild_date_in_a_record_is_flagged_and_changes_no_other_reading():
     run = backtest(wild.take(np.argsort(wild.times)), [], warmup=0, models=[MODEL])
     assert doubted(join_readings(run.readings).reasons[0]) == [len(ROWS) - 2, len(ROWS) - 1]
     assert "lab_overdue" not in {alarm.kind for alarm in run.alarms}
+
+
+def test_frames_from_a_reset_clock_do_not_use_up_the_warm_up():
+    record = frames(ROWS, shifted(reset_to(2000), 50, 60))
+    run = backtest(record.take(np.argsort(record.times)), [], warmup=5 * DAY, models=[MODEL])
+    assert run.warmup_end == TRUE[0] + 5 * DAY
+
+
+def test_a_station_that_was_saved_with_its_clock_in_the_future_recovers():
+    rig = new_rig()
+    rig.station.take_frames(frames(range(20), shifted(8 * HOUR, 10, 20)))
+    rig.station.checkpoint()
+    save_state(
+        rig.history, "frames", structs.replace(load_state(rig.history, "frames", FrameState), clock=None)
+    )
+    rig.station = Station(rig.history, rig.settings)
+    live(rig, [20, 21], spill=ROWS)
+    assert "late" not in rig.alarm("limit_exceeded", "cod").text
+    assert rig.station.latest_frame == TRUE[21]

@@ -18,7 +18,7 @@ from streamproc.domain.timeline import Input, frame_times, in_arrival_order, int
 from streamproc.domain.times import DAY, LATEST, format_duration, now
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.station.backtest.series import Series
-from streamproc.station.clock import split_at_wild_dates
+from streamproc.station.clock import is_factory_date, split_at_wild_dates
 from streamproc.station.history import Published
 from streamproc.station.lifecycle.fits import run_fit
 from streamproc.station.memory_history import MemoryHistory
@@ -167,9 +167,13 @@ def _check_record(batches: Sequence[Spectra], warmup: int, lab_delay: int) -> No
 
 
 def _span(batches: Sequence[Spectra], warmup: int) -> tuple[int, int]:
-    """The first and the last time, without those of frames that leap into the future."""
-    today, first = now(), min(int(frame_times(batch)[0]) for batch in batches)
-    last = first
+    """The first and the last time, without a reset clock's, and without those that leap into the future."""
+    today, times = now(), np.sort(np.concatenate([frame_times(batch) for batch in batches]))
+    first = last = int(times[0])
+    for leap in np.flatnonzero(np.diff(times) > 365 * DAY):
+        if not is_factory_date(first):
+            break
+        first = int(times[leap + 1])
     for batch in interleave(batches):
         for run, wild in split_at_wild_dates(batch, last, today):
             last = last if wild else int(frame_times(run)[-1])

@@ -31,7 +31,7 @@ from streamproc.station.state import FrameState, load_state, save_state
 _WINDOW_NAME = "probe_window"
 _BACKLOG_NAME = "backlog_scan"
 _BACKLOG_GAP = 7 * DAY  # late frames further apart belong to different backlogs
-_LEAST_EDGE = 0.3  # of the water's usual one, for a probe to count as back in the water
+_LEAST_EDGE = 0.6  # of the river's usual one, for a probe to count as back: a bucket holds cleaner water
 _CEILING_AU = 2.0
 _DUE_FROM, _DUE_UNTIL = 0.7, 0.4  # shares of the limit
 _PAST_MARKS, _MOST_MARKS = 24, 1000  # those ahead of the frames are needed yet
