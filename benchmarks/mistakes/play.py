@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import groupby
+from itertools import count, groupby
 from unittest.mock import patch
 
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from benchmarks.mistakes.inputs import Inputs, Scenario
 from streamproc.domain.alarms import Alarm
 from streamproc.domain.arrays import Floats, Mask
-from streamproc.domain.flags import Flag
+from streamproc.domain.flags import Flag, Reason
 from streamproc.domain.readings import Readings, join_readings
 from streamproc.domain.records import Record
+from streamproc.domain.spectra import Spectra
 from streamproc.domain.times import LATEST
 from streamproc.station.backtest import run
 from streamproc.station.history import Published
@@ -57,7 +58,7 @@ class _WatchedHistory(MemoryHistory):
 def play(scenario: Scenario, inputs: Inputs, recipe: str, until: int = LATEST) -> Outcome:
     history = _WatchedHistory()
     station = Station(history, StationSettings(recipe=recipe, limits=(scenario.limit,)))
-    dated, stored = inputs.spectra.times.tolist(), {}
+    stored: dict[int, int] = {}  # the row of the frame that is stored at each time
     frames = [(time, row) for row, time in enumerate(inputs.arrives.tolist()) if row not in inputs.unsent]
     arrivals = sorted([*frames, *inputs.entries], key=lambda arrival: arrival[0])
     with patch.object(run, "run_fit", _remembered_fit):
@@ -65,16 +66,31 @@ def play(scenario: Scenario, inputs: Inputs, recipe: str, until: int = LATEST) -
             if time > until:
                 break
             history.true_time, items = time, [item for _, item in together]
-            # The service refuses a frame whose time is stored already.
-            rows = [
-                row for row in items if isinstance(row, int) and stored.setdefault(dated[row], row) == row
-            ]
-            if rows:
-                run.feed(station, inputs.spectra.take(np.array(rows)), received=time)
+            if rows := [item for item in items if isinstance(item, int)]:
+                _deliver(station, history, inputs.spectra, rows, stored)
             for item in items:
                 if not isinstance(item, int):
                     run.feed(station, item, received=time)
     return _outcome(scenario, history, stored)
+
+
+def _deliver(
+    station: Station, history: _WatchedHistory, spectra: Spectra, rows: list[int], stored: dict[int, int]
+) -> None:
+    """As in the service, a frame whose time is taken is stored just after it. If it is late, and the frame
+    that took its time had a sound clock, it is only watched."""
+    frames, now = spectra.take(np.array(rows)), history.true_time
+    kept = np.ones(len(rows), bool)
+    for at, time in enumerate(frames.times.tolist()):
+        if time in stored and station.is_late(time, now):
+            kept[at] = history.frames(time, time)[0].checks[0] & int(Reason.CLOCK_FAULT)
+        if kept[at]:
+            frames.times[at] = free = next(later for later in count(time) if later not in stored)
+            stored[free] = rows[at]
+    if not kept.all():
+        station.watch_frames(frames.take(~kept), now)
+        frames = frames.take(kept)
+    run.feed(station, frames, received=now)
 
 
 def _outcome(scenario: Scenario, history: _WatchedHistory, row_at: dict[int, int]) -> Outcome:
