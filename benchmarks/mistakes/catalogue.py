@@ -171,10 +171,8 @@ def backlog(stuck: bool, scenario: Scenario) -> Inputs:
     inputs = replace(scenario.inputs, arrives=arrives)
     if not stuck:
         return inputs
-    # It is stuck just under the limit, so that its readings are far off and raise no alarm.
-    truth = scenario.truth[scenario.organic]
-    high = np.where(truth < scenario.limit.above, truth, 0).argmax()
-    return inputs.with_absorbance(rows, inputs.spectra.absorbance[high]).spoiling(rows)
+    # It is stuck on cleaner water, so that its readings are far off and raise no limit alarm of their own.
+    return inputs.with_absorbance(rows, 0.4 * inputs.spectra.absorbance[rows[0]]).spoiling(rows)
 
 
 def _clock_mistakes() -> Iterator[Mistake]:
