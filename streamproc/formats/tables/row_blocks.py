@@ -19,7 +19,6 @@ from streamproc.formats.tables.text_tables import TextBlock, TextTable
 _SEPARATOR = "\x1f"  # ASCII's unit separator, for cells that may hold any of the usual delimiters
 _FEW_CELLS = 2_500  # these take a millisecond one by one, and loading pyarrow takes 50 ms and 30 MB
 _CELLS_AT_ONCE = 64_000  # so that the working arrays stay in the processor's cache
-_ENDS_A_NUMBER = np.isin(np.arange(256), list(b"0123456789nN"))  # for each byte; the letters end NaN
 _SWAP_MARKS = bytes.maketrans(b".,", b",.")
 
 
@@ -55,10 +54,8 @@ class RowBlock:
             rows = slice(top, top + step)
             bounds = self.take(rows)._bounds(wanted)
             some, texts = values[rows].reshape(-1), is_text[rows].reshape(-1)  # views
-            if values.size > _FEW_CELLS:
-                some[:], odd = _parse_plain_numbers(with_points, bounds)
-            else:
-                odd = np.arange(len(bounds))
+            many = values.size > _FEW_CELLS
+            odd = _parse_plain_numbers(with_points, bounds, some) if many else np.arange(len(bounds))
             cells = self._texts(*bounds[odd].T)
             numbers = {cell: to_number(cell, mark) for cell in dict.fromkeys(cells)}
             some[odd] = [numbers[cell] for cell in cells]  # None becomes NaN
@@ -91,11 +88,22 @@ def row_blocks(table: Table, after: int) -> Iterator[RowBlock]:
 
 
 def block_of_text(table: TextTable, text: TextBlock) -> RowBlock:
-    if table.delimiter == " " or b'"' in text.data:
+    block = _find_cells(text.data.replace(b'"', b""), table.delimiter, text.line)
+    if table.delimiter == " " or (b'"' in text.data and not _quotes_enclose_cells(text.data, block.offsets)):
         block = block_of_rows(table.split(text))
-    else:
-        block = _find_cells(text.data, table.delimiter, text.line)
     return block if text.data.endswith(b"\n") else replace(block, unended_line=text.end.line)
+
+
+def _quotes_enclose_cells(data: bytes, offsets: Indices) -> bool:
+    """Return whether each pair of quotes holds exactly one of the cells that were found without them."""
+    quotes = np.flatnonzero(np.frombuffer(data, np.uint8) == ord('"'))
+    quotes -= np.arange(len(quotes))  # their places once they are taken out
+    cells = np.searchsorted(offsets, quotes[::2])
+    return (
+        np.array_equal(offsets.take(cells, mode="clip"), quotes[::2])
+        and np.array_equal(offsets.take(cells + 1, mode="clip") - 1, quotes[1::2])
+        and bool(np.diff(cells).all())
+    )
 
 
 def block_of_rows(rows: Iterable[TableRow]) -> RowBlock:
@@ -121,8 +129,8 @@ def _find_cells(text: bytes, delimiter: str, line: int = 0) -> RowBlock:
     return RowBlock(data, offsets, firsts[:-1], np.diff(firsts), line + np.arange(len(firsts) - 1))
 
 
-def _parse_plain_numbers(data: bytes, bounds: Indices) -> tuple[Floats, Indices]:
-    """Return the cells' values, and the places of the odd cells that are left for `to_number`."""
+def _parse_plain_numbers(data: bytes, bounds: Indices, values: Floats) -> Indices:
+    """Fill in the cells' values, and return the places of the odd cells that are left for `to_number`."""
     from pyarrow import ArrowInvalid
 
     letters, (starts, ends) = np.frombuffer(data, np.uint8), bounds.T
@@ -131,13 +139,16 @@ def _parse_plain_numbers(data: bytes, bounds: Indices) -> tuple[Floats, Indices]
             break
         starts += spaced
     lengths = ends - starts
-    plain = (lengths > 0) & (lengths <= LONGEST_NUMBER) & _ENDS_A_NUMBER.take(letters.take(ends - 1))
+    last = letters.take(ends - 1)
+    plain = (last >= ord("0")) & (last <= ord("9")) | (last == ord("n")) | (last == ord("N"))  # as in NaN
+    plain &= (lengths > 0) & (lengths <= LONGEST_NUMBER)
     try:
-        values = np.where(plain, _to_floats(_as_strings(data, bounds, plain))[::2], np.nan)
+        values[:] = _to_floats(_as_strings(data, bounds, plain))[::2]
     except ArrowInvalid:  # a single cell such as 1.2.3 fails them all
-        return np.full(len(plain), np.nan), np.arange(len(plain))
-    is_nan = plain & (lengths == len("nan"))
-    return values, np.flatnonzero(~(np.isfinite(values) | is_nan | (lengths == 0)))
+        return np.arange(len(plain))
+    values[~plain] = np.nan
+    odd = np.flatnonzero(~np.isfinite(values))
+    return odd[lengths[odd] != np.where(plain[odd], len("nan"), 0)]
 
 
 def _as_strings(data: bytes, bounds: Indices, chosen: Mask) -> Any:

@@ -7,10 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from streamproc.formats.input_files import InputFile
+from streamproc.formats.notes import OtherKind
 from streamproc.formats.tables import row_blocks
 from streamproc.formats.tables.numerals import is_missing, to_number
-from streamproc.formats.tables.row_blocks import block_of_rows
+from streamproc.formats.tables.row_blocks import block_of_rows, block_of_text
 from streamproc.formats.tables.table import TableRow
+from streamproc.formats.tables.text_tables import LineStart, TextBlock, TextTable
 
 DECIMALS = st.builds("{:.{}f}".format, st.floats(-99_999, 99_999), st.integers(0, 8))
 CELLS = DECIMALS | st.floats(allow_infinity=False).map(repr) | st.text("0159.-+e x:/[]", max_size=10)
@@ -62,6 +65,22 @@ def test_any_columns_are_read_from_uneven_rows_and_text_is_told_from_gaps(grid, 
     assert (np.signbit(values) == np.signbit(expected))[expected == 0].all()
     np.testing.assert_array_equal(is_text, np.isnan(expected) & ~np.vectorize(is_missing)(cells))
     assert block_of_rows(rows).texts(columns[0]) == [row[0] for row in cells]
+
+
+@settings(max_examples=300, deadline=None)
+@given(st.lists(st.sampled_from(['"', '""', '"1.5"', '"a b"', "2", " ", ",", ",", "\n"]), max_size=12))
+def test_quoted_cells_are_split_as_the_csv_module_splits_them(pieces):
+    table = TextTable(InputFile("a.csv", b"1,2\n"), None)
+    data = ("".join(pieces) + "\n").encode()
+    text = TextBlock(data, 1, LineStart(len(data), 1 + data.count(b"\n")))
+    try:
+        expected = [(line, [cell.replace("\n", " ") for cell in cells]) for line, cells in table.split(text)]
+    except OtherKind:
+        with pytest.raises(OtherKind):
+            block_of_text(table, text)
+    else:
+        block = block_of_text(table, text)
+        assert [row for row in map(block.row, range(len(block))) if any(row.cells)] == expected
 
 
 @pytest.mark.parametrize(("rows", "loaded"), [(2, []), (1000, ["pyarrow"])])
