@@ -148,7 +148,7 @@ def _parse_plain_numbers(data: bytes, bounds: Indices, values: Floats) -> Indice
         return np.arange(len(plain))
     values[~plain] = np.nan
     odd = np.flatnonzero(~np.isfinite(values))
-    return odd[lengths[odd] != np.where(plain[odd], len("nan"), 0)]
+    return np.compress(lengths[odd] != np.where(plain[odd], len("nan"), 0), odd)
 
 
 def _as_strings(data: bytes, bounds: Indices, chosen: Mask) -> Any:
