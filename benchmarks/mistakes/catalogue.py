@@ -242,7 +242,7 @@ MISTAKES = (
     Mistake("absorbance-halved", partial(wrong_path_length, 0.5)),
     Mistake("absorbance-doubled", partial(wrong_path_length, 2)),
     Mistake("compensation-on", compensation_on),
-    Mistake("air-on-high-baseline", in_air, without=high_baseline),
+    Mistake("air-on-high-baseline", in_air, alarm=AlarmKind.PROBE_FAULT, without=high_baseline),
     Mistake("long-maintenance", partial(long_maintenance, False)),
     Mistake("long-maintenance-planned", partial(long_maintenance, True)),
     *(
