@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamproc.calibration.model import Model
+from streamproc.calibration.processing import channel_runs, learn_processing
 from streamproc.calibration.unit_check import Scatter, SizeLimits
 from streamproc.calibration.validity import Validity
 from streamproc.chemometrics.resampling import interpolation_taps
@@ -48,6 +49,7 @@ def pack(model: Model, grid: Grid) -> Packed:
 
     usual_level, usual_slope, usual_bend = scatter.amounts(validity.mean)
     header = {
+        **_processing(model, grid),
         "reasons": 0 if model.fit_for_use else int(Reason.NO_SKILL),
         "covered": covered.all(),
         "channels": channels,
@@ -66,6 +68,7 @@ def pack(model: Model, grid: Grid) -> Packed:
         "usual_level": usual_level,
         "usual_slope": usual_slope,
         "usual_bend": usual_bend,
+        "usual": validity.mean @ validity.mean - usual_level**2 - usual_slope**2 - usual_bend**2,
         "smallest": size.smallest**2,
         "largest": size.largest**2,
         "turbid": size.turbid**2,
@@ -93,6 +96,17 @@ def pack(model: Model, grid: Grid) -> Packed:
         np.concatenate(numbers, axis=None, dtype=np.float64),
         channels + resampled + features + most_centres,
     )
+
+
+def _processing(model: Model, grid: Grid) -> dict[str, float]:
+    fields: dict[str, float] = learn_processing(model.samples.spectra)[0]._asdict()
+    for name, run in channel_runs(grid).items():
+        fields |= {f"{name}_start": run.start, f"{name}_stop": run.stop}
+        if run.start == run.stop:
+            fields["green_share"] = -np.inf
+    if model.carried_by or grid != model.samples.spectra.grid:  # another probe has a roughness of its own
+        fields["roughness"] = np.nan
+    return fields
 
 
 def _unlimited(channels: int) -> Validity:

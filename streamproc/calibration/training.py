@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from streamproc.calibration.processing import learn_processing
 from streamproc.calibration.samples import Samples
 from streamproc.calibration.validation import BLOCKS, split_blocks
 from streamproc.domain.arrays import Floats, Indices, Mask, Times
@@ -16,7 +17,8 @@ Band = tuple[float, float]
 # UV-Vis probes that nominally reach 750 nm give NaN from 722.5 to 742.5 nm on, each at its own place.
 _LAST_SAFE_NM = 720.0
 _UV_NM = 400.0
-_EDGE_MARGIN_NM = 10.0
+_EDGE_MARGIN_NM = 10.0  # at most
+_MARGIN_PER_NM_MOVED = 2.0  # frames will move an edge further than the few samples did
 _SATURATED_BELOW_NM = 220.0  # in nitrate-rich water
 
 
@@ -53,9 +55,7 @@ def default_band(samples: Samples, deep_uv: bool) -> Band:
     """The widest band that the probe delivers reliably, without the edges where channels are often missing."""
     wavelengths = samples.spectra.grid.wavelengths
     finite = np.abs(samples.spectra.absorbance) < IMPOSSIBLE
-    lead, trail = _edge(finite), _edge(finite[:, ::-1])
-    low = wavelengths[lead] + (_EDGE_MARGIN_NM if lead else 0)
-    high = wavelengths[-1 - trail] - (_EDGE_MARGIN_NM if trail else 0)
+    low, high = _safe_edge(wavelengths, finite), _safe_edge(wavelengths[::-1], finite[:, ::-1])
     if low < _UV_NM:
         high = min(high, _LAST_SAFE_NM)
     if not deep_uv and samples.spectra.times is not None and high > _UV_NM:
@@ -65,15 +65,19 @@ def default_band(samples: Samples, deep_uv: bool) -> Band:
     return float(low), float(high)
 
 
-def _edge(finite: Mask) -> int:
-    """The longest usual run of missing channels at the start. A rare long run is a damaged spectrum."""
-    runs = finite.argmax(axis=1)
-    ordinary = max(np.quantile(runs, 0.9, method="lower"), 0.15 * finite.shape[1])
-    return int(runs[runs <= ordinary].max())
+def _safe_edge(wavelengths: Floats, finite: Mask) -> float:
+    """Where the channels start, plus a margin if that varies. A rare long run of NaN is a damaged spectrum."""
+    runs = finite.argmax(axis=1)[finite.any(axis=1) | ~finite.any()]
+    ordinary = runs[runs <= max(np.quantile(runs, 0.9, method="lower"), 0.15 * finite.shape[1])]
+    outer, inner = wavelengths[[ordinary.min(), ordinary.max()]]
+    return float(inner + np.clip(_MARGIN_PER_NM_MOVED * (inner - outer), -_EDGE_MARGIN_NM, _EDGE_MARGIN_NM))
 
 
 def prepare(samples: Samples, band: Band) -> tuple[TrainingSet, Mask]:
-    """Make a training set of the band's reliable channels, and say which samples have them all."""
+    """Make a training set of the band's reliable channels, and say which samples it holds.
+
+    Those have all the channels, and are either all raw or all compensated for turbidity.
+    """
     wavelengths = samples.spectra.grid.wavelengths
     finite = np.abs(samples.spectra.absorbance) < IMPOSSIBLE
     inside = (wavelengths >= band[0]) & (wavelengths <= band[1])
@@ -85,7 +89,7 @@ def prepare(samples: Samples, band: Band) -> tuple[TrainingSet, Mask]:
             f"the spectra of {samples.analyte} ({wavelengths[0]:g} to {wavelengths[-1]:g} nm) miss "
             f"the band of {band[0]:g} to {band[1]:g} nm: use another recipe, or --set band=LOW,HIGH"
         )
-    kept = np.asarray(finite[:, channels].all(axis=1))
+    kept = np.asarray(finite[:, channels].all(axis=1)) & ~learn_processing(samples.spectra)[1]
     absorbance = np.ascontiguousarray(samples.spectra.absorbance[kept][:, channels], dtype=float)
     times = None if samples.spectra.times is None else samples.spectra.times[kept]
     return TrainingSet(Grid(wavelengths[channels]), absorbance, samples.values[kept], times), kept

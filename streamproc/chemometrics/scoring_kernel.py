@@ -21,10 +21,14 @@ _COUNTS = (
     *("components", "rows"),  # T²'s axes are the first rows; then comes the linear term, and the kernels'
     *("shared", "further"),  # the restraint's axes: those that are T²'s too, and its own
     *("knots", "kernels", "kernel_numbers"),
+    "compensated",  # this and the runs of the probe's channels are `calibration.processing`'s
+    *(f"{run}_{end}" for run in ("uv", "green", "red", "visible") for end in ("start", "stop")),
 )
 _NUMBERS = (
     *("level", "skew", "bend", "usual_level", "usual_slope", "usual_bend"),  # scatter, and the mean's amounts
-    *("smallest", "largest", "turbid", "largest_turbid", "restraint"),  # squared
+    *("green_share", "fall_share", "green_noise", "fall_noise", "channel_noise"),
+    *("roughness", "smoothest", "roughest"),
+    *("usual", "smallest", "largest", "turbid", "largest_turbid", "restraint"),  # squared
     *(
         "quiet",
         "noisy",
@@ -45,12 +49,14 @@ HEADER = np.dtype(
 
 _OUTSIDE, _INCOMPLETE = int(Reason.OUTSIDE_CALIBRATION), int(Reason.MISSING_CHANNELS)
 _WRONG_UNIT, _NOT_COVERED = int(Reason.WRONG_UNIT), int(Reason.GRID_MISSES_BAND)
+_OTHER_PROCESSING, _GAIN_STEP = int(Reason.OTHER_PROCESSING), int(Reason.GAIN_STEP)
 _KERNEL_FIELDS = 3  # in `layout`: its features, its centres, and its degree, which is 0 for a Gaussian
 
 # A spectrum is scaled throughout if, of the channels where the calibration's mean is over a share of its peak,
 # most differ from that mean by a factor.
 _ABSORBING, _THROUGHOUT, _SCALED = 0.05, 0.75, 10.0
 _SAME_SHAPE = 0.9  # the cosine between a frame's dissolved part and the calibration's
+_RESIZED = 1.25  # a dissolved part nearer to the calibration's mean is not tested for a wrong path length
 
 _unsigned = np.uint64  # an index that cannot be negative lets a loop vectorise
 
@@ -107,10 +113,18 @@ def _project(rows: Any, band: Any, features: Any) -> None:
 
 
 @inlined
+def _same_shape(header: Any, dissolved: float, scatter: Any, band: Any, mean: Any) -> Any:
+    level, slope, bend = scatter
+    overlap = -(header["usual_level"] * level + header["usual_slope"] * slope + header["usual_bend"] * bend)
+    for j in range(len(band)):
+        overlap += mean[j] * (band[j] + mean[j])
+    return overlap >= _SAME_SHAPE * np.sqrt(abs(header["usual"]) * dissolved)
+
+
+@inlined
 def _wrong_size(header: Any, total: float, scatter: Any, band: Any, mean: Any) -> Any:
     """See `calibration.unit_check.SizeLimits`. Sizes are sums of squares here."""
-    level, slope, bend = scatter
-    dissolved = abs(total - level**2 - slope**2 - bend**2)
+    dissolved = _dissolved(total, scatter)
     storm = total >= header["turbid"] * dissolved and dissolved <= header["largest_turbid"]
     small, large = dissolved < header["smallest"], dissolved > header["largest"] and not storm
     if not (small or large):
@@ -120,15 +134,11 @@ def _wrong_size(header: Any, total: float, scatter: Any, band: Any, mean: Any) -
         noise += abs(band[j] + mean[j] - 2 * (band[j + 1] + mean[j + 1]) + band[j + 2] + mean[j + 2])
     if (small and noise > header["quiet"]) or (large and noise < header["noisy"]):
         return False
+    if _same_shape(header, dissolved, scatter, band, mean):
+        return True
     highest = 0.0
-    usual = -(header["usual_level"] ** 2 + header["usual_slope"] ** 2 + header["usual_bend"] ** 2)
-    overlap = -(header["usual_level"] * level + header["usual_slope"] * slope + header["usual_bend"] * bend)
     for j in range(len(band)):
         highest = max(highest, abs(mean[j]))
-        usual += mean[j] ** 2
-        overlap += mean[j] * (band[j] + mean[j])
-    if overlap >= _SAME_SHAPE * np.sqrt(abs(usual) * dissolved):
-        return True
     absorbing = scaled = 0
     for j in range(len(band)):
         if abs(mean[j]) > _ABSORBING * highest:
@@ -136,6 +146,56 @@ def _wrong_size(header: Any, total: float, scatter: Any, band: Any, mean: Any) -
             absorbing += 1
             scaled += ratio < 1 / _SCALED if small else ratio > _SCALED
     return scaled >= _THROUGHOUT * absorbing
+
+
+@inlined
+def _middle(absorbance: Any, frame: int, start: int, stop: int) -> Any:
+    return absorbance[frame, _unsigned((start + stop) // 2)]
+
+
+@inlined
+def _mean(absorbance: Any, frame: int, start: int, stop: int) -> Any:
+    total = np.float32(0)
+    for j in range(start, stop):
+        total += absorbance[frame, _unsigned(j)]
+    return total / (stop - start)
+
+
+@inlined
+def _roughness(absorbance: Any, frame: int, start: int, stop: int) -> Any:
+    total = np.float32(0)
+    for j in range(start, stop - 2):
+        middle = absorbance[frame, _unsigned(j + 1)]
+        total += abs(absorbance[frame, _unsigned(j)] - middle - middle + absorbance[frame, _unsigned(j + 2)])
+    return total / (stop - start - 2)
+
+
+@inlined
+def _beyond_pinned(header: Any, uv: float, green: float, red: float) -> Any:
+    """See `calibration.processing.ProcessingLimits`. Negative for a pinned spectrum, and NaN if that is unknown."""
+    level = abs(green) - header["green_share"] * max(uv - red, 1e-30) - header["green_noise"]
+    return np.maximum(level, green - red - header["fall_share"] * (uv - red) - header["fall_noise"])
+
+
+@inlined
+def _resized(header: Any, total: float, dissolved: float) -> Any:
+    """Whether a wrong path length is worth testing for. Mud dims the light, which adds noise, so it is exempt."""
+    larger = dissolved > header["usual"] * _RESIZED**2 and total < header["turbid"] * dissolved
+    return header["roughness"] > 0 and (larger or dissolved < header["usual"] / _RESIZED**2)
+
+
+@inlined
+def _scaled_alike(header: Any, dissolved: float, roughness: float) -> Any:
+    """Whether the probe's roughness has left the calibration's range, and the water's size has gone with it."""
+    if header["smoothest"] <= roughness <= header["roughest"]:
+        return False
+    return 0.4 < np.log(dissolved / header["usual"]) / 2 / np.log(roughness / header["roughness"]) < 2.5
+
+
+@inlined
+def _dissolved(total: float, scatter: Any) -> Any:
+    level, slope, bend = scatter
+    return abs(total - level**2 - slope**2 - bend**2)
 
 
 @inlined
@@ -263,7 +323,7 @@ def score_frames(
         projected, terms = features[: header["rows"]], features[header["components"] : header["rows"]]
 
         for frame in range(len(absorbance)):
-            reason, spread = _NOT_COVERED, 0.0
+            reason, total, spread, scatter = _NOT_COVERED, 0.0, 0.0, (0.0, 0.0, 0.0)
             if header["covered"]:
                 spectrum = absorbance[frame]
                 if len(resampled):
@@ -277,6 +337,23 @@ def score_frames(
                     reason = 0 if total < IMPOSSIBLE**2 else _INCOMPLETE
             value = half_width = t2 = q = np.nan
             if not reason:
+                dissolved = _dissolved(total, scatter)
+                if _resized(header, total, dissolved):
+                    roughness = _roughness(absorbance, frame, header["visible_start"], header["visible_stop"])
+                    if _scaled_alike(header, dissolved, roughness):
+                        reason = _GAIN_STEP * _same_shape(header, dissolved, scatter, band, mean)
+                if header["green_share"] > 0:
+                    uv = _middle(absorbance, frame, header["uv_start"], header["uv_stop"])
+                    green = _middle(absorbance, frame, header["green_start"], header["green_stop"])
+                    red = _middle(absorbance, frame, header["red_start"], header["red_stop"])
+                    # Single channels settle most frames, at a fraction of the cost of three means.
+                    beyond = _beyond_pinned(header, uv, green, red)
+                    if not (-beyond if header["compensated"] else beyond) > header["channel_noise"]:
+                        uv = _mean(absorbance, frame, header["uv_start"], header["uv_stop"])
+                        green = _mean(absorbance, frame, header["green_start"], header["green_stop"])
+                        red = _mean(absorbance, frame, header["red_start"], header["red_stop"])
+                        beyond = _beyond_pinned(header, uv, green, red)
+                        reason |= _OTHER_PROCESSING * (beyond >= 0 if header["compensated"] else beyond < 0)
                 _project(rows, band, projected)
                 t2, q = _distances(header, features, t2_weights, spread)
                 half_width = header["scale"] * np.sqrt(1 + header["t2_gain"] * t2 + header["q_gain"] * q)
@@ -292,7 +369,7 @@ def score_frames(
                     reason = _WRONG_UNIT
                     value = half_width = t2 = q = np.nan
                 elif t2 > 1 or q > 1 or not header["lowest"] <= value <= header["highest"]:
-                    reason = _OUTSIDE
+                    reason |= _OUTSIDE
             out[0, model, frame], out[1, model, frame] = value, half_width
             out[2, model, frame], out[3, model, frame] = t2, q
             reasons[model, frame] = reason | header["reasons"]

@@ -158,6 +158,14 @@ def test_the_default_band_keeps_clear_of_ragged_edges():
     assert model.weights.all()
 
 
+@pytest.mark.parametrize(("moving", "low"), [(0, 220), (1, 227.5), (3, 237.5)])
+def test_an_edge_costs_a_margin_only_as_far_as_it_moves(moving, low):
+    samples = mixtures()
+    samples.spectra.absorbance[:, :8] = samples.spectra.absorbance[5, : 8 + moving] = np.nan
+    samples.spectra.absorbance[9] = np.nan
+    assert tune(samples, "pls").band == (low, 720)
+
+
 def test_a_torn_spectrum_is_left_out_and_a_dead_channel_is_not_read():
     samples = mixtures()
     samples.spectra.absorbance[4, 90:] = samples.spectra.absorbance[:, 60] = np.nan

@@ -223,7 +223,6 @@ def test_another_river_is_outside_the_calibration_and_not_in_another_unit(field_
     for name in ("delta/spectra.csv", "reservoir/fp"):
         other = load_spectra(field_data / name, tz="UTC")
         scorer = Scorer(models, other.grid)
-        assert (
-            scorer.score(other.absorbance).reasons & ~FROM_BOUNDS == Reason.OUTSIDE_CALIBRATION
-        ).mean() > 0.99
+        expected = Reason.OUTSIDE_CALIBRATION | Reason.OTHER_PROCESSING * name.startswith("delta")
+        assert (scorer.score(other.absorbance).reasons & ~FROM_BOUNDS == expected).mean() > 0.99
         assert (scorer.score(other.absorbance * 0.035).reasons == Reason.WRONG_UNIT).all()
