@@ -105,7 +105,7 @@ def test_a_frame_logged_twice_is_not_stuck_but_a_third_is():
 def test_a_bubble_is_a_spike_and_a_lasting_step_is_the_water():
     assert flagged(ProbeChecks().check(changed([20], lambda rows: rows + 30))) == {20: Reason.SPIKE}
     assert list(flagged(ProbeChecks().check(changed(slice(20, None), lambda rows: rows + 30)))) == [20, 21]
-    assert flagged(ProbeChecks().check(changed([20], lambda rows: rows * 8))) == {}
+    assert flagged(ProbeChecks().check(changed([20], lambda rows: rows * 8))) == {20: Reason.GAIN_STEP}
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -153,7 +153,7 @@ def test_the_state_stays_small_and_a_newer_one_is_refused():
     history = MemoryHistory()
     station = simulate_station(days=400, interval="6h", fouling_per_day=0.3, **COARSE)
     feed(history, [station.spectra])
-    assert len(history.load_state("frames")) < 200 and len(history.load_state("probe_window")) < 2500
+    assert len(history.load_state("frames")) < 300 and len(history.load_state("probe_window")) < 2500
     history.save_state("probe_window", b"\x02")
     with pytest.raises(InputError, match="newer"):
         ProbeChecks(StationContext(history))

@@ -71,6 +71,6 @@ def test_the_kernel_agrees_with_its_slow_twin(seed):
     assert len(set(reasons.tolist())) >= 5
 
 
-@pytest.mark.parametrize("name", ["SATURATED", "DRY", "STUCK", "FOULED", "MAINTENANCE", "SPIKE"])
+@pytest.mark.parametrize("name", ["SATURATED", "DRY", "STUCK", "FOULED", "MAINTENANCE", "SPIKE", "GAIN_STEP"])
 def test_the_kernels_bits_are_the_domains(name):
     assert getattr(kernel, name) == Reason[name]
