@@ -243,7 +243,7 @@ class Station:
         context, history, newest = self._context, self._context.history, self._context.frames.newest
         if context.state.first_frame is not None and event.time <= newest:
             recheck = Recheck(history, context.state.first_frame, newest + 1)
-            self._checks.adopt(recheck.checks)
+            self._checks.adopt(recheck.checks, with_gain=event.kind is EventKind.PROBE_SWAP)
             if event.kind is EventKind.CLEANING and history.record(ProbeHealth, str(event.time)):
                 before = [one for one in recheck.film_estimates(event.time - DAY) if one.time < event.time]
                 history.add(replace(before[-1], time=event.time) if before else ProbeHealth(event.time, 0.0))

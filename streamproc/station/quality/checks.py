@@ -32,6 +32,14 @@ _WINDOW_NAME = "probe_window"
 _BACKLOG_NAME = "backlog_scan"
 _BACKLOG_GAP = 7 * DAY  # late frames further apart belong to different backlogs
 _LEAST_EDGE = 0.6  # of the river's usual one, for a probe to count as back: a bucket holds cleaner water
+_TIME_SLOTS = [
+    kernel.PREVIOUS_TIME,
+    kernel.LAST_TIME,
+    kernel.WATER_TIME,
+    kernel.GAIN_CHANGED,
+    kernel.VISIBLE_MIN_TIME,
+    kernel.UV_MIN_TIME,
+]
 _CEILING_AU = 2.0
 _DUE_FROM, _DUE_UNTIL = 0.7, 0.4  # shares of the limit
 _PAST_MARKS, _MOST_MARKS = 24, 1000  # those ahead of the frames are needed yet
@@ -110,10 +118,11 @@ class ProbeChecks:
         cuts = np.flatnonzero(np.diff(late) | late[1:] & ((steps <= 0) | (steps > _BACKLOG_GAP))) + 1
         for start, end in pairwise([0, *cuts.tolist(), len(times)] if len(times) else []):
             if late[start]:
-                state = self._backlog_state(int(times[start]))
-                kernel.compiled_scan()(
-                    absorbance, times[:end], channels, self._periods, state, reasons, start
-                )
+                scan, state = kernel.compiled_scan(), self._backlog_state(int(times[start]))
+                scan(absorbance, times[:end], channels, self._periods, state, reasons, start)
+                factor, since = kernel.gain_step(self._state)
+                if factor != 1:
+                    reasons[start:end][times[start:end] >= since] |= np.uint32(Reason.GAIN_STEP)
             else:
                 self._scan(spectra, absorbance, times[:end], channels, reasons, start, False)
         return reasons
@@ -157,8 +166,7 @@ class ProbeChecks:
     def rewind(self, time: int) -> None:
         """Take frames from `time` on as new, because later ones turned out to have wrong times."""
         state, window = self._state, self._window
-        for slot in (kernel.PREVIOUS_TIME, kernel.LAST_TIME, kernel.VISIBLE_MIN_TIME, kernel.UV_MIN_TIME):
-            state[slot] = min(state[slot], time - 1)
+        state[_TIME_SLOTS] = np.minimum(state[_TIME_SLOTS], time - 1)
         for minima in (window.visible, window.uv):
             minima.rising = [point for point in minima.rising if point[0] < time - 1]
         window.day_ends = min(window.day_ends, (time // DAY + 1) * DAY)
@@ -180,9 +188,9 @@ class ProbeChecks:
                 window.unmeasured = sorted(others | {time for time, _ in standing})[-_MOST_MARKS:]
         self._catch_up(newest)
 
-    def adopt(self, other: "ProbeChecks") -> None:
+    def adopt(self, other: "ProbeChecks", with_gain: bool) -> None:
         """Take over what other checks have learned of the water and the film from the same frames."""
-        learned = slice(kernel.USUAL_220, kernel.IS_FOULED + 1)
+        learned = slice(kernel.USUAL_220, None if with_gain else kernel.ROUGHNESS)
         self._state[learned] = other._state[learned]
         window, theirs = self._window, other._window
         window.visible, window.uv, window.due = theirs.visible, theirs.uv, theirs.due

@@ -90,3 +90,17 @@ def test_a_withdrawn_event_leaves_the_checks_as_if_it_had_never_been_entered(kin
     health = [rig.history.records(ProbeHealth, event.time + DAY) for rig in (mistaken, right)]
     assert health[0] == health[1]
     assert all(record.cleaning_step is None for record in mistaken.history.records(ProbeHealth))
+
+
+def test_a_wrong_path_length_is_flagged_in_late_frames_and_again_after_a_withdrawn_swap():
+    rig = Rig(river(interval="30min", days=12, storms_per_month=0))
+    rig.flow(4 * PER_DAY)
+    frames = rig.next_frames(40)
+    halved = replace(frames, absorbance=frames.absorbance / 2)
+    rig.station.take_frames(halved.take(np.r_[:10, 20:30]))
+    assert (rig.station.take_frames(halved.take(slice(10, 20))).reasons & Reason.GAIN_STEP).all()
+    swap = Event(int(frames.times[30]), EventKind.PROBE_SWAP)
+    rig.station.take_event(swap)
+    assert not (rig.station.take_frames(halved.take(slice(30, 35))).reasons & Reason.GAIN_STEP).any()
+    rig.station.take_event(replace(swap, withdrawn=True))
+    assert (rig.station.take_frames(halved.take(slice(35, 40))).reasons & Reason.GAIN_STEP).all()
