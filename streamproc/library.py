@@ -1,7 +1,7 @@
 """Loading, calibrating and scoring from Python. The `calibrate` command goes through here too."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from logging import getLogger
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamproc.calibration.accuracy import GivenAccuracies, read_accuracies
 from streamproc.calibration.gathering import PairedSamples, gather_samples
 from streamproc.calibration.model import Model
 from streamproc.calibration.pairing import WINDOW, on_grid
@@ -118,15 +119,17 @@ def fit_analytes(
     progress: Callable[[str, float], None] | None = None,
     rank_by: str = "rmse",
     workers: Workers = IN_PROCESS,
+    accuracy: GivenAccuracies | None = None,
 ) -> Calibrated:
     """Fit each analyte. One that cannot be fitted raises if `every` is set, or if no analyte can be fitted."""
     from streamproc.calibration import comparison, fitting  # scoring does without SciPy
 
     shared = comparison.share_settings(recipes, settings)
     analytes = sorted({*gathered.samples, *(left.result.analyte for left in gathered.unpaired)})
+    needed = read_accuracies(accuracy, analytes)
     models, skipped, comparisons = [], [], {}
     several = gathered.samples if len(shared) > 1 else {}
-    compared = comparison.compare(several, shared, seed, rank_by, progress, workers)
+    compared = comparison.compare(several, shared, seed, rank_by, progress, workers, needed)
     for analyte in analytes:
         try:
             if analyte not in gathered.samples:
@@ -139,7 +142,11 @@ def fit_analytes(
                 models.append(outcome.best)
             else:
                 report, samples = progress and partial(progress, analyte), gathered.samples[analyte]
-                models.append(fitting.tune(samples, recipes[0], seed, shared[recipes[0]], report))
+                models.append(
+                    fitting.tune(
+                        samples, recipes[0], seed, shared[recipes[0]], report, accuracy=needed.get(analyte)
+                    )
+                )
         except InputError as error:
             if every:
                 raise
@@ -156,21 +163,25 @@ def calibrate(
     recipe: str = "auto",
     *,
     settings: Mapping[str, Any] | None = None,
+    accuracy: GivenAccuracies | None = None,
     seed: int = 0,
     window: str = "30min",
     clock_offset: str = "0",
     progress: Callable[[str, float], None] | None = None,
 ) -> tuple[Model, ...]:
-    """Fit a model for each analyte named, or for all. Omissions and models not fit for use are logged."""
+    """Fit a model for each analyte named, or for all. Omissions and models not fit for use are logged.
+
+    `accuracy` is what each analyte needs, as in `{"cod": "15% or 2"}`.
+    """
     analytes = [analytes] if isinstance(analytes, str) else analytes
     gathered = find_samples(spectra, labs, analytes, parse_duration(window), parse_duration(clock_offset))
     for line in gathered.explain_unpaired():
         log.warning("%s", line)
-    calibrated = fit_analytes(gathered, bool(analytes), [recipe], seed, settings, progress)
+    calibrated = fit_analytes(gathered, bool(analytes), [recipe], seed, settings, progress, accuracy=accuracy)
     for why in calibrated.skipped:
         log.warning("skipped: %s", why)
     for model in calibrated.models:
-        if model.validation and not model.fit_for_use:
+        if model.validation and (not model.fit_for_use or model.contradicted_rows):
             log.warning("%s: %s", model.analyte, model.validation.verdict)
     return calibrated.models
 
@@ -182,6 +193,7 @@ def compare(
     recipes: Sequence[str],
     *,
     settings: Mapping[str, Any] | None = None,
+    accuracy: GivenAccuracies | None = None,
     rank_by: str = "rmse",
     seed: int = 0,
     window: str = "30min",
@@ -191,7 +203,8 @@ def compare(
     if isinstance(recipes, str) or len(set(recipes)) < 2:
         raise InputError("a comparison needs a list of two or more recipes")
     gathered = find_samples(spectra, labs, [analyte], parse_duration(window), parse_duration(clock_offset))
-    [comparison] = fit_analytes(gathered, True, recipes, seed, settings, None, rank_by).comparisons.values()
+    calibrated = fit_analytes(gathered, True, recipes, seed, settings, None, rank_by, accuracy=accuracy)
+    [comparison] = calibrated.comparisons.values()
     for line in (*gathered.explain_unpaired(), *comparison.notes):
         log.warning("%s", line)
     return comparison
@@ -216,10 +229,22 @@ def transfer(
     return carry_models(chosen, new, old, list(labs), method, *durations, progress)
 
 
-def score(models: Model | Iterable[Model], spectra: Spectra) -> Readings:
+def score(
+    models: Model | Iterable[Model], spectra: Spectra, *, accuracy: GivenAccuracies | None = None
+) -> Readings:
     """Readings with intervals and flags: a row per analyte, in order of name, and a column per spectrum."""
     chosen = [models] if isinstance(models, Model) else list(models)
-    return next(score_spectra(chosen, [spectra]))
+    return next(score_batches(chosen, [spectra], accuracy))
+
+
+def score_batches(
+    models: Sequence[Model], batches: Iterable[Spectra], accuracy: GivenAccuracies | None = None
+) -> Iterator[Readings]:
+    """Readings for each batch in turn. An `accuracy` replaces a model's own, and leaves its id as it is."""
+    needed = read_accuracies(accuracy, [model.analyte for model in models])
+    held = [replace(one, accuracy=needed[one.analyte]) if one.analyte in needed else one for one in models]
+    ids = tuple(model.id for model in sorted(models, key=lambda model: model.analyte))
+    return (replace(readings, models=ids) for readings in score_spectra(held, batches))
 
 
 def as_table(readings: Readings) -> dict[str, Any]:

@@ -9,9 +9,17 @@ import numpy as np
 
 from streamproc.domain.analytes import standardise
 from streamproc.domain.arrays import Floats
+from streamproc.domain.concentration import find_concentration
 from streamproc.domain.errors import InputError
 
+TWOFOLD = 2.0  # the accuracy that a concentration needs by default
+_TURBIDITY_UNITS = ("fnu", "ntu", "ftu", "fau")  # concentrations of formazin
 _EXAMPLES = "give a share as in 15%, an amount in the analyte's unit as in 2, or both as in '15% or 2'"
+
+
+def is_concentration(unit: str) -> bool:
+    """Whether the unit is that of a concentration, which cannot be negative and is judged by ratios."""
+    return unit.lower() in _TURBIDITY_UNITS or find_concentration(unit)[0] is not None
 
 
 @dataclass(frozen=True)

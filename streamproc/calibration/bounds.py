@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from streamproc.calibration.accuracy import Accuracy
+from streamproc.calibration.accuracy import TWOFOLD, Accuracy
 from streamproc.calibration.interval import MOST_REACH
 from streamproc.calibration.model import Model
 from streamproc.chemometrics.compiling import compile_kernel, reads
@@ -17,7 +17,6 @@ from streamproc.domain.flags import Reason
 # Compiled in, since a reason's bit never changes.
 _BELOW_ZERO, _BELOW_DETECTION = int(Reason.BELOW_ZERO), int(Reason.BELOW_DETECTION)
 _IMPRECISE = int(Reason.IMPRECISE)
-_TWOFOLD = 2.0
 
 # The rows of a scorer's numbers. The scoring kernel fills the first four.
 ROWS = 6
@@ -87,7 +86,7 @@ def bound_and_flag(
             if share or amount:
                 wide = lower < least or half_width > max(share * abs(value), amount)
             else:
-                wide = least == 0 and (lower < value / _TWOFOLD or upper > value * _TWOFOLD)
+                wide = least == 0 and (lower < value / TWOFOLD or upper > value * TWOFOLD)
             found = model_reasons[row] | (checks[frame] if len(checks) else 0)
             if value < least:
                 found |= _BELOW_ZERO

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamproc.calibration.accuracy import Accuracy
 from streamproc.calibration.fitting import tune, usable_samples, validate
 from streamproc.calibration.model import Model
 from streamproc.calibration.recipe import COMPARISON_ONLY, find_recipe, read_settings
@@ -67,6 +68,7 @@ class _Trial(NamedTuple):
     recipe: str
     seed: int
     settings: dict[str, Any]
+    accuracy: Accuracy | None
 
 
 def compare(
@@ -76,6 +78,7 @@ def compare(
     rank_by: str = "rmse",
     progress: Callable[[str, float], None] | None = None,
     workers: Workers = IN_PROCESS,
+    accuracy: Mapping[str, Accuracy] | None = None,
 ) -> dict[str, Comparison | InputError]:
     """Rank the recipes of `shared` for each analyte, or give the error if none could be fitted.
 
@@ -84,7 +87,11 @@ def compare(
     if rank_by not in MEASURES:
         raise InputError(f"cannot rank by {rank_by!r}: use one of {', '.join(MEASURES)}")
     common = [_readable_by_all(samples, shared) for samples in analytes.values()]
-    trials = [_Trial(samples, name, seed, given) for samples in common for name, given in shared.items()]
+    trials = [
+        _Trial(samples, name, seed, given, (accuracy or {}).get(samples.analyte))
+        for samples in common
+        for name, given in shared.items()
+    ]
     results, outcomes = (
         workers.map(_run_trial, trials),
         defaultdict[str, dict[str, RankedRecipe | InputError]](dict),
@@ -111,7 +118,7 @@ def _rank(
     notes = [f"{name} is left out: {error}" for name, error in failures.items()]
     if fewer := len(samples) - len(best.samples):
         notes.append(f"ranked without {fewer} samples that not every recipe can read")
-        best = tune(samples, best.recipe, best.seed, best.settings)
+        best = tune(samples, best.recipe, best.seed, best.settings, accuracy=best.accuracy)
     return Comparison(best, ranking, notes)
 
 
@@ -133,12 +140,13 @@ def _stop(_: float) -> None:
 
 
 def _run_trial(trial: _Trial) -> RankedRecipe | InputError:
+    task = trial.samples, trial.recipe, trial.seed, trial.settings
     try:
         with suppress(_WarmedUpError):  # the first step compiles kernels, which is not the recipe's time
-            validate(*trial, _stop)
+            validate(*task, _stop)
         start = time.thread_time()
-        model = None if trial.recipe in COMPARISON_ONLY else tune(*trial)
-        validation = (model and model.validation) or validate(*trial)
+        model = None if trial.recipe in COMPARISON_ONLY else tune(*task, accuracy=trial.accuracy)
+        validation = (model and model.validation) or validate(*task)
     except InputError as error:
         return error
     return RankedRecipe(trial.recipe, validation.errors, time.thread_time() - start, model)

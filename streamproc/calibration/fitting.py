@@ -11,6 +11,7 @@ import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before its threads ar
 from scipy.special import log_ndtr
 from threadpoolctl import ThreadpoolController
 
+from streamproc.calibration.accuracy import Accuracy, is_concentration
 from streamproc.calibration.equation import Equation
 from streamproc.calibration.interval import learn_interval
 from streamproc.calibration.model import Model
@@ -24,7 +25,8 @@ from streamproc.calibration.recipe import (
     find_recipe,
     read_settings,
 )
-from streamproc.calibration.samples import BELOW, MEASURED, Samples
+from streamproc.calibration.samples import BELOW, CENSORING, MEASURED, Samples
+from streamproc.calibration.screening import find_contradicted
 from streamproc.calibration.training import Band, TrainingSet, default_band, prepare
 from streamproc.calibration.validation import BLOCKS, Validation, judge
 from streamproc.calibration.validity import learn_validity
@@ -35,6 +37,7 @@ from streamproc.domain.errors import InputError
 MIN_SAMPLES = 8
 MAX_SAMPLES = 5000  # a kernel matrix of 200 MB
 _IMPUTATIONS = 3
+_MOST_NAMED = 10
 
 
 def tune(
@@ -43,11 +46,17 @@ def tune(
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
+    *,
+    accuracy: Accuracy | None = None,
+    trusted: Mask | None = None,
 ) -> Model:
-    """Search, fit and validate. Validation repeats the search without each block, so it is not optimistic."""
-    fitter = _Fitter.start(samples, recipe, read_settings(recipe, settings))
+    """Search, fit and validate. Validation repeats the search without each block, so it is not optimistic.
+
+    Results that the others contradict grossly are left out, unless they are `trusted`.
+    """
     with _blas().limit(limits=1):
-        return fitter.finish(*fitter.search(seed, progress), seed)
+        fitter = _Fitter.start(samples, recipe, read_settings(recipe, settings), trusted=trusted)
+        return fitter.finish(*fitter.search(seed, progress), seed, accuracy)
 
 
 def validate(
@@ -58,14 +67,15 @@ def validate(
     progress: Progress | None = None,
 ) -> Validation:
     """Validate as `tune` does, but make no model. This works for comparison-only recipes too."""
-    fitter = _Fitter.start(samples, recipe, read_settings(recipe, settings, comparing=True))
     with _blas().limit(limits=1):
+        fitter = _Fitter.start(samples, recipe, read_settings(recipe, settings, comparing=True))
         return fitter.judge(fitter.search(seed, progress)[1])
 
 
 def usable_samples(samples: Samples, recipe: str, settings: Mapping[str, Any] | None = None) -> Mask:
     """The samples that have all the channels of the recipe's band."""
-    return _Fitter.start(samples, recipe, read_settings(recipe, settings, comparing=True)).kept
+    given = read_settings(recipe, settings, comparing=True)
+    return _Fitter.start(samples, recipe, given, trusted=np.ones(len(samples), bool)).kept
 
 
 def refit(model: Model, samples: Samples) -> Model:
@@ -73,19 +83,29 @@ def refit(model: Model, samples: Samples) -> Model:
 
     A sample that the model knows keeps its held-out prediction, and a new one is predicted by the old model.
     So validation needs no further fits, and no sample is predicted by a search that saw it.
+
+    A model that is fit for use doubts only the results that it doubted before. New ones are for the station to
+    judge, since a real change in the water contradicts the old samples too.
     """
-    fitter = _Fitter.start(samples, model.recipe, read_settings(model.recipe, model.settings), model.band)
-    known = {}
+    settings, trusted = read_settings(model.recipe, model.settings), None
+    known, doubted = {}, set()
     if model.validation and len(model.samples):
         known = dict(zip(_identities(model.samples), model.validation.held_out, strict=True))
+    if model.contradicted is not None:
+        doubted = set(_identities(model.samples.take(model.contradicted)))
+    if model.fit_for_use:
+        trusted = np.array([identity not in doubted for identity in _identities(samples)], bool)
     with _blas().limit(limits=1):
+        fitter = _Fitter.start(samples, model.recipe, settings, model.band, trusted)
+        newly_doubted = set(_identities(samples.take(fitter.contradicted))) - doubted
         used = samples.take(fitter.kept)
         held_out = np.array([known.get(identity, np.nan) for identity in _identities(used)])
         new = np.isnan(held_out)
         held_out[new] = model.equation.predict(used.spectra.take(new))
-        if new.mean() > 0.5 or not np.isfinite(held_out).all():
+        if newly_doubted or new.mean() > 0.5 or not np.isfinite(held_out).all():
             held_out = fitter.cross_validate(lambda _: model.chosen)
-        return fitter.finish(SearchResult(model.chosen, model.convergence), held_out, model.seed)
+        choice, established = SearchResult(model.chosen, model.convergence), bool(known) and model.fit_for_use
+        return fitter.finish(choice, held_out, model.seed, model.accuracy, established)
 
 
 @cache
@@ -127,6 +147,17 @@ def _check_count(samples: Samples, kept: Mask) -> None:
         raise InputError(f"{samples.analyte} has a value over 1e15: correct it or leave it out")
 
 
+def _name_contradicted(samples: Samples, contradicted: Mask) -> str:
+    names, rows = samples.names, np.flatnonzero(contradicted)
+    signs = {side: sign for sign, side in CENSORING.items()}
+    named = [
+        f"{signs[samples.censored[row]]}{samples.values[row]:g} ({names[row]})" for row in rows[:_MOST_NAMED]
+    ]
+    more = f" and {len(rows) - len(named)} more" if len(rows) > len(named) else ""
+    verb = "was" if len(rows) == 1 else "were"
+    return f"the other samples contradict {', '.join(named)}{more}, which {verb} left out"
+
+
 @dataclass(frozen=True, eq=False)
 class _Fitter:
     """Runs one recipe on one set of samples. Row numbers refer to `data`, which holds the `kept` samples."""
@@ -140,14 +171,26 @@ class _Fitter:
     kept: Mask
     measured: Mask
     blocks: Indices
+    contradicted: Mask  # over all the samples; none of these is kept
 
     @classmethod
-    def start(cls, samples: Samples, name: str, settings: Any, band: Band | None = None) -> "_Fitter":
+    def start(
+        cls, samples: Samples, name: str, settings: Any, band: Band | None = None, trusted: Mask | None = None
+    ) -> "_Fitter":
         _check_count(samples, np.ones(len(samples), bool))
         recipe = find_recipe(name, comparing=True)
         band = band or settings.band or default_band(samples, recipe.deep_uv)
         data, kept = prepare(samples, band)
         _check_count(samples, kept)
+        contradicted = np.zeros(len(samples), bool)
+        if trusted is None or not trusted.all():
+            contradicted[kept] = find_contradicted(data, samples.censored[kept])
+            contradicted &= True if trusted is None else ~trusted
+            data, kept = data.take(~contradicted[kept]), kept & ~contradicted
+            try:
+                _check_count(samples.take(~contradicted), kept[~contradicted])
+            except InputError as error:
+                raise InputError(f"{error} ({_name_contradicted(samples, contradicted)})") from None
         measured = samples.censored[kept] == MEASURED
         # Blocks are cut by the measured samples, so that every fit has enough of them.
         own = data.take(measured).blocks()
@@ -161,7 +204,7 @@ class _Fitter:
             starts = [data.times[measured][own == block].min() for block in range(1, own.max() + 1)]
             blocks = np.searchsorted(starts, data.times, side="right")
         blocks[measured] = own
-        return cls(samples, name, recipe, settings, band, data, kept, measured, blocks)
+        return cls(samples, name, recipe, settings, band, data, kept, measured, blocks, contradicted)
 
     def search(self, seed: int, progress: Progress | None) -> tuple[SearchResult, Floats]:
         """Search on all samples, and predict each block with a search that did not see it."""
@@ -205,14 +248,22 @@ class _Fitter:
             held_out[held] = _predict(self.fit(~held, choose(~held)).equation, self.data.take(held))
         return held_out
 
-    def judge(self, held_out: Floats) -> Validation:
+    def judge(
+        self, held_out: Floats, accuracy: Accuracy | None = None, established: bool = False
+    ) -> Validation:
         samples, predictions = self.samples, np.full(len(self.samples), np.nan)
         predictions[self.kept] = held_out
-        return judge(
-            predictions, np.where(samples.censored == MEASURED, samples.values, np.nan), samples.unit
-        )
+        values = np.where(samples.censored == MEASURED, samples.values, np.nan)
+        return judge(predictions, values, samples.unit, accuracy, int(self.contradicted.sum()), established)
 
-    def finish(self, choice: SearchResult, held_out: Floats, seed: int) -> Model:
+    def finish(
+        self,
+        choice: SearchResult,
+        held_out: Floats,
+        seed: int,
+        accuracy: Accuracy | None,
+        established: bool = False,
+    ) -> Model:
         samples, data = self.samples, self.data
         fit = self.fit(np.ones(len(data), bool), choice.chosen)
         assert isinstance(fit.equation, Equation)
@@ -221,10 +272,17 @@ class _Fitter:
         validity, t2, q = learn_validity(equation.grid.wavelengths, band, data.values, self.blocks)
         own, at = data.take(self.measured), self.measured
         interval = learn_interval(
-            held_out[at], own.values, t2[at], q[at], own.times, samples.is_concentration
+            held_out[at], own.values, t2[at], q[at], own.times, is_concentration(samples.unit)
         )
         weights = np.zeros(len(samples))
         weights[self.kept] = 1.0 if fit.weights is None else fit.weights
+        validation = self.judge(held_out, accuracy, established)
+        if self.contradicted.any():
+            validation.held_out[self.contradicted] = equation.predict(samples.spectra.take(self.contradicted))
+            named = _name_contradicted(samples, self.contradicted)
+            validation = replace(
+                validation, verdict=f"{validation.verdict} Check the lab's records: {named}."
+            )
         return Model(
             samples.analyte,
             samples.unit,
@@ -233,7 +291,7 @@ class _Fitter:
             interval,
             samples,
             validity,
-            self.judge(held_out),
+            validation,
             settings=_plain(self.settings),
             seed=seed,
             band=self.band,
@@ -242,6 +300,8 @@ class _Fitter:
             weights=weights,
             explained_variance=fit.explained_variance,
             notes=self._notes(),
+            accuracy=accuracy,
+            contradicted_rows=tuple(np.flatnonzero(self.contradicted).tolist()) or None,
         )
 
     def _notes(self) -> tuple[str, ...]:
@@ -253,7 +313,7 @@ class _Fitter:
             notes.append(
                 f"the spectra cover only {first:g} to {last:g} nm of the band of {low:g} to {high:g} nm"
             )
-        if incomplete := int((~self.kept).sum()):
+        if incomplete := int((~self.kept & ~self.contradicted).sum()):
             notes.append(f"{incomplete} samples lack channels inside the band, and were left out")
         if censored := int((~self.measured).sum()):
             notes.append(

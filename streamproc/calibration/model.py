@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from streamproc.calibration.accuracy import Accuracy
+from streamproc.calibration.accuracy import Accuracy, is_concentration
 from streamproc.calibration.encoding import digest
 from streamproc.calibration.equation import Equation, check_numbers
 from streamproc.calibration.interval import Interval, detection_limit
 from streamproc.calibration.samples import MEASURED, Samples
 from streamproc.calibration.validation import Validation
 from streamproc.calibration.validity import Validity
-from streamproc.domain.arrays import Floats
+from streamproc.domain.arrays import Floats, Mask
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 from streamproc.domain.units import AbsorbanceUnit
@@ -43,9 +43,8 @@ class Model:
     explained_variance: Floats | None = None  # each principal component's share, for recipes with PCA
     notes: tuple[str, ...] = ()
     carried_by: str | None = None  # the method, if its samples were carried over from another probe
-    accuracy: Accuracy | None = (
-        None  # that the user needs; without one, a concentration must be within twofold
-    )
+    accuracy: Accuracy | None = None  # that the user needs; by default, twofold for a concentration
+    contradicted_rows: tuple[int, ...] | None = None  # samples left out as gross mistakes
 
     def __post_init__(self) -> None:
         if not (self.analyte and self.recipe and (self.analyte + self.unit + self.recipe).isprintable()):
@@ -58,6 +57,10 @@ class Model:
         for column in (self.weights, self.validation.held_out if self.validation else None):
             if len(self.samples) and column is not None and column.shape != (len(self.samples),):
                 raise InputError("a model needs one weight and one held-out prediction for each sample")
+        if len(self.samples) and not all(
+            0 <= row < len(self.samples) for row in self.contradicted_rows or ()
+        ):
+            raise InputError("a model's contradicted results must be among its samples")
 
     @cached_property
     def id(self) -> str:
@@ -77,11 +80,23 @@ class Model:
 
     @property
     def is_concentration(self) -> bool:
-        return self.samples.is_concentration
+        return is_concentration(self.unit)
+
+    @property
+    def contradicted(self) -> Mask | None:
+        """The samples whose results the others contradict grossly, and that were left out. None if none is."""
+        if not (self.contradicted_rows and len(self.samples)):
+            return None
+        return np.isin(np.arange(len(self.samples)), self.contradicted_rows)
+
+    @property
+    def fitted_values(self) -> Floats:
+        """The lab values of its samples, without the contradicted ones."""
+        return self.samples.values if self.contradicted is None else self.samples.values[~self.contradicted]
 
     @property
     def fit_for_use(self) -> bool:
-        """False once validation has found no skill. A bare equation has not been judged."""
+        """False if the model failed validation. A bare equation has not been judged."""
         return self.validation is None or self.validation.fit_for_use
 
     @property
@@ -126,6 +141,7 @@ class Model:
             validity=validity,
             validation=None,
             weights=None,
+            contradicted_rows=None,
         )
 
     def __repr__(self) -> str:

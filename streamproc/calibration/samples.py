@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamproc.domain.arrays import Floats, Indices, Mask
-from streamproc.domain.concentration import find_concentration
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
 from streamproc.domain.spectra import Spectra
@@ -14,7 +13,6 @@ from streamproc.domain.times import format_time
 
 BELOW, MEASURED, ABOVE = -1, 0, 1
 CENSORING = {"<": BELOW, "": MEASURED, ">": ABOVE}
-_TURBIDITY_UNITS = ("fnu", "ntu", "ftu", "fau")  # concentrations of formazin
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +58,6 @@ class Samples:
         return replace(
             self, spectra=self.spectra.take(rows), values=self.values[rows], censored=self.censored[rows]
         )
-
-    @property
-    def is_concentration(self) -> bool:
-        """Whether the unit is that of a concentration, which cannot be negative and is judged by ratios."""
-        return self.unit.lower() in _TURBIDITY_UNITS or find_concentration(self.unit)[0] is not None
 
     @property
     def names(self) -> tuple[str, ...]:

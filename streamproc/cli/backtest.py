@@ -1,6 +1,7 @@
 """`streamproc backtest`."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,7 @@ from typing import Annotated
 import typer
 
 from streamproc.cli import options
+from streamproc.cli.accuracy import Accuracies, by_analyte
 from streamproc.cli.options import Paths, option
 from streamproc.cli.terminal import progress_bar
 from streamproc.domain.errors import InputError
@@ -31,6 +33,7 @@ def command(
     model: Annotated[Path | None, option("FILE", "Start from this model.")] = None,
     provisional: Annotated[bool, typer.Option("--provisional", help="--model is another site's.")] = False,
     recipe: Annotated[str, option("NAME", "For the station's own calibration.")] = "auto",
+    accuracy: Accuracies = None,
     pairing_window: Annotated[str, option("DURATION", "From sample to frame.")] = "30min",
     clock_offset: Annotated[str, option("DURATION", "Probe's clock less sampler's.")] = "0",
     seed: Annotated[int, typer.Option(min=0, help="The same seed repeats a run exactly.")] = 0,
@@ -39,6 +42,7 @@ def command(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Play a record forward in time, to see what the service would have read and decided."""
+    from streamproc.calibration.accuracy import read_accuracies
     from streamproc.calibration.model_file import load_models
     from streamproc.calibration.recipe import find_recipe
     from streamproc.cli.backtest_summary import other_series, refuse_if_empty, summary, table
@@ -70,6 +74,7 @@ def command(
     wanted = {standardise(name, "mg/L")[0] for name in analyte} if analyte else known
     if missing := sorted(wanted - known):
         raise InputError(f"there are no lab results of {missing[0]}, only of {', '.join(sorted(known))}")
+    settings = replace(settings, accuracy=read_accuracies(by_analyte(accuracy), known))
     references = read_labs(truth, reading) if truth else []
     units = {one.analyte: one.unit for one in results} | {one.analyte: one.unit for one in models}
     others = other_series(compare or [], {name: units[name] for name in sorted(wanted)}, reading)

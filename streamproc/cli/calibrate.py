@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from streamproc.cli import options
+from streamproc.cli.accuracy import Accuracies, by_analyte
 from streamproc.cli.options import option
 from streamproc.cli.terminal import progress_bar
 from streamproc.domain.errors import InputError
@@ -45,6 +46,7 @@ def command(
         list[str] | None,
         option("KEY=VALUE", "A setting, as in band=220,400 or ga-pls.wavelengths=6. May repeat.", "--set"),
     ] = None,
+    accuracy: Accuracies = None,
     report: Annotated[Path | None, option("HTML", "Write a report with charts.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, help="The same seed gives the same model.")] = 0,
     window: Annotated[str, option("DURATION", "How far a frame may be from a lab sample's time.")] = "30min",
@@ -63,7 +65,7 @@ def command(
     from streamproc.library import find_samples, fit_analytes
     from streamproc.runtime.workers import Workers
 
-    settings = _settings(assignments or [])
+    settings, needed = _settings(assignments or []), by_analyte(accuracy)
     recipes = [name.strip() for names in recipe or ["auto"] for name in names.split(",")]
     share_settings(recipes, settings)
     _check_outputs(out, report, [*spectra, *labs])
@@ -77,7 +79,9 @@ def command(
     for line in remarks:
         print(line, file=sys.stderr)
     with Workers(workers, scheduler) as pool, progress_bar() as progress:
-        calibrated = fit_analytes(gathered, bool(analyte), recipes, seed, settings, progress, rank_by, pool)
+        calibrated = fit_analytes(
+            gathered, bool(analyte), recipes, seed, settings, progress, rank_by, pool, needed
+        )
     save_models(out, calibrated.models)
 
     summary = [*_input_lines(gathered, reading), *(f"Skipped: {why}." for why in calibrated.skipped)]
@@ -143,9 +147,26 @@ def _ranking_lines(comparison: "Comparison", rank_by: str) -> list[str]:
     ]
 
 
+def _range_lines(model: "Model") -> list[str]:
+    from streamproc.calibration.validation import describe_accuracy
+
+    assert model.validation
+    within = f"within {describe_accuracy(model.accuracy, model.unit)}"
+    applies = model.accuracy or model.is_concentration
+    rows = [["lab values", "samples", "MAE", "MRE", "bias", within if applies else ""]]
+    for one in model.validation.ranges or ():
+        errors, span = one.errors, f"{format_number(one.lowest)} to {format_number(one.highest)}"
+        sizes = format_number(errors.mae), format_share(errors.mre, 1), format_number(errors.bias, 2)
+        rows.append([span, str(errors.count), *sizes, format_share(one.within) if applies else ""])
+    return [
+        (f"  {span:20}" + "".join(f" {cell:>8}" for cell in cells) + f"  {share}").rstrip()
+        for span, *cells, share in rows
+    ]
+
+
 def _model_lines(model: "Model") -> list[str]:
     assert model.validation
-    errors, values, wavelengths = model.validation.errors, model.samples.values, model.grid.wavelengths
+    errors, values, wavelengths = model.validation.errors, model.fitted_values, model.grid.wavelengths
     relative = "" if errors.mre is None else f", MRE {errors.mre:.1%}"
     if errors.zero_references:
         relative += f" (without {errors.zero_references} zeros)"
@@ -156,6 +177,7 @@ def _model_lines(model: "Model") -> list[str]:
         f"{len(wavelengths)} channels from {wavelengths[0]:g} to {wavelengths[-1]:g} nm",
         f"Held out by {split}: MAE {errors.mae:.3g}, RMSE {errors.rmse:.3g}, bias {errors.bias:+.2g}, "
         f"R² {errors.r2:.3f}{relative}",
+        *_range_lines(model),
     ]
     if limit := model.detection_limit:
         untested = "; no sample is that low, so confirm it with blanks" * bool(limit < values.min())

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from streamproc.cli.accuracy import Accuracies, by_analyte
 from streamproc.cli.options import SpectraPaths, reads_files, refuse_overwriting
 from streamproc.domain.flags import Flag, Reason, explain
 from streamproc.formats.read_options import ReadOptions
@@ -24,19 +25,19 @@ def command(
     model: Annotated[Path, typer.Option("--model", metavar="MODEL", help="A file that `calibrate` wrote.")],
     spectra: SpectraPaths,
     out: Annotated[Path, typer.Option(metavar="CSV", help="The file to write, or - for standard output.")],
+    accuracy: Accuracies = None,
 ) -> None:
     """Turn recorded spectra into readings, each with its 90% interval and flag."""
     from streamproc.calibration.model_file import load_models
     from streamproc.formats.spectra.files import stream_spectra
     from streamproc.formats.writers.csv_tables import write_readings
-    from streamproc.station.recorded import score_spectra
+    from streamproc.library import score_batches
 
     refuse_overwriting(out, model, *spectra)
     models = load_models(model)
     counts: Counter[int] = Counter()
-    rows = write_readings(
-        out, _counted(score_spectra(models, _read_ahead(stream_spectra(spectra, options))), counts)
-    )
+    batches = _read_ahead(stream_spectra(spectra, options))
+    rows = write_readings(out, _counted(score_batches(models, batches, by_analyte(accuracy)), counts))
     good = sum(count for reasons, count in counts.items() if explain(reasons)[0] is Flag.GOOD)
     print(f"Wrote {rows:,} readings to {out}: {good:,} good", file=sys.stderr)
     for flag in Flag:

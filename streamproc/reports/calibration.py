@@ -10,7 +10,12 @@ from streamproc.calibration.comparison import RankedRecipe
 from streamproc.calibration.model import FEW_WAVELENGTHS, Model
 from streamproc.calibration.recipe import preprocessed
 from streamproc.calibration.samples import MEASURED
-from streamproc.calibration.validation import GROSS_SPREADS, SPREAD_PER_MEDIAN
+from streamproc.calibration.validation import (
+    GROSS_SPREADS,
+    LEAST_WITHIN,
+    SPREAD_PER_MEDIAN,
+    describe_accuracy,
+)
 from streamproc.chemometrics.components import principal_axes
 from streamproc.domain.arrays import Floats, Times
 from streamproc.domain.numbers import format_number
@@ -76,6 +81,10 @@ def _section(model: Model, ranking: Sequence[RankedRecipe]) -> dict[str, object]
         "sentences": sentences,
         "outliers": outliers,
         "ranking": ranking,
+        "needed": describe_accuracy(model.accuracy, model.unit)
+        if model.accuracy or model.is_concentration
+        else "",
+        "least_within": LEAST_WITHIN,
         "half_width": half_width,  # of the 90% interval, for a typical sample
         "preprocessing": preprocessing,
         "charts": charts,
@@ -97,8 +106,15 @@ def _verdict(model: Model, outliers: list[Outlier]) -> tuple[str, str, list[str]
     return "good", headline, sentences
 
 
+def _drawn_values(model: Model) -> Floats:
+    """Contradicted results are listed but not drawn, since one would squeeze all the others into a corner."""
+    values = model.samples.values
+    return values if model.contradicted is None else np.where(model.contradicted, np.nan, values)
+
+
 def predicted_against_lab(model: Model, held_out: Floats, outliers: list[Outlier]) -> Chart:
-    values, names = model.samples.values, np.array(sample_names(model))
+    values, names = _drawn_values(model), np.array(sample_names(model))
+    held_out = np.where(np.isnan(values), np.nan, held_out)
     censored = model.samples.censored != MEASURED
     titles = f"lab, {model.unit}".rstrip(", "), f"predicted, {model.unit}".rstrip(", ")
     chart = agreement(values, np.where(censored, np.nan, held_out), *titles, names.tolist())
@@ -110,7 +126,7 @@ def predicted_against_lab(model: Model, held_out: Floats, outliers: list[Outlier
 def residuals(model: Model, held_out: Floats, outliers: list[Outlier]) -> Chart:
     samples, times = model.samples, model.samples.spectra.times
     x = np.arange(1, len(samples) + 1) if times is None else times
-    y = np.where(samples.censored == MEASURED, samples.values - held_out, np.nan)
+    y = np.where(samples.censored == MEASURED, _drawn_values(model) - held_out, np.nan)
     title = f"lab less predicted, {model.unit}".rstrip(", ")
     x_title = "sample" if times is None else "sampling time, UTC"
     chart = Chart(x_title, title, time=times is not None, height=340).level(0)
@@ -122,7 +138,8 @@ def _ring(chart: Chart, x: Floats | Times, y: Floats, outliers: list[Outlier]) -
     """Circle the outliers. The worst are labelled with their numbers in the table of outliers."""
     rows = [outlier.row for outlier in outliers]
     notes = [f"{outlier.name}: {outlier.why}" for outlier in outliers]
-    captions = [str(place + 1) if place < MAX_CAPTIONS else "" for place in range(len(rows))]
+    labelled = np.flatnonzero(np.isfinite(y[rows]))[:MAX_CAPTIONS]
+    captions = [str(place + 1) if place in labelled else "" for place in range(len(rows))]
     return chart.points(x[rows], y[rows], "outlier", RED, notes=notes, captions=captions, size=8)
 
 
@@ -142,8 +159,8 @@ def spectra_before(model: Model) -> Chart:
 
 def spectra_chart(model: Model, wavelengths: Floats, rows: Floats, y_title: str) -> Chart:
     """Samples evenly spread over the lab values, coloured by thirds."""
-    values = model.samples.values
-    order = np.argsort(values, kind="stable")
+    values = _drawn_values(model)
+    order = np.argsort(values, kind="stable")[: len(model.fitted_values)]
     channels = slice(None, None, -(-wavelengths.size // MAX_CHANNELS))
     chart = Chart("wavelength, nm", y_title, height=340)
     for third, colour in zip(np.array_split(order, 3), (BLUE, GREEN, ORANGE), strict=True):
@@ -206,7 +223,7 @@ def find_outliers(model: Model) -> list[Outlier]:
         return []
     misses = np.abs(np.where(misses * samples.censored > 0, 0, misses))
     # The median error, as a normal spread. The floor keeps a near-perfect fit from naming its rounding.
-    floor = max(1e-3 * float(samples.values.std()), 1e-300)
+    floor = max(1e-3 * float(model.fitted_values.std()), 1e-300)
     usual = max(SPREAD_PER_MEDIAN * float(np.median(np.abs(judged))), floor)
     weights = np.ones(len(samples)) if model.weights is None else model.weights
     unlike = np.zeros(len(samples), dtype=bool)
@@ -216,7 +233,9 @@ def find_outliers(model: Model) -> list[Outlier]:
     found = []
     for row, name in enumerate(sample_names(model)):
         reasons = []
-        if misses[row] > GROSS_SPREADS * usual:
+        if row in (model.contradicted_rows or ()):
+            reasons.append("contradicted by the other samples")
+        elif misses[row] > GROSS_SPREADS * usual:
             reasons.append(f"missed by {misses[row] / usual:.1f} times the usual spread")
         if samples.censored[row] == MEASURED and weights[row] < LOW_WEIGHT:
             reasons.append(f"weighs {weights[row]:.0%} in the fit" if weights[row] else "left out of the fit")

@@ -112,6 +112,7 @@ class StationSection(Section):
     provisional: bool | None = None
     silent_after: Annotated[Offset, Field(ge=0)] | None = None
     limits: dict[str, float | dict[str, float]] | None = None
+    accuracy: dict[str, float | str] | None = None
     pairing_window: Offset | None = None
     clock_offset: Offset | None = None
     seed: int | None = None

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from streamproc.calibration.accuracy import Accuracy
+from streamproc.calibration.accuracy import Accuracy, read_accuracies
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import DAY, MINUTE
 
@@ -41,6 +41,7 @@ class StationSettings:
     accuracy: Mapping[str, Accuracy] = field(default_factory=dict)  # by analyte; a wider interval is not good
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "accuracy", read_accuracies(self.accuracy))  # Python users may give text
         if not 0 <= self.pairing_window <= DAY:
             raise InputError("pairing_window must be between 0 and 1d")
         if not FEWEST_SAMPLES <= self.min_samples <= self.max_samples:

@@ -16,7 +16,8 @@ def test_recipes_are_ranked_by_their_own_validation_and_the_first_is_kept(measur
     result = compared(mixtures(), "uv254", "pls", "correlation-pls", rank_by=measure)
     scores = [MEASURES[measure](entry) for entry in result.ranking]
     assert scores == sorted(scores)
-    assert result.best.id == tune(mixtures(), result.ranking[0].recipe).id
+    first = next(entry for entry in result.ranking if entry.model.fit_for_use)  # uv254 is not
+    assert result.best.id == tune(mixtures(), first.recipe).id
     assert measure in ("time", "bias") or result.ranking[-1].recipe == "uv254"
 
 

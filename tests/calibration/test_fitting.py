@@ -62,7 +62,10 @@ def test_the_published_settings_are_the_defaults():
 def test_a_held_out_prediction_owes_nothing_to_its_own_block():
     samples = mixtures()
     changed = replace(samples, values=samples.values + 50 * (np.arange(30) < 6) * np.cos(np.arange(30)))
-    before, after = (tune(one, "pca-pso-lssvm", settings=SMALL_SWARM) for one in (samples, changed))
+    before, after = (
+        tune(one, "pca-pso-lssvm", settings=SMALL_SWARM, trusted=np.ones(30, bool))
+        for one in (samples, changed)
+    )
     assert before.chosen != after.chosen
     assert np.array_equal(before.validation.held_out[:6], after.validation.held_out[:6])
 
@@ -82,11 +85,11 @@ def test_values_unrelated_to_the_spectra_are_rarely_passed_and_flag_every_readin
 @pytest.mark.parametrize("share", [0.15, 0.3])
 @pytest.mark.parametrize("factor", [4.43, 1000])
 def test_blunders_in_the_lab_sheet_do_not_make_a_good_model_unfit(share, factor):
-    truth = np.random.default_rng(0).uniform(10, 30, 60)
-    lab = np.where(np.arange(60) < 60 * share, factor * truth, truth)
-    validation = judge(truth + np.random.default_rng(1).normal(0, 1, 60), lab, "mg/L")
-    assert validation.fit_for_use
-    assert factor < 1000 or f"{60 * share:.0f} results which both miss" in validation.verdict
+    samples = mixtures(60)
+    samples.values[: round(60 * share)] *= factor
+    model = tune(samples, "pls")
+    assert model.fit_for_use
+    assert model.contradicted.sum() == round(60 * share)
 
 
 @pytest.mark.parametrize("share", [0, 0.3])
@@ -145,7 +148,7 @@ def test_a_censored_result_still_pulls_a_model_that_contradicts_it():
     censored = replace(
         samples, values=np.where(highest, 5.0, samples.values), censored=np.int8(BELOW) * highest
     )
-    model = tune(censored, "pls", settings={"components": 3})
+    model = tune(censored, "pls", settings={"components": 3}, trusted=highest)
     assert np.mean((samples.values - model.equation.predict(samples.spectra))[highest]) > 3
 
 

@@ -104,3 +104,7 @@ def test_bad_input_is_refused_by_name(run, arguments, words):
     done = run(*arguments)
     assert done.code == 2
     assert words in done.err
+
+
+def test_readings_that_miss_the_accuracy_needed_are_not_good(run):
+    assert all("too wide" in row["reason"] for row in run("--accuracy", "cod=0.1%").rows if row["value"])

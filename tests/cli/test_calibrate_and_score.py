@@ -192,3 +192,11 @@ def test_several_recipes_are_ranked_here_and_in_the_report_and_the_best_is_writt
     for text in (run.out, (tmp_path / "report.html").read_text()):
         assert all(expected in text for expected in ("derivative-ann", model.formula, "Detection limit"))
     assert run.out.index("  ga-pls ") < run.out.index("  uv254 ")
+
+
+def test_the_accuracy_needed_decides_the_verdict_and_the_flags(cli, files):
+    assert "Not fit for use" in cli(*CALIBRATE, "--accuracy", "cod=0.01").out
+    assert "bias  within ±10%" in cli(*CALIBRATE, "--accuracy", "cod=10%").out
+    assert "too wide" not in cli(*SCORE).err
+    assert "too wide to be of use (40)" in cli(*SCORE, "--accuracy", "cod=0.1%").err
+    assert cli(*SCORE, "--accuracy", "10%").code == 2

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from streamproc.calibration.accuracy import Accuracy
 from streamproc.domain.errors import InputError
 from streamproc.domain.times import HOUR, MINUTE
 from streamproc.service.config import load_config
@@ -76,3 +77,10 @@ def test_a_bad_configuration_names_the_file_the_place_and_the_cause(tmp_path, te
         load(tmp_path, text)
     assert "streamproc.toml" in str(refusal.value)
     assert "hush" not in str(refusal.value)
+
+
+def test_a_station_takes_the_accuracy_that_it_needs(tmp_path):
+    config = load(tmp_path, '[stations.up]\naccuracy = { COD = "15% or 2", no3_n = 0.5 }')
+    assert config.station("up").settings.accuracy == {"cod": Accuracy(0.15, 2), "no3_n": Accuracy(0, 0.5)}
+    with pytest.raises(InputError, match="'close' is not an accuracy"):
+        load(tmp_path, '[defaults]\naccuracy = { cod = "close" }')

@@ -33,7 +33,7 @@ def troubled():
         campaign_days=10,
         campaign_every="12h",
         lab_every="3d",
-        lab_blunders=0.05,
+        lab_blunders=0.1,
         organic_change_day=20,
         organic_change=3,
         fouling_per_day=0.8,
