@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 
 from streamproc.calibration.samples import MEASURED
 from streamproc.calibration.training import TrainingSet
-from streamproc.calibration.validation import SPREAD_PER_MEDIAN
+from streamproc.calibration.validation import GROSS_SPREADS, SPREAD_PER_MEDIAN
 from streamproc.chemometrics.components import principal_axes
 from streamproc.domain.arrays import Floats, Mask
 
 _LEAST_FACTOR = 2.5  # nitrate as the ion, the smallest usual slip, is 4.4 times nitrate as N
-_SPREADS = 3.5  # robust standard deviations
+# Sound ratios have long tails, above all for solids, so the limit is a factor and then many standard deviations.
+_MARGIN, _RATIO_SPREADS = 1.4, 6.0
 _COMPONENTS = 12
 _PENALTIES = 10.0 ** np.arange(-6, 2)  # of the ridge, as shares of the largest eigenvalue
 _NEAR_ZERO = 0.1  # of a typical value: added before taking a logarithm
@@ -83,11 +84,12 @@ def _excess(regressions: _Regressions, trusted: Mask, censored: NDArray[np.int8]
     """
     better, other, errors = regressions.misses(trusted)
     ratio, amount = (SPREAD_PER_MEDIAN * np.median(np.abs(each[trusted])) for each in (better, errors))
+    most_ratio = max(math.log(_LEAST_FACTOR), math.log(_MARGIN) + _RATIO_SPREADS * ratio)
     allowance = np.clip(regressions.distances(trusted) / _FAR, 1.0, 2.0)
     excess = np.minimum.reduce(
         [
-            np.abs(better) / (max(math.log(_LEAST_FACTOR), _SPREADS * ratio) * allowance),
-            np.abs(errors) / (_SPREADS * amount + 1e-300),
+            np.abs(better) / (most_ratio * allowance),
+            np.abs(errors) / (GROSS_SPREADS * amount + 1e-300),
             other * np.sign(better) / math.log(2),
         ]
     )

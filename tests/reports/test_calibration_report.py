@@ -26,7 +26,7 @@ def samples():
 @pytest.fixture(scope="module")
 def blundered(samples):
     values = samples.values.copy()
-    values[BLUNDER] *= 2
+    values[BLUNDER] *= 1.5
     return tune(replace(samples, values=values), "pls")
 
 
