@@ -120,10 +120,17 @@ def simulator(seed: int, days: int = 200, organic_change: float = 0) -> Scenario
         _on_time(station.spectra, station.labs),
         truth,
         Limit("cod", 30),
-        simulate_station(**site, tss=0).spectra.absorbance,
+        _compensated(station.spectra),
         first + 30 * DAY,
         first + round(np.random.default_rng(seed).uniform(0.35, 0.5) * days * DAY),
     )
+
+
+def _compensated(spectra: Spectra) -> Absorbance:
+    """As probes do it: less an offset and a term in 1 / wavelength that are fitted in the visible."""
+    shapes, visible = np.vander(550 / spectra.grid.wavelengths, 2), spectra.grid.wavelengths >= 450
+    scatter = spectra.absorbance[:, visible] @ np.linalg.pinv(shapes[visible]).T @ shapes.T
+    return np.float32(spectra.absorbance - scatter)
 
 
 @cache

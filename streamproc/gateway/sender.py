@@ -96,7 +96,7 @@ class SpoolSender:
     def _may_overtake(self, now: float) -> bool:
         """Return whether the newest frames may go ahead of the backlog.
 
-        That makes the rest of the backlog late, and late frames miss the checks that need their neighbours. So
+        That makes the rest of the backlog late, and late frames miss the estimate of fouling and most alarms. So
         the backlog first gets `overtake_after` to drain, and then keeps every other batch.
         """
         if self._draining_since is None or self._overtook:

@@ -60,7 +60,7 @@ def rescore(
     if context.state.first_frame is None:
         return
     start, end = max(start, context.state.first_frame), min(end, context.frames.newest)
-    read = partial(_read, entries, {model.id: model.without_samples() for model in models})
+    read = partial(_read, entries, {model.id: model for model in models})
     parts = Recheck(history, context.state.first_frame, start).frames(start, end)
     days: Iterable[_Checked] = ((part.spectra, part.checks) for part in parts)
     if correct_fouling and start <= end:

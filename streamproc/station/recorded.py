@@ -67,5 +67,5 @@ def score_spectra(models: Sequence[Model], batches: Iterable[Spectra]) -> Iterat
 
 def usable(spectra: Spectra, checks: ProbeChecks | None = None) -> Mask:
     """The spectra that may train a model: those with no fault of the probe. One record's batches share `checks`."""
-    sound: Mask = ((checks or ProbeChecks()).check(spectra) & PROBE_FAULTS) == 0
+    sound: Mask = ((checks or ProbeChecks()).check(spectra) & (PROBE_FAULTS | int(Reason.GAIN_STEP))) == 0
     return sound

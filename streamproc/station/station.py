@@ -201,6 +201,7 @@ class Station:
         self._context.changed |= state.probe is not before
         if change := before.change_to(state.probe):
             self._context.advance(time)
+            self._checks.settle_gain()
             self._registry.probe_changed(time, change, before)
             self._refresh()
 
@@ -286,6 +287,7 @@ class Station:
     def install(self, models: Iterable[Model], provisional: bool = False) -> None:
         """`provisional` is for models from elsewhere: they serve, corrected, until the station has its own."""
         self._registry.install(models, provisional)
+        self._checks.settle_gain()
         self._refresh()
 
     def pin(self, analyte: str, model_id: str | None = None) -> None:

@@ -71,14 +71,6 @@ _REASONS = {
 }
 _COVERED_BY = {Reason.CLOCK_FAULT: AlarmKind.CLOCK_FAULT, Reason.LAB_CONFLICT: AlarmKind.LAB_CONFLICT}
 _NO_DOUBT = int(Reason.BELOW_DETECTION | Reason.SPIKE)  # clean water needs no attention, and a spike passes
-# With these, the number may be far too low, so it cannot vouch for a class.
-_NOT_WITHIN = int(
-    Reason.BELOW_ZERO
-    | Reason.OTHER_PROCESSING
-    | Reason.GAIN_STEP
-    | Reason.LAB_CONFLICT
-    | Reason.RESULTS_CHANGED
-)
 
 
 def list_findings(
@@ -177,17 +169,13 @@ def _overview(row: StationRow, latest: Latest, settings: StationSettings) -> Sta
 def _reading(analyte: str, point: Point, limits: Sequence[Limit]) -> LatestReading:
     flag, words = explain(point.reasons)
     exceeded, named = limit_class(limits, analyte, math.nan if flag is Flag.FAIL else point.value)
-    if not exceeded and _cannot_vouch(point, limits, analyte):
+    if (
+        not exceeded and flag is not Flag.GOOD
+    ):  # a doubted value is no evidence that the water is within a class
         named = ""
     return LatestReading(
         point.time, point.value, point.lower, point.upper, flag, words, point.reasons, exceeded, named
     )
-
-
-def _cannot_vouch(point: Point, limits: Sequence[Limit], analyte: str) -> bool:
-    """Whether a value under every limit is no evidence that the water is."""
-    straddles = point.reasons & Reason.IMPRECISE and limit_class(limits, analyte, point.upper)[0]
-    return bool(point.value < 0 or point.reasons & _NOT_WITHIN or straddles)
 
 
 def fleet_overview(store: Store, config: Config, only: str | None = None) -> list[StationOverview]:

@@ -19,6 +19,7 @@ _FOULED = int(Reason.FOULED)
 _OUTSIDE = int(Reason.OUTSIDE_CALIBRATION)
 _MAINTENANCE = int(Reason.MAINTENANCE)
 
+_NEEDS_A_PERSON = FAILED | int(Reason.GAIN_STEP | Reason.OTHER_PROCESSING)
 _DELAYS = Delays(on=3, off=6)
 _DAYS_KEPT = 60
 _BETWEEN_REQUESTS = 3 * DAY  # one storm is one request
@@ -69,7 +70,8 @@ class FrameAlarms:
         """Take a run of frames that have the same reasons."""
         state, count, transitions = self._state, len(times), []
         faulty, fouled, outside = (
-            bool(reasons & FAILED) and not reasons & _MAINTENANCE,  # in maintenance, someone is there already
+            bool(reasons & _NEEDS_A_PERSON)
+            and not reasons & _MAINTENANCE,  # in maintenance, someone is there already
             bool(reasons & _FOULED),
             bool(reasons & _OUTSIDE),
         )
@@ -79,7 +81,7 @@ class FrameAlarms:
         at = state.fouled.follow(fouled != state.fouled.active, count, _DELAYS)
         if at is not None and fouled:
             transitions.append(Transition(times[at], partial(self.note_cleaning, due=True)))
-        if fouled or reasons & FAILED:  # such frames cannot say whether the water is familiar
+        if fouled or reasons & _NEEDS_A_PERSON:  # such frames cannot say whether the water is familiar
             return transitions
         state.sound_today += count
         state.outside_today += count * outside
@@ -90,7 +92,7 @@ class FrameAlarms:
 
     def _record_fault(self, on: bool, reasons: int) -> None:
         if on:
-            self._context.raise_alarm(AlarmKind.PROBE_FAULT, "", explain(reasons & FAILED)[1])
+            self._context.raise_alarm(AlarmKind.PROBE_FAULT, "", explain(reasons & _NEEDS_A_PERSON)[1])
         else:
             self._context.clear_alarm(AlarmKind.PROBE_FAULT, "", "frames are sound again")
 

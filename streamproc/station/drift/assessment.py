@@ -66,8 +66,8 @@ def _query_suspects(context: StationContext, state: AnalyteState, records: list[
             result = record.result
             note = (
                 f"{result.value:g} {result.unit} is {abs(record.standardised or 0):.1f} standard deviations from "
-                f"the reading of {record.reading:.3g}: check it with the lab. It trains no model unless the "
-                "next result bears it out"
+                f"the reading of {result.value - (record.residual or 0):.3g}: check it with the lab. "
+                "It trains no model unless the next result bears it out"
             )
             records[index] = replace(record, state=LabState.QUERIED, note=note)
             context.history.add(records[index])

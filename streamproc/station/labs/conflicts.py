@@ -10,11 +10,12 @@ from statistics import median
 
 from streamproc.calibration.plausibility import implausible_ratios
 from streamproc.domain.alarms import AlarmKind
+from streamproc.domain.numbers import format_number
 from streamproc.domain.records import DecisionKind, LabRecord, LabState
 from streamproc.domain.times import format_time
 from streamproc.station.context import StationContext
 from streamproc.station.labs.pairing import Estimate, read_sample, sample_of
-from streamproc.station.labs.residuals import occasions
+from streamproc.station.labs.residuals import Z90, occasions
 from streamproc.station.lifecycle.analyte_state import AnalyteState, Phase
 
 _GROSS = 1.7  # a factor; with a laboratory's scatter, that still catches a twofold mistake
@@ -31,6 +32,10 @@ def screen(context: StationContext, state: AnalyteState, record: LabRecord) -> L
     """A paired result, held back if it disagrees grossly with the model in force or with physics."""
     record = replace(record, state=LabState.PAIRED, gross_ratio=None, explanation="")
     value, champion = record.result.value, state.champion
+    if record.gain_step and not (record.result.confirmed or _agrees_closely(record)):
+        # Such spectra would teach the model the wrong scale. Results that agree show that the scale is right.
+        expected = value - (record.residual or 0.0)
+        return hold(context, state, record, value / expected if expected > 0 else 1.0)
     if champion and not champion.provisional:
         agrees = record.residual is not None and _near(value, value - record.residual, _GROSS)
         if agrees or record.time < champion.since:
@@ -51,9 +56,24 @@ def screen(context: StationContext, state: AnalyteState, record: LabRecord) -> L
     return hold(context, state, record, ratio)
 
 
+def _agrees_closely(record: LabRecord) -> bool:
+    """Inside the reading's interval, and so near that no wrong scale could hide in a wide one."""
+    if record.standardised is None or record.residual is None:
+        return False
+    return abs(record.standardised) <= Z90 and _near(
+        record.result.value, record.result.value - record.residual
+    )
+
+
+def vouch_for_gain(context: StationContext, analyte: str, state: AnalyteState) -> bool:
+    """Whether the latest results agree with readings that were doubted for a jump in the spectra's scale."""
+    groups = occasions(_recent(context, state, analyte))[-3:]
+    return len(groups) == 3 and all(one.gain_step and not one.held for group in groups for one in group)
+
+
 def hold(context: StationContext, state: AnalyteState, record: LabRecord, ratio: float) -> LabRecord:
     result = record.result
-    size = f"{ratio:.3g} times" if ratio >= 1 or ratio <= 0 else f"1/{1 / ratio:.3g} of"
+    size = f"1/{format_number(1 / ratio)} of" if 0 < ratio < 1 else f"{format_number(ratio)} times"
     note = (
         f"{result.censored}{result.value:g} {result.unit} is {size} what its spectrum shows, perhaps "
         f"{_likely_cause(context, state, record, ratio)}. It trains no model until it is corrected or confirmed"
@@ -128,6 +148,8 @@ def _continues(earlier: LabRecord, ratio: float) -> bool:
 
 def _likely_cause(context: StationContext, state: AnalyteState, record: LabRecord, ratio: float) -> str:
     result, factor = record.result, max(ratio, 1 / ratio) if ratio > 0 else math.inf
+    if record.gain_step:
+        return "because the path length was changed, as the spectra suggest"
     if result.censored:
         return f"a detection limit entered with a wrong value or a stray {result.censored}"
     if result.value <= 0:

@@ -23,7 +23,8 @@ from streamproc.station.quality.visits import with_late_maintenance
 
 # A new probe that misses the model's band is sound, and its samples are what the next model needs.
 _BARRED = (PROBE_FAULTS | NO_VALUE) & ~int(Reason.GRID_MISSES_BAND)
-_UNFAMILIAR = int(Reason.OUTSIDE_CALIBRATION)
+_UNFAMILIAR = int(Reason.OUTSIDE_CALIBRATION | Reason.OTHER_PROCESSING)
+_GAIN_STEP = int(Reason.GAIN_STEP)
 
 
 def pair_result(context: StationContext, state: AnalyteState, result: LabResult) -> tuple[LabRecord, bool]:
@@ -55,7 +56,8 @@ def pair_result(context: StationContext, state: AnalyteState, result: LabResult)
     name = save_spectrum(context.history, spectra.grid, pair.spectrum(spectra))
     models = [one.model for one in columns for _ in one.reasons]
     nearest = pair.rows[pair.shares.argmax()]
-    record = replace(record, state=LabState.PAIRED, spectrum=name, model=models[nearest])
+    gain_step = bool((reasons[pair.rows] & _GAIN_STEP).any())
+    record = replace(record, state=LabState.PAIRED, spectrum=name, model=models[nearest], gain_step=gain_step)
     numbers = np.hstack([one.numbers for one in columns])
     reading, lower, upper = (numbers[:, pair.rows] @ pair.shares).tolist()
     if not np.isnan(reading):

@@ -14,7 +14,7 @@ from streamproc.domain.times import LATEST
 from streamproc.station.alarms.frames import FrameAlarms
 from streamproc.station.context import StationContext
 from streamproc.station.drift.assessment import announce_drift, assess
-from streamproc.station.labs.conflicts import judge_conflict, record_query, screen
+from streamproc.station.labs.conflicts import judge_conflict, record_query, screen, vouch_for_gain
 from streamproc.station.labs.pairing import pair_result, with_residual
 from streamproc.station.lifecycle.analyte_state import AnalyteState
 from streamproc.station.lifecycle.policy import UpdatePolicy
@@ -147,6 +147,8 @@ class LabProcessor:
         fouling = turn.fouled or 0 < state.since_cleaning_due <= _AWAIT_CLEANING
         assess(context, analyte, state, record.time, fouling)
         judge_conflict(context, analyte, state)
+        if record.gain_step and not state.rebuilding and vouch_for_gain(context, analyte, state):
+            self._checks.settle_gain()
         record = context.history.record(LabRecord, record.key) or record
         if again or record.state is not LabState.QUERIED:
             state.samples_changed(added=not again and record.state is LabState.PAIRED)

@@ -196,6 +196,10 @@ class ProbeChecks:
         window.visible, window.uv, window.due = theirs.visible, theirs.uv, theirs.due
         self._catch_up(self._newest)
 
+    def settle_gain(self) -> None:
+        """Take the spectra's present scale for the right one."""
+        kernel.settle_gain(self._state)
+
     def checkpoint(self) -> None:
         if self._window_changed and self._history is not None:
             save_state(self._history, _WINDOW_NAME, self._window)

@@ -99,3 +99,29 @@ def test_impossible_results_never_make_a_first_model():
     rig.days(15)
     assert np.abs(rig.flow().value[0] - rig.water.truth["cod"][rig.frame - PER_DAY : rig.frame]).mean() < 2
     assert not rig.alarm("lab_conflict", "cod")
+
+
+def halved(rig):
+    frames = rig.next_frames()
+    return rig.station.take_frames(replace(frames, absorbance=frames.absorbance / 2))
+
+
+def test_a_wrong_path_length_calls_a_person_and_teaches_the_model_nothing():
+    rig = Rig()
+    rig.days(3)
+    model = rig.summary.model
+    for _ in range(4):
+        assert (halved(rig).reasons & Reason.GAIN_STEP).all()
+        assert "path length" in rig.report(rig.result()).note
+    assert "path length" in rig.alarm("probe_fault").text
+    assert rig.summary.model == model
+
+
+def test_results_that_agree_end_the_doubt_about_the_scale():
+    rig = Rig()
+    rig.days(3)
+    for _ in range(3):
+        readings = halved(rig)
+        assert (readings.reasons & Reason.GAIN_STEP).all()
+        rig.report(rig.result(value=float(readings.value[0, -2])))
+    assert not (halved(rig).reasons & Reason.GAIN_STEP).any()

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamproc.domain.errors import InputError
+from streamproc.domain.events import Event, EventKind
 from streamproc.domain.flags import Reason
-from streamproc.station.backtest.run import run_wanted_fits
+from streamproc.station.backtest.run import feed, run_wanted_fits
 from streamproc.station.lifecycle.fits import run_fit
 from tests.support.stations import Rig, first_model, true_result
 
@@ -110,3 +111,32 @@ def test_an_installed_model_whose_results_are_all_withdrawn_is_flagged():
         rig.station.take_lab(true_result(rig.water, row, withdrawn=True))
     run_wanted_fits(rig.station)
     assert (rig.flow().reasons & Reason.RESULTS_CHANGED).all()
+
+
+def test_a_withdrawn_probe_swap_gives_the_model_that_never_had_it():
+    rig, never = Rig(min_samples=8), Rig(min_samples=8)
+    for each in (rig, never):
+        each.days(3)
+    swap = Event(rig.result().time, EventKind.PROBE_SWAP)
+    feed(rig.station, swap)
+    for each in (rig, never):
+        for day in range(15):
+            each.days(1, error=0 if day % 3 else 30)
+    assert rig.decisions("calibrated")
+    feed(rig.station, replace(swap, withdrawn=True))
+    assert rig.summary == never.summary
+
+
+def test_results_that_were_never_read_can_be_judged_in_a_rebuild():
+    """Held results delayed the first model, so later ones have no published reading."""
+    rig = Rig(model=False)
+    wrong = []
+    for _ in range(15):
+        rig.flow()
+        wrong.append(rig.report(replace(rig.result(), value=1000 * rig.result().value)).result)
+    rig.days(10)
+    (odd,) = rig.days(1, error=8)
+    for result in wrong:
+        rig.station.take_lab(replace(result, value=result.value / 1000))
+    run_wanted_fits(rig.station)
+    assert (rig.record(odd.result).state, rig.record(odd.result).reading) == ("queried", None)
