@@ -68,6 +68,9 @@ def carry_by_pairs(model: Model, old: Spectra, new: Spectra, method: str = "auto
     name, window_nm, ridge = candidates[best]
     result = refit_carried(model, new, carried(np.ones(len(new), bool), window_nm, ridge), gaps[best])
     before = root_mean_square(model.equation.predict(untimed) - readings)
+    if not gaps.size:  # nothing checks the correction, so it may be off by as much as it changes
+        scale = float(np.hypot(result.interval.scale, np.nan_to_num(before)))
+        result = replace(result, interval=replace(result.interval, scale=scale))
     against = "the old probe's readings"
     return Transfer(replace(result, carried_by=name), len(new), against, before, root_mean_square(gaps[best]))
 
