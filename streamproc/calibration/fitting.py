@@ -15,6 +15,7 @@ from streamproc.calibration.accuracy import Accuracy, is_concentration
 from streamproc.calibration.equation import Equation
 from streamproc.calibration.interval import learn_interval
 from streamproc.calibration.model import Model
+from streamproc.calibration.plausibility import wrong_unit_ratio
 from streamproc.calibration.recipe import (
     FittedEquation,
     Predictor,
@@ -172,6 +173,7 @@ class _Fitter:
     measured: Mask
     blocks: Indices
     contradicted: Mask  # over all the samples; none of these is kept
+    vouched: bool  # whether a person or a sound model stands behind some of the results
 
     @classmethod
     def start(
@@ -204,7 +206,8 @@ class _Fitter:
             starts = [data.times[measured][own == block].min() for block in range(1, own.max() + 1)]
             blocks = np.searchsorted(starts, data.times, side="right")
         blocks[measured] = own
-        return cls(samples, name, recipe, settings, band, data, kept, measured, blocks, contradicted)
+        vouched = trusted is not None and bool(trusted.any())
+        return cls(samples, name, recipe, settings, band, data, kept, measured, blocks, contradicted, vouched)
 
     def search(self, seed: int, progress: Progress | None) -> tuple[SearchResult, Floats]:
         """Search on all samples, and predict each block with a search that did not see it."""
@@ -254,7 +257,16 @@ class _Fitter:
         samples, predictions = self.samples, np.full(len(self.samples), np.nan)
         predictions[self.kept] = held_out
         values = np.where(samples.censored == MEASURED, samples.values, np.nan)
-        return judge(predictions, values, samples.unit, accuracy, int(self.contradicted.sum()), established)
+        validation = judge(
+            predictions, values, samples.unit, accuracy, int(self.contradicted.sum()), established
+        )
+        if not self.vouched and (ratio := wrong_unit_ratio(samples)):
+            verdict = (
+                f"Not fit for use: the results are about {ratio:.2g} times what is usual for such spectra, which is "
+                "hardly possible. Check their unit, and the spectra's unit and path length."
+            )
+            return replace(validation, fit_for_use=False, verdict=verdict)
+        return validation
 
     def finish(
         self,

@@ -125,7 +125,7 @@ class Model:
         return f"{self.analyte} = {equation.gain * equation.intercept + equation.bias:.7g} {' '.join(terms)}"
 
     def without_samples(self) -> "Model":
-        """A lighter model with the same id and readings."""
+        """A lighter model with the same id and values. It lacks the checks that compare a frame with its samples."""
         return replace(self, samples=self.samples.take(np.arange(0)))
 
     def corrected(self, gain: float, bias: float, half_width: float) -> "Model":

@@ -13,6 +13,7 @@ from streamproc.domain.arrays import Floats
 from streamproc.domain.units import AbsorbanceUnit
 
 _WEAKEST = 3.0  # Abs/m at 254 nm. Below it, a probe's zero error rules, or the spectrum is really in AU
+_WRONG_UNIT = 50.0  # times the usual; a wrong path length gives less, and harms nothing while it stays
 
 
 class _Range(NamedTuple):
@@ -57,3 +58,10 @@ def implausible_ratios(samples: Samples) -> Floats:
     least = known.lowest * (absorbance - known.background * at_254)
     too_low = (least > 0) & (samples.values < least) & (samples.censored != ABOVE)
     return np.where((too_high | too_low) & (at_254 >= _WEAKEST), per_absorbance / known.usual, np.nan)
+
+
+def wrong_unit_ratio(samples: Samples) -> float | None:
+    """How far off most results are, if only a wrong unit explains it. Such results agree with each other."""
+    ratios = implausible_ratios(samples)
+    far = ratios[(ratios > _WRONG_UNIT) | (ratios < 1 / _WRONG_UNIT)]
+    return float(np.median(far)) if len(far) > len(samples) / 2 else None

@@ -68,9 +68,8 @@ def carry_by_pairs(model: Model, old: Spectra, new: Spectra, method: str = "auto
     name, window_nm, ridge = candidates[best]
     result = refit_carried(model, new, carried(np.ones(len(new), bool), window_nm, ridge), gaps[best])
     before = root_mean_square(model.equation.predict(untimed) - readings)
-    if not gaps.size:  # nothing checks the correction, so it may be off by as much as it changes
-        scale = float(np.hypot(result.interval.scale, np.nan_to_num(before)))
-        result = replace(result, interval=replace(result.interval, scale=scale))
+    if not gaps.size:
+        result = unchecked(result, before)
     against = "the old probe's readings"
     return Transfer(replace(result, carried_by=name), len(new), against, before, root_mean_square(gaps[best]))
 
@@ -97,6 +96,12 @@ def _simplest_adequate(errors: Floats) -> int:
 def known_channels(spectra: Spectra, grid: Grid) -> Floats:
     """The spectra on a grid, with NaN for every kind of missing channel."""
     return resample(spectra.absorbance, spectra.grid.wavelengths, grid.wavelengths)
+
+
+def unchecked(carried: Model, error_before: float) -> Model:
+    """Widen the interval after a correction that nothing checks, which may be off by as much as it changes."""
+    scale = float(np.hypot(carried.interval.scale, np.nan_to_num(error_before)))
+    return replace(carried, interval=replace(carried.interval, scale=scale))
 
 
 def refit_carried(

@@ -36,6 +36,7 @@ class LabRecord:
     own_half_width: float | None = None  # the model's own interval, before recent residuals stretched it
     spectrum: str = ""  # the name under which the station saves the paired spectrum
     turn: int = 0  # counts an analyte's results from 1, in the order in which the model was judged by them
+    contradicted: bool = False  # whether the model leaves it out, because its other samples contradict it
     gain_step: bool = False  # whether its frames came after a jump in the spectra's scale
     gross_ratio: float | None = None  # lab over expected value, where the two disagree grossly
     explanation: Literal["", "new water", "confirmed", "continued"] = ""  # why it is believed all the same

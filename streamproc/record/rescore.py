@@ -45,7 +45,13 @@ def rescore(
     if start > end:
         raise InputError("the period ends before it starts")
     if models:
-        entries, trusted = [ActiveModel.of(model) for model in models], {}
+        entries, trusted = (
+            [
+                replace(ActiveModel.of(model), accuracy=settings.accuracy.get(model.analyte))
+                for model in models
+            ],
+            {},
+        )
     else:
         # Which frames came from another probe than the model's is judged below, frame by frame.
         entries = [replace(entry, reasons=entry.reasons & ~_CHANGED) for entry in models_in_force(context)]

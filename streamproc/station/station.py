@@ -277,7 +277,7 @@ class Station:
         return self._policy.pending
 
     def take_fit(self, result: FitResult) -> None:
-        self._policy.take_fit(result)
+        self._labs.take_fit(result)
         self._refresh()
 
     def fit_failed(self, job: FitJob, why: str) -> None:

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from streamproc import load_labs, load_spectra
+from streamproc.calibration.fitting import tune
 from streamproc.calibration.pairing import pair_labs
 from streamproc.calibration.plausibility import implausible_ratios
 from streamproc.calibration.samples import Samples
 from streamproc.simulation.river import simulate_station
+from tests.support.stations import first_model
 
 
 def impossible(samples, factor=1.0):
@@ -33,3 +35,11 @@ def test_real_results_are_plausible_and_a_wrong_unit_is_not(field_data, folder, 
     for analyte, samples in pair_labs(spectra, np.ones(len(spectra), bool), results)[0].items():
         assert impossible(samples) < 0.01
         assert analyte == "tp" or impossible(samples, 1000) > 0.9
+
+
+@pytest.mark.parametrize("factor", [1000, 0.001])
+def test_a_calibration_that_is_wholly_in_a_wrong_unit_is_not_fit_for_use(factor):
+    samples = first_model().samples
+    model = tune(replace(samples, values=samples.values * factor), "pls")
+    assert first_model().fit_for_use and not model.fit_for_use
+    assert "Check their unit" in model.validation.verdict

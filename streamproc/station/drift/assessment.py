@@ -59,7 +59,7 @@ def _query_suspects(context: StationContext, state: AnalyteState, records: list[
     # The oldest of a full window has lost its earlier neighbour, so it stays as it was judged.
     for index in range(int(len(records) > _RECORDS // 2), len(records)):
         record, suspect = records[index], residuals.is_suspect(records, index)
-        if record.held:
+        if record.held or record.contradicted:
             continue
         suspect &= not record.result.confirmed
         if suspect and record.state is LabState.PAIRED:

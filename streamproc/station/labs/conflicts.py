@@ -8,6 +8,7 @@ import math
 from dataclasses import replace
 from statistics import median
 
+from streamproc.calibration.model import Model
 from streamproc.calibration.plausibility import implausible_ratios
 from streamproc.domain.alarms import AlarmKind
 from streamproc.domain.numbers import format_number
@@ -17,12 +18,14 @@ from streamproc.station.context import StationContext
 from streamproc.station.labs.pairing import Estimate, read_sample, sample_of
 from streamproc.station.labs.residuals import Z90, occasions
 from streamproc.station.lifecycle.analyte_state import AnalyteState, Phase
+from streamproc.station.lifecycle.fits import contradicted_times
 
 _GROSS = 1.7  # a factor; with a laboratory's scatter, that still catches a twofold mistake
 _GROSS_WIDTHS = 2.5  # times the reach of the model's own 90% interval, on a log scale: 4 standard deviations
 _ALONE = 3.0  # a factor at which a single result is a conflict
 _BEYOND_NEW_WATER = 4.0  # times the calibration's extremes; no change in the spectra explains more
 _RECENT = 24  # results, which hold the last three sampling occasions with their replicates
+_LOOK_BACK = 2_000  # results
 _AS_ION = {"no3": 4.43, "nox": 4.43, "no2": 3.28, "po4": 3.07}  # the ion's mass over that of its N or P
 _BY_A_PERSON = ("confirmed", "continued")
 _ALIKE = 1.25  # two factors that differ by less are taken for the same
@@ -30,7 +33,7 @@ _ALIKE = 1.25  # two factors that differ by less are taken for the same
 
 def screen(context: StationContext, state: AnalyteState, record: LabRecord) -> LabRecord:
     """A paired result, held back if it disagrees grossly with the model in force or with physics."""
-    record = replace(record, state=LabState.PAIRED, gross_ratio=None, explanation="")
+    record = replace(record, state=LabState.PAIRED, gross_ratio=None, explanation="", contradicted=False)
     value, champion = record.result.value, state.champion
     if record.gain_step and not (record.result.confirmed or _agrees_closely(record)):
         # Such spectra would teach the model the wrong scale. Results that agree show that the scale is right.
@@ -81,6 +84,29 @@ def hold(context: StationContext, state: AnalyteState, record: LabRecord, ratio:
     return replace(record, state=LabState.QUERIED, note=note, gross_ratio=ratio, explanation="")
 
 
+def query_contradicted(context: StationContext, analyte: str, state: AnalyteState, model: Model) -> None:
+    """Show which results the model in force leaves out as mistakes, and which it has come to believe again."""
+    times, offset = contradicted_times(model), context.settings.clock_offset
+    if not (times or state.has_contradicted):
+        return
+    state.set_has_contradicted(bool(times))
+    values = [] if model.contradicted is None else model.samples.values[model.contradicted].tolist()
+    left_out = set(zip(times, values, strict=False))
+    for record in context.lab_records(analyte, _LOOK_BACK):
+        contradicted = (record.time + offset, record.result.value) in left_out
+        if contradicted and record.state is LabState.PAIRED:
+            estimate = read_sample(context, record, model.id)
+            held = hold(
+                context, state, record, record.result.value / _expected(estimate) if estimate else 1.0
+            )
+            context.history.add(
+                record := replace(record, state=held.state, note=held.note, contradicted=True)
+            )
+            record_query(context, record)
+        elif record.contradicted and not contradicted:
+            context.history.add(replace(record, state=LabState.PAIRED, note="", contradicted=False))
+
+
 def record_query(context: StationContext, record: LabRecord) -> None:
     text = f"sample of {format_time(record.time)}: {record.note}"
     context.decide(DecisionKind.LAB_QUERIED, record.result.analyte, text)
@@ -124,7 +150,7 @@ def _is_new_water(
     estimate = read_sample(context, record, model)
     if estimate is None or not (estimate.unfamiliar or state.phase is Phase.NEW_PROBE):
         return estimate is None
-    known = [*context.history.model(model).samples.values, _expected(estimate)]
+    known = [*context.history.model(model).fitted_values, _expected(estimate)]
     return bool(min(known) / _BEYOND_NEW_WATER <= record.result.value <= max(known) * _BEYOND_NEW_WATER)
 
 

@@ -14,9 +14,16 @@ from streamproc.domain.times import LATEST
 from streamproc.station.alarms.frames import FrameAlarms
 from streamproc.station.context import StationContext
 from streamproc.station.drift.assessment import announce_drift, assess
-from streamproc.station.labs.conflicts import judge_conflict, record_query, screen, vouch_for_gain
+from streamproc.station.labs.conflicts import (
+    judge_conflict,
+    query_contradicted,
+    record_query,
+    screen,
+    vouch_for_gain,
+)
 from streamproc.station.labs.pairing import pair_result, with_residual
 from streamproc.station.lifecycle.analyte_state import AnalyteState
+from streamproc.station.lifecycle.fits import FitResult
 from streamproc.station.lifecycle.policy import UpdatePolicy
 from streamproc.station.lifecycle.registry import rewind
 from streamproc.station.lifecycle.training import has_changed_results, rests_on_changed_results
@@ -179,6 +186,12 @@ class LabProcessor:
         if all(record.result.withdrawn for record in context.lab_records(analyte, _LOOK_BACK)):
             del context.state.analytes[analyte]
 
+    def take_fit(self, result: FitResult) -> None:
+        self._policy.take_fit(result)
+        state = self._context.state.analytes.get(result.analyte)
+        if state and state.champion and state.champion.model == result.model.id and not state.rebuilding:
+            query_contradicted(self._context, result.analyte, state, result.model)
+
     def withdraw_probe_swap(self, time: int) -> None:
         """Rebuild the models as if no swap had been logged at this time."""
         for analyte, state in self._context.state.analytes.items():
@@ -213,6 +226,8 @@ class LabProcessor:
             self._take_again(state, turn)
         state.end_rebuild(context.now)
         self._check_model_in_force(state)
+        if state.champion:
+            query_contradicted(context, analyte, state, context.history.model(state.champion.model))
         announce_drift(context, analyte, state)
         judge_conflict(context, analyte, state)
         model = state.champion.model if state.champion else ""

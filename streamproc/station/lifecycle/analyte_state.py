@@ -83,6 +83,7 @@ class FitJob(Struct, frozen=True, eq=False):
         0.0  # by which the challenger's mean error must be smaller, in half-widths of the interval
     )
     since: int = EARLIEST
+    confirmed: list[int] = []  # times of the results that a person vouches for
     analyte: str = ""  # set when the job is handed out
 
     @property
@@ -113,6 +114,7 @@ class AnalyteState(Struct):
     since_cleaning_due: int = 0  # results taken while cleaning has been due
     unfamiliar: bool = False  # the spectra have moved since the last search
     conflict: bool = False  # the latest lab results disagree grossly with the spectra
+    has_contradicted: bool = False  # some of its records are marked as contradicted by the other samples
     spectra_moves: int = 0  # how often the spectra have left the calibration
 
     # Turns and rebuilds: see `turns.py`
@@ -255,6 +257,9 @@ class AnalyteState(Struct):
     def set_usable(self, count: int) -> None:
         self.usable = count
 
+    def set_has_contradicted(self, marked: bool) -> None:
+        self.has_contradicted = marked
+
     def set_conflict(self, conflict: bool) -> None:
         self.conflict = conflict
 
@@ -374,7 +379,14 @@ class AnalyteState(Struct):
 
     def rewound(self, snapshot: "AnalyteState", clock: int) -> "AnalyteState":
         """The state of the snapshot, with what has happened since that no turn will bring back."""
-        kept = ["pinned", "turns_given", "first_turn", "spectra_moves", "recalibration_wanted"]
+        kept = [
+            "pinned",
+            "turns_given",
+            "first_turn",
+            "spectra_moves",
+            "recalibration_wanted",
+            "has_contradicted",
+        ]
         if self.known_probes and (self.probe_changed or EARLIEST) > clock:  # frames showed a new probe
             kept += ["probe_changed", "known_probes", "known_since"]
         state = replace(

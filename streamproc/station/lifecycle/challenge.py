@@ -8,6 +8,7 @@ import numpy as np
 from streamproc.calibration.fitting import refit, tune
 from streamproc.calibration.model import Model
 from streamproc.calibration.samples import MEASURED, Samples
+from streamproc.domain.arrays import Mask
 from streamproc.domain.errors import InputError
 from streamproc.station.settings import FEWEST_SAMPLES
 
@@ -42,14 +43,22 @@ class Contest:
 
 
 def challenge(
-    champion: Model, challenger: Model | None, samples: Samples, holdout: int, margin: float, seed: int
+    champion: Model,
+    challenger: Model | None,
+    samples: Samples,
+    trusted: Mask,
+    holdout: int,
+    margin: float,
+    seed: int,
 ) -> tuple[Model, str, bool]:
     """The winner refitted on all samples, the evidence, and whether the winner is the challenger.
 
     In a review the challenger is given. In a re-tune a search finds it.
     """
     review, starts = challenger is not None, hold_out(samples, holdout)
-    challenger = challenger or tune(samples.take(slice(starts[0])), champion.recipe, seed, champion.settings)
+    if challenger is None:
+        known, recipe = slice(starts[0]), (champion.recipe, seed, champion.settings)
+        challenger = tune(samples.take(known), *recipe, accuracy=champion.accuracy, trusted=trusted[known])
     contest = run_contest(champion, challenger, samples, starts)
     margin *= min(champion.interval.scale, challenger.interval.scale)
     if not review:  # a change needs proof, and going back does not

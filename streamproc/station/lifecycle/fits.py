@@ -3,8 +3,11 @@
 import hashlib
 from dataclasses import dataclass
 
+import numpy as np
+
 from streamproc.calibration.model import Model
 from streamproc.calibration.samples import Samples
+from streamproc.domain.arrays import Mask
 from streamproc.station.lifecycle.analyte_state import FitJob, FitKind
 from streamproc.station.settings import StationSettings
 
@@ -23,7 +26,16 @@ class FitRequest(FitJob, frozen=True, kw_only=True):
         samples, settings = self.samples, self.settings
         models = [model and model.id for model in (self.champion, self.challenger)]
         recipe = settings.recipe, dict(settings.recipe_settings), settings.seed
-        terms = self.analyte, samples.unit, self.kind, models, self.holdout, self.margin, recipe
+        terms = (
+            self.analyte,
+            samples.unit,
+            self.kind,
+            models,
+            self.holdout,
+            self.margin,
+            self.confirmed,
+            recipe,
+        )
         digest = hashlib.blake2b(repr(terms).encode() + samples.spectra.grid.key)
         for array in (samples.spectra.times, samples.spectra.absorbance, samples.values, samples.censored):
             digest.update(b"" if array is None else array.tobytes())
@@ -42,6 +54,25 @@ class FitResult:
         _ = self.model.id  # hashed once, and better where the fit ran than where frames wait
 
 
+def _trusted(request: FitRequest) -> Mask:
+    """The results that a search must not take for mistakes.
+
+    In a re-tune those include all that a sound champion believes: a real change contradicts the old samples too.
+    """
+    times, champion = request.samples.spectra.times, request.champion
+    if times is None:
+        return np.zeros(len(request.samples), bool)
+    trusted = np.isin(times, request.confirmed)
+    if request.kind is FitKind.RETUNE and champion and champion.fit_for_use:
+        trusted |= ~np.isin(times, contradicted_times(champion))
+    return trusted
+
+
+def contradicted_times(model: Model) -> list[int]:
+    times = model.samples.spectra.times
+    return [] if times is None or model.contradicted is None else times[model.contradicted].tolist()
+
+
 def run_fit(request: FitRequest) -> FitResult:
     # Imported here, so that a process that only scores never loads the recipes.
     from streamproc.calibration.fitting import refit, tune
@@ -49,14 +80,15 @@ def run_fit(request: FitRequest) -> FitResult:
     from streamproc.station.lifecycle.provisional import correct
 
     samples, model, settings, won = request.samples, request.champion, request.settings, False
+    accuracy, trusted = model.accuracy if model else None, _trusted(request)
     if model is None or request.kind is FitKind.CALIBRATE:
         recipe = model.recipe if model else settings.recipe
         chosen = model.settings if model else dict(settings.recipe_settings)
-        fitted = tune(samples, recipe, settings.seed, chosen or None)
+        fitted = tune(samples, recipe, settings.seed, chosen or None, accuracy=accuracy, trusted=trusted)
         evidence = f"calibrated on {len(samples)} of the station's own lab results"
         evidence += f". {fitted.validation.verdict}" if fitted.validation else ""
     elif request.kind is FitKind.RECALIBRATE:
-        fitted = tune(samples, model.recipe, model.seed, model.settings)
+        fitted = tune(samples, model.recipe, model.seed, model.settings, accuracy=accuracy, trusted=trusted)
         evidence = (
             f"calibrated again on {len(samples)} samples, since results of the installed model have changed"
         )
@@ -67,6 +99,6 @@ def run_fit(request: FitRequest) -> FitResult:
         evidence = f"refitted on {len(samples)} samples, with the same settings"
     else:
         fitted, evidence, won = challenge(
-            model, request.challenger, samples, request.holdout, request.margin, settings.seed
+            model, request.challenger, samples, trusted, request.holdout, request.margin, settings.seed
         )
     return FitResult(request.analyte, request.number, fitted, evidence, won)

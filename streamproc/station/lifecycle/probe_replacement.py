@@ -19,6 +19,7 @@ from streamproc.calibration.transfer import (
     known_channels,
     refit_carried,
     root_mean_square,
+    unchecked,
 )
 from streamproc.calibration.validation import split_blocks
 from streamproc.chemometrics.components import principal_axes
@@ -126,6 +127,8 @@ def _by_values(model: Model, results: Samples, against: str) -> Transfer:
         # The model's own error is in its held-out predictions already, so only the excess is added.
         excess = gaps[np.isfinite(gaps)] * np.sqrt(1 - (model.validation.errors.rmse / after) ** 2)
         carried = refit_carried(carried, results.spectra, carried.samples.spectra.absorbance, excess)
+    if not gaps.size:
+        carried = unchecked(carried, before)
     return Transfer(replace(carried, carried_by="gain and offset"), len(results), against, before, after)
 
 

@@ -58,7 +58,9 @@ def plan_job(
     results = [_row(record, offset) for record in records if _trains(record, unit)]
     rows = _thin(np.array([result.value for result in results]), context.settings.max_samples)
     superseded = {record.time + offset for record in records if record.state is not LabState.UNPAIRED}
-    return FitJob(number, kind, unit, [results[row] for row in rows], sorted(superseded), since=since)
+    confirmed = [record.time + offset for record in records if record.result.confirmed]
+    chosen = [results[row] for row in rows]
+    return FitJob(number, kind, unit, chosen, sorted(superseded), since=since, confirmed=confirmed)
 
 
 def _candidates(
@@ -77,7 +79,8 @@ def same_unit(one: str, other: str) -> bool:
 
 
 def _trains(record: LabRecord, unit: str) -> bool:
-    return record.state is LabState.PAIRED and same_unit(record.result.unit, unit)
+    """A contradicted result stays among the samples, since each fit judges it again."""
+    return (record.state is LabState.PAIRED or record.contradicted) and same_unit(record.result.unit, unit)
 
 
 def _thin(values: Floats, most: int) -> Indices:

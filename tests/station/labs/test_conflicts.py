@@ -125,3 +125,14 @@ def test_results_that_agree_end_the_doubt_about_the_scale():
         assert (readings.reasons & Reason.GAIN_STEP).all()
         rig.report(rig.result(value=float(readings.value[0, -2])))
     assert not (halved(rig).reasons & Reason.GAIN_STEP).any()
+
+
+def test_a_slipped_decimal_among_the_first_results_is_queried_until_it_is_confirmed():
+    rig = Rig(model=False)
+    rig.days(6)
+    (wrong,) = wrong_days(rig, 1, times(10))
+    rig.days(10)
+    record = rig.record(wrong.result)
+    assert record.state == "queried" and "decimal" in record.note
+    assert rig.model.contradicted.sum() == 1
+    assert rig.report(replace(wrong.result, confirmed=True)).state == "paired"
