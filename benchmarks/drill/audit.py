@@ -7,12 +7,14 @@ import numpy as np
 from benchmarks.drill.broker_faults import RETAINED_STATION
 from benchmarks.drill.probes import ANALYTES
 from benchmarks.drill.rig import POLLED_STATION
+from streamproc.domain.flags import Reason, explain
 from streamproc.domain.spectra import Spectra
 from streamproc.store import quarantine
 from streamproc.store.database import Store
 from streamproc.store.models import find_model
 from streamproc.store.spool_file import SpoolFile
 
+_WRONG_CLOCK = explain(int(Reason.CLOCK_FAULT))[1]
 _TOLERANCE = 1e-6  # mg/L and relative: the kernel sums in another order
 
 
@@ -54,12 +56,13 @@ def _valid_frames(rig, store, problems):
 def _check_readings(rig, store, station, analyte, frames, figures):
     """Values are computed anew, in plain numpy, from the probe's record and the model that a reading names."""
     where = f"station = '{station}' AND analyte = '{analyte}'"
-    points = rig.influxdb.query(f'SELECT "value", "model" FROM reading WHERE {where}')
+    points = rig.influxdb.query(f'SELECT "value", "model", "reason" FROM reading WHERE {where}')
     found = Counter(point["time"] for point in points)
     if missing := frames.keys() - found.keys():
         yield f"{station}, {analyte}: {len(missing):,} frames have no reading"
     if surplus := found - Counter(frames.keys()):
         yield f"{station}, {analyte}: {surplus.total():,} readings too many"
+    misdated = [point["time"] for point in points if _WRONG_CLOCK in (point["reason"] or "")]
     by_model = defaultdict(dict)
     for point in points:
         if point["time"] in frames:
@@ -69,10 +72,18 @@ def _check_readings(rig, store, station, analyte, frames, figures):
         spectra = Spectra(rig.grid, np.array([frames[time] for time in values]), np.array(list(values)))
         given = np.array(list(values.values()), dtype=float)
         right = np.isclose(given, model.equation.predict(spectra), _TOLERANCE, _TOLERANCE)
+        right |= np.isin(spectra.times, misdated) & _right_at_some_time(model.equation, spectra, given)
         figures["readings with the right value"] += int(right.sum())
         if model.analyte != analyte or not right.all():
             yield f"{station}, {analyte}: {(~right).sum():,} wrong values by {name}"
     figures["changes of model on the way"] += len(by_model) - 1
+
+
+def _right_at_some_time(equation, spectra, given):
+    """A frame with a wrong time is scored at the station's estimate of the true one, which moves only the offset."""
+    offsets = equation.gain * np.append(equation.offset.values if equation.offset else [], 0.0)
+    gap = given - equation(equation.band(spectra))
+    return (offsets.min() - _TOLERANCE <= gap) & (gap <= offsets.max() + _TOLERANCE)
 
 
 def _check_invalid(rig, store, figures):

@@ -79,7 +79,7 @@ def usable_samples(samples: Samples, recipe: str, settings: Mapping[str, Any] | 
     return _Fitter.start(samples, recipe, given, trusted=np.ones(len(samples), bool)).kept
 
 
-def refit(model: Model, samples: Samples) -> Model:
+def refit(model: Model, samples: Samples, trusted: Mask | None = None) -> Model:
     """Fit what the model's search chose to these samples, which may be on another grid.
 
     A sample that the model knows keeps its held-out prediction, and a new one is predicted by the old model.
@@ -88,14 +88,15 @@ def refit(model: Model, samples: Samples) -> Model:
     A model that is fit for use doubts only the results that it doubted before. New ones are for the station to
     judge, since a real change in the water contradicts the old samples too.
     """
-    settings, trusted = read_settings(model.recipe, model.settings), None
+    settings = read_settings(model.recipe, model.settings)
     known, doubted = {}, set()
     if model.validation and len(model.samples):
         known = dict(zip(_identities(model.samples), model.validation.held_out, strict=True))
     if model.contradicted is not None:
         doubted = set(_identities(model.samples.take(model.contradicted)))
     if model.fit_for_use:
-        trusted = np.array([identity not in doubted for identity in _identities(samples)], bool)
+        believed = np.array([identity not in doubted for identity in _identities(samples)], bool)
+        trusted = believed if trusted is None else believed | trusted
     with _blas().limit(limits=1):
         fitter = _Fitter.start(samples, model.recipe, settings, model.band, trusted)
         newly_doubted = set(_identities(samples.take(fitter.contradicted))) - doubted
@@ -326,7 +327,9 @@ class _Fitter:
                 f"the spectra cover only {first:g} to {last:g} nm of the band of {low:g} to {high:g} nm"
             )
         if incomplete := int((~self.kept & ~self.contradicted).sum()):
-            notes.append(f"{incomplete} samples lack channels inside the band, and were left out")
+            notes.append(
+                f"{incomplete} samples lack channels inside the band, or differ in turbidity compensation, and were left out"
+            )
         if censored := int((~self.measured).sum()):
             notes.append(
                 f"{censored} censored results were fitted as bounds, and are not in the error figures"

@@ -61,7 +61,7 @@ class ClockState(Struct, array_like=True, gc=False):
     paced: int = 0  # such frames in a row that kept pace with the service's clock
 
 
-class Verdict(NamedTuple):
+class FrameTiming(NamedTuple):
     timing: Timing
     moment: int  # the frame's place on the station's clock: its own time, unless that is doubted
     rewinds: bool = False  # the station's clock had run ahead, and goes back to this frame
@@ -100,7 +100,7 @@ class Clock:
         trial._state = copy(self._state)
         return trial.judge(time, received, newest).timing is Timing.LATE
 
-    def judge(self, time: int, received: int | None, newest: int, refused: bool = False) -> Verdict:
+    def judge(self, time: int, received: int | None, newest: int, refused: bool = False) -> FrameTiming:
         """`newest` is the station's clock. A `refused` frame had a time that no station can take."""
         state = self._state
         if state.settled is None and newest > EARLIEST:
@@ -121,7 +121,7 @@ class Clock:
         # The replay of an old record must not be carried to today by one bad frame.
         moment = received if fault is Fault.BEHIND or newest == EARLIEST else min(newest + waited, received)
         alarm = _describe(fault, time, received) if changed else None
-        return Verdict(Timing.DOUBTED, max(moment, newest + 1), alarm=alarm)
+        return FrameTiming(Timing.DOUBTED, max(moment, newest + 1), alarm=alarm)
 
     def _find_fault(self, time: int, received: int, newest: int, waited: int) -> Fault:
         state, lag = self._state, received - time
@@ -152,7 +152,7 @@ class Clock:
         if before is None:
             return False
         elapsed, waited = time - before[0], received - before[1]
-        stopped = abs(elapsed) < SECOND < waited
+        stopped = max(abs(elapsed), abs(time - last)) < SECOND < waited
         in_pace = stopped or abs(elapsed - waited) <= _PACE * waited
         stepped_back = stopped or (
             before[0] <= settled and state.other is not None and before[0] != state.latest
@@ -161,7 +161,7 @@ class Clock:
         state.paced = state.paced + 1 if in_pace and stale else 0
         return state.paced >= (1 if stepped_back else 2)
 
-    def _place(self, time: int, received: int | None, newest: int) -> Verdict:
+    def _place(self, time: int, received: int | None, newest: int) -> FrameTiming:
         """Place a frame whose time is believed."""
         state = self._state
         settled = EARLIEST if state.settled is None else state.settled
@@ -174,14 +174,14 @@ class Clock:
             )
             if time <= settled or not unfounded:
                 state.other = time
-                return Verdict(Timing.LATE, time)
+                return FrameTiming(Timing.LATE, time)
         if (received is not None and received - time <= self._prompt) or settled == EARLIEST:
             state.settled = time
         elif not rewinds:
             state.settled = newest
         state.latest, state.other, state.fault = time, None, Fault.NONE
         clears, state.to_clear = state.to_clear == 1, max(state.to_clear - 1, 0)
-        return Verdict(Timing.PRESENT, time, rewinds, "" if clears else None)
+        return FrameTiming(Timing.PRESENT, time, rewinds, "" if clears else None)
 
 
 def is_factory_date(time: int) -> bool:

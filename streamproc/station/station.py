@@ -20,7 +20,7 @@ from streamproc.domain.timeline import frame_times
 from streamproc.domain.times import DAY, LATEST
 from streamproc.station.active_models import ActiveModels, models_in_force
 from streamproc.station.alarms.frames import FrameAlarms
-from streamproc.station.clock import LONGEST_DELAY, Clock, ClockState, Timing, Verdict
+from streamproc.station.clock import LONGEST_DELAY, Clock, ClockState, FrameTiming, Timing
 from streamproc.station.context import StationContext
 from streamproc.station.drift.assessment import after_cleaning
 from streamproc.station.history import History, Published
@@ -107,27 +107,27 @@ class Station:
     def _take_in_runs(
         self, spectra: Spectra, received: int | None, keep: bool = True, misdated: bool = False
     ) -> Readings:
-        """Cut the batch wherever the clock's verdict changes."""
+        """Cut the batch wherever the frames' timing changes."""
         newest = self._context.frames.newest
-        runs: list[list[Verdict]] = []
+        runs: list[list[FrameTiming]] = []
         for time in frame_times(spectra).tolist():
-            verdict = self._clock.judge(time, received, newest, misdated)
-            if verdict.timing is not Timing.LATE:
-                newest = verdict.moment
+            judged = self._clock.judge(time, received, newest, misdated)
+            if judged.timing is not Timing.LATE:
+                newest = judged.moment
             if (
                 runs
-                and verdict.timing is runs[-1][0].timing
-                and not verdict.rewinds
+                and judged.timing is runs[-1][0].timing
+                and not judged.rewinds
                 and runs[-1][-1].alarm is None
             ):
-                runs[-1].append(verdict)
+                runs[-1].append(judged)
             else:
-                runs.append([verdict])
+                runs.append([judged])
         parts, start = [], 0
         for run in runs:
             if run[0].rewinds:
                 self._rewind(run[0].moment)
-            moments = np.array([verdict.moment for verdict in run], np.int64)
+            moments = np.array([judged.moment for judged in run], np.int64)
             parts += self._take_run(
                 spectra.take(slice(start, start + len(run))), moments, run[0].timing, keep
             )

@@ -125,8 +125,8 @@ def test_a_station_is_not_silent_during_maintenance_unless_nobody_ends_it(logger
 
 
 def test_an_impossible_value_is_within_no_class(logger):
-    logger.send(1)
-    assert logger.overview.readings["cod"].limit_class == "within the limit"
+    logger.send(1, value=150)
+    assert logger.overview.readings["cod"].limit_class == "above the limit"
     logger.send(1, value=-21.5)
     assert logger.overview.readings["cod"].limit_class == ""
 

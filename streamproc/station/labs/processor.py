@@ -232,10 +232,13 @@ class LabProcessor:
         judge_conflict(context, analyte, state)
         model = state.champion.model if state.champion else ""
         outcome = (
-            "the model is as if the mistake had never been entered" if model else "too few results are left"
+            "the model is as if they had been so from the start" if model else "too few results are left"
         )
         context.decide(
-            DecisionKind.REBUILT, analyte, f"rebuilt after a withdrawal or correction: {outcome}", model
+            DecisionKind.REBUILT,
+            analyte,
+            f"rebuilt after a change to lab results or events: {outcome}",
+            model,
         )
         self._forget_if_empty(analyte)
 

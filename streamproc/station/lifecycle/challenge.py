@@ -64,7 +64,11 @@ def challenge(
     if not review:  # a change needs proof, and going back does not
         margin = max(margin, contest.standard_error)
     won = contest.challenger_error + margin < contest.error
-    return refit(challenger if won else champion, samples), contest.describe(samples.unit, won, review), won
+    return (
+        refit(challenger if won else champion, samples, trusted),
+        contest.describe(samples.unit, won, review),
+        won,
+    )
 
 
 def hold_out(samples: Samples, wanted: int) -> list[int]:

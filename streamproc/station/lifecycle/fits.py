@@ -95,7 +95,7 @@ def run_fit(request: FitRequest) -> FitResult:
     elif request.kind is FitKind.CORRECT:
         fitted, evidence = correct(model, samples)
     elif request.kind is FitKind.REFIT:
-        fitted = refit(model, samples)
+        fitted = refit(model, samples, trusted)
         evidence = f"refitted on {len(samples)} samples, with the same settings"
     else:
         fitted, evidence, won = challenge(
