@@ -328,7 +328,7 @@ class _Fitter:
             )
         if incomplete := int((~self.kept & ~self.contradicted).sum()):
             notes.append(
-                f"{incomplete} samples lack channels inside the band, or differ in turbidity compensation, and were left out"
+                f"{incomplete} samples lack channels inside the band or are compensated otherwise, and were left out"
             )
         if censored := int((~self.measured).sum()):
             notes.append(

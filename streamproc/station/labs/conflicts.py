@@ -40,8 +40,7 @@ def screen(context: StationContext, state: AnalyteState, record: LabRecord) -> L
         expected = value - (record.residual or 0.0)
         return hold(context, state, record, value / expected if expected > 0 else 1.0)
     if champion and not champion.provisional:
-        agrees = record.residual is not None and _near(value, value - record.residual, _GROSS)
-        if agrees or record.time < champion.since:
+        if _agrees(record) or record.time < champion.since:
             return record
     recent = [one for one in _recent(context, state, record.result.analyte) if one.time < record.time]
     earlier = [group[-1] for group in occasions(recent)[-3:]]
@@ -57,6 +56,11 @@ def screen(context: StationContext, state: AnalyteState, record: LabRecord) -> L
     if _is_new_water(context, state, record, earlier):
         return replace(record, explanation="new water")
     return hold(context, state, record, ratio)
+
+
+def _agrees(record: LabRecord) -> bool:
+    value = record.result.value
+    return record.residual is not None and _near(value, value - record.residual, _GROSS)
 
 
 def _agrees_closely(record: LabRecord) -> bool:
@@ -132,7 +136,7 @@ def _gross_ratio(
     if too_high:
         gross = value > expected * max(_GROSS, reach**_GROSS_WIDTHS)
     else:
-        gross = estimate.lower > 0 and value < expected * min(1 / _GROSS, reach**_GROSS_WIDTHS)
+        gross = reach > 0 and estimate.value > 0 and value < expected * min(1 / _GROSS, reach**_GROSS_WIDTHS)
     return value / expected if gross else None
 
 
@@ -218,7 +222,13 @@ def judge_conflict(context: StationContext, analyte: str, state: AnalyteState) -
 
     The station cannot tell whether those results are wrong or the ones that its model was made of.
     """
-    groups = occasions(_recent(context, state, analyte))[-3:]
+    # A result that is far off, but was let in for a wide interval or new water, is no sign that all is well.
+    telling = [
+        record
+        for record in _recent(context, state, analyte)
+        if record.held or record.explanation in _BY_A_PERSON or record.residual is None or _agrees(record)
+    ]
+    groups = occasions(telling)[-3:]
     held = [group for group in groups if all(record.held for record in group)]
     latest = groups[-1] if groups else []
     ratio = median(record.gross_ratio or 0.0 for record in latest) if latest in held else 1.0

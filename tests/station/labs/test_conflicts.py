@@ -136,3 +136,15 @@ def test_a_slipped_decimal_among_the_first_results_is_queried_until_it_is_confir
     assert record.state == "queried" and "decimal" in record.note
     assert rig.model.contradicted.sum() == 1
     assert rig.report(replace(wrong.result, confirmed=True)).state == "paired"
+
+
+def test_a_wrong_result_that_a_wide_interval_lets_in_ends_no_conflict():
+    rig = Rig()
+    rig.days(3)
+    wrong_days(rig, 2, times(0.1))
+    for _ in range(2):
+        frames = rig.next_frames()
+        dye = 20 * np.exp(-(((frames.grid.wavelengths - 330) / 15) ** 2))
+        rig.station.take_frames(replace(frames, absorbance=np.float32(frames.absorbance + dye)))
+        rig.report(times(0.1)(rig.result()))
+    assert rig.alarm("lab_conflict", "cod") and in_conflict(rig)
