@@ -4,14 +4,16 @@ from typing import NamedTuple
 
 
 class PeriodSummary(NamedTuple):
-    """The statistics are of good and suspect readings, since a storm is often suspect. None where there are none."""
+    """The statistics leave out readings whose probe or model is in doubt, and are None where none is left."""
 
     period: str
     analyte: str
     good: int
     suspect: int
     failed: int
-    availability: float | None  # good and suspect readings, as a share of those the probe should have given
+    availability: (
+        float | None
+    )  # the readings in the statistics, as a share of those the probe should have given
     mean: float | None
     median: float | None
     minimum: float | None

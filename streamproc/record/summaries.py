@@ -8,12 +8,21 @@ from typing import Literal
 import numpy as np
 
 from streamproc.domain.arrays import Floats
-from streamproc.domain.flags import Flag
+from streamproc.domain.flags import Flag, Reason
 from streamproc.domain.period import PeriodSummary
 from streamproc.domain.readings import Readings
 from streamproc.domain.times import from_datetime, to_datetime
 
 Length = Literal["daily", "monthly"]
+# These go with high or low values, so leaving them out would bias the statistics. Any other reason doubts the
+# probe or the model.
+_COUNTED = np.uint32(
+    Reason.OUTSIDE_CALIBRATION
+    | Reason.IMPRECISE
+    | Reason.BELOW_DETECTION
+    | Reason.BELOW_ZERO
+    | Reason.FOULING_CORRECTED
+)
 
 
 def summarise_periods(
@@ -26,12 +35,13 @@ def summarise_periods(
     period: _Period | None = None
     for batch in batches:
         assert batch.times is not None
-        flags, done = batch.flags, 0
+        flags, doubted, done = batch.flags, batch.reasons & ~_COUNTED != 0, 0
         period = period or _Period(to_datetime(int(batch.times[0])).astimezone(zone).date(), length, zone, ())
         while True:
             upto = int(np.searchsorted(batch.times, period.end))
             for row, analyte in enumerate(batch.analytes if upto > done else ()):
-                period.parts[analyte].append(np.stack([batch.value[row, done:upto], flags[row, done:upto]]))
+                columns = (batch.value, flags, doubted)
+                period.parts[analyte].append(np.stack([column[row, done:upto] for column in columns]))
             if upto == len(batch):
                 break
             yield from period.summaries(interval, first, last)
@@ -55,13 +65,14 @@ class _Period:
     def summaries(self, interval: int | None, first: int, last: int) -> Iterator[PeriodSummary]:
         span = min(self.end, last + 1) - max(self.start, first)
         for analyte, parts in sorted(self.parts.items()):
-            values, flags = np.hstack([np.empty((2, 0)), *parts])
-            usable = values[(flags != Flag.FAIL) & np.isfinite(values)]
+            values, flags, doubted = np.hstack([np.empty((3, 0)), *parts])
+            valued = (flags != Flag.FAIL) & np.isfinite(values)
+            usable = values[valued & (doubted == 0)]
             good = int(np.sum(flags == Flag.GOOD))
             availability = round(min(1.0, len(usable) * interval / span), 4) if interval else None
             mean, median, minimum, maximum = (
                 float(statistic(usable)) if len(usable) else None
                 for statistic in (np.mean, np.median, np.min, np.max)
             )
-            counts = good, len(usable) - good, len(values) - len(usable)
+            counts = good, int(valued.sum()) - good, int((~valued).sum())
             yield PeriodSummary(self.name, analyte, *counts, availability, mean, median, minimum, maximum)

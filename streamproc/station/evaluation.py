@@ -59,7 +59,8 @@ def evaluate(
 
     A reference counts if it is a measured value and a frame with no fault of the probe lies in its window.
     """
-    start, window = run.warmup_end + run.lab_delay, run.settings.pairing_window
+    # An installed model would look better than it is on the period that it was calibrated on.
+    start, window = max(run.warmup_end + run.lab_delay, run.calibrated_until), run.settings.pairing_window
     newest = {result.key: result for result in truth}.values()
     measured = [one for one in newest if one.time is not None and not (one.censored or one.withdrawn)]
     analytes = {}
@@ -86,6 +87,8 @@ def evaluate(
         raise InputError(
             f"no reference value of {', '.join(run.analytes)} after {format_time(start)} has a spectrum "
             f"within {format_duration(window)}: check the analytes, the period and the time zone"
+            + ". The model was calibrated on the record up to then"
+            * (start == run.calibrated_until)
         )
     return Evaluation(analytes, start)
 

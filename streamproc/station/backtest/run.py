@@ -15,7 +15,7 @@ from streamproc.domain.readings import Readings
 from streamproc.domain.records import Decision, DriftStatus, LabRecord, Record
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import Input, frame_times, in_arrival_order, interleave
-from streamproc.domain.times import DAY, LATEST, format_duration, now
+from streamproc.domain.times import DAY, EARLIEST, LATEST, format_duration, now
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.station.backtest.series import Series
 from streamproc.station.clock import is_factory_date, split_at_wild_dates
@@ -38,6 +38,7 @@ class Backtest:
     history: MemoryHistory
     settings: StationSettings
     lab_delay: int
+    calibrated_until: int = EARLIEST  # the last time in this record that an installed model was calibrated on
 
     @property
     def analytes(self) -> tuple[str, ...]:
@@ -107,7 +108,14 @@ def backtest(
         history,
         settings,
         lab_delay,
+        EARLIEST if provisional else _calibrated_until(models, first, last),
     )
+
+
+def _calibrated_until(models: Sequence[Model], first: int, last: int) -> int:
+    times = (model.samples.spectra.times for model in models)
+    inside = (own[(first <= own) & (own <= last)] for own in times if own is not None)
+    return max((int(own.max(initial=EARLIEST)) for own in inside), default=EARLIEST)
 
 
 def feed(station: Station, item: Input, received: int | None = None) -> None:

@@ -39,9 +39,8 @@ def screen(context: StationContext, state: AnalyteState, record: LabRecord) -> L
         # Such spectra would teach the model the wrong scale. Results that agree show that the scale is right.
         expected = value - (record.residual or 0.0)
         return hold(context, state, record, value / expected if expected > 0 else 1.0)
-    if champion and not champion.provisional:
-        if _agrees(record) or record.time < champion.since:
-            return record
+    if champion and not champion.provisional and (_agrees(record) or record.time < champion.since):
+        return record
     recent = [one for one in _recent(context, state, record.result.analyte) if one.time < record.time]
     earlier = [group[-1] for group in occasions(recent)[-3:]]
     if (ratio := _gross_ratio(context, state, record, earlier[-1:])) is None:
