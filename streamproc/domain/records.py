@@ -37,6 +37,7 @@ class LabRecord:
     spectrum: str = ""  # the name under which the station saves the paired spectrum
     turn: int = 0  # counts an analyte's results from 1, in the order in which the model was judged by them
     contradicted: bool = False  # whether the model leaves it out, because its other samples contradict it
+    overwrote: float | None = None  # a value that the model believed, and that this one differs from grossly
     gain_step: bool = False  # whether its frames came after a jump in the spectra's scale
     gross_ratio: float | None = None  # lab over expected value, where the two disagree grossly
     explanation: Literal["", "new water", "confirmed", "continued"] = ""  # why it is believed all the same

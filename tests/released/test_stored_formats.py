@@ -3,6 +3,7 @@
 import gzip
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -18,6 +19,7 @@ from streamproc.gateway.spool import Spool
 from streamproc.gateway.watched_folder import saved_progress
 from streamproc.service.ingest.overflow import Overflow
 from streamproc.service.jobs.fit_task import run_fit_task
+from streamproc.station.backtest.run import feed
 from streamproc.store import quarantine
 from streamproc.store.history import StoredHistory
 from streamproc.store.models import model_versions
@@ -79,6 +81,18 @@ def test_a_store_of_format_1_opens_whole_and_its_station_goes_on(tmp_path):
                 pytest.approx(content, rel=1e-12) if isinstance(content, float) else content
             )
     assert (readings, samples) == (pytest.approx(expected["next readings"]), expected["next fit's samples"])
+
+
+def test_a_result_in_a_store_of_format_1_can_be_taken_back(tmp_path):
+    unpacked("store-1", tmp_path / "state" / "streamproc.sqlite")
+    with open_fleet(write_config(tmp_path)) as fleet, fleet.transaction():
+        loaded = fleet.stations.get("up")
+        first, *others = loaded.history.records(LabRecord)
+        feed(loaded.station, replace(first.result, withdrawn=True))
+        rebuilt = loaded.history.records(Decision)[-1]
+        times = set(loaded.history.model(rebuilt.model).samples.spectra.times.tolist())
+    assert (rebuilt.kind, len(times)) == ("rebuilt", 23)
+    assert first.time not in times and {record.time for record in others} <= times
 
 
 def spool_contents(folder):

@@ -11,13 +11,12 @@ from streamproc.station.context import CLEANING_CALL, StationContext
 from streamproc.station.drift.detectors import ALARM_LEVEL, DriftLevel, judge_residuals
 from streamproc.station.labs import residuals
 from streamproc.station.labs.conflicts import record_query
-from streamproc.station.lifecycle.analyte_state import AnalyteState
+from streamproc.station.lifecycle.analyte_state import PROOF, AnalyteState
 
 _RECORDS = 64  # over a year of weekly results; no detector remembers as much
 _SHOWN = 5  # residuals in a decision's evidence
 _CALM_LEVEL = 0.5  # of the threshold
 _UNSETTLED = "recent lab results differ from their readings"
-_PROOF = 3  # results that it takes to believe that all is well again
 
 
 def assess(context: StationContext, analyte: str, state: AnalyteState, sampled: int, fouling: bool) -> None:
@@ -36,7 +35,7 @@ def assess(context: StationContext, analyte: str, state: AnalyteState, sampled: 
     evidence = _evidence(drift, records, values) if drift.drifting else _UNSETTLED
     if drift.drifting:
         _on_drift(context, analyte, state, evidence, fouling)
-    elif state.drifting and drift.level < _CALM_LEVEL and len(values) >= _PROOF:
+    elif state.drifting and drift.level < _CALM_LEVEL and len(values) >= PROOF:
         state.end_drift()
     if not state.rebuilding:
         announce_drift(context, analyte, state, evidence)
@@ -84,14 +83,14 @@ def _check_new_probe(
     if state.probe_changed is None:
         return
     on_new_probe = [record for record in records if record.time >= state.probe_changed]
-    recent = residuals.occasions(on_new_probe)[-_PROOF:]
+    recent = residuals.occasions(on_new_probe)[-PROOF:]
     inside = [
         median(abs(one.residual or 0) - (one.own_half_width or 0) for one in group) <= 0 for group in recent
     ]
-    if len(inside) == _PROOF and all(inside):
+    if len(inside) == PROOF and all(inside):
         state.trust_new_probe()
         text = (
-            f"{_PROOF} results in a row on the new probe lie inside the model's interval: it is trusted again"
+            f"{PROOF} results in a row on the new probe lie inside the model's interval: it is trusted again"
         )
         context.decide(DecisionKind.PROBE_CHANGED, analyte, text)
 

@@ -87,6 +87,17 @@ def hold(context: StationContext, state: AnalyteState, record: LabRecord, ratio:
     return replace(record, state=LabState.QUERIED, note=note, gross_ratio=ratio, explanation="")
 
 
+def note_overwritten(state: AnalyteState, record: LabRecord, earlier: LabRecord) -> LabRecord:
+    """A sheet that replaces all of a station's results leaves none to contradict it, so the old value is kept."""
+    old, new = earlier.result, record.result
+    if old == new:
+        return replace(record, overwrote=earlier.overwrote)
+    believed = earlier.state is LabState.PAIRED and earlier.overwrote is None and not state.conflict
+    if believed and state.has_own_model and not (new.confirmed or _near(new.value, old.value, _GROSS)):
+        return replace(record, overwrote=old.value) if new.value != old.value else record
+    return record
+
+
 def query_contradicted(context: StationContext, analyte: str, state: AnalyteState, model: Model) -> None:
     """Show which results the model in force leaves out as mistakes, and which it has come to believe again."""
     times, offset = contradicted_times(model), context.settings.clock_offset
@@ -211,9 +222,9 @@ def _near(one: float, other: float, tolerance: float = _ALIKE) -> bool:
 
 
 def _recent(context: StationContext, state: AnalyteState, analyte: str) -> list[LabRecord]:
-    """Results from before an installed model are no evidence against it."""
-    start = state.judged_from if state.champion and state.champion.origin else state.calibration_start
-    return [record for record in context.lab_records(analyte, _RECENT, start) if record.spectrum]
+    """Results that came before an installed model are no evidence against it."""
+    records = context.lab_records(analyte, _RECENT, state.calibration_start)
+    return [record for record in records if record.spectrum and record.turn >= state.first_turn]
 
 
 def judge_conflict(context: StationContext, analyte: str, state: AnalyteState) -> None:
@@ -221,25 +232,41 @@ def judge_conflict(context: StationContext, analyte: str, state: AnalyteState) -
 
     The station cannot tell whether those results are wrong or the ones that its model was made of.
     """
+    recent = _recent(context, state, analyte)
     # A result that is far off, but was let in for a wide interval or new water, is no sign that all is well.
     telling = [
-        record
-        for record in _recent(context, state, analyte)
-        if record.held or record.explanation in _BY_A_PERSON or record.residual is None or _agrees(record)
+        one
+        for one in recent
+        if one.held or one.explanation in _BY_A_PERSON or one.residual is None or _agrees(one)
     ]
     groups = occasions(telling)[-3:]
-    held = [group for group in groups if all(record.held for record in group)]
-    latest = groups[-1] if groups else []
-    ratio = median(record.gross_ratio or 0.0 for record in latest) if latest in held else 1.0
-    alarm = len(held) >= 2 or not 1 / _ALONE < ratio < _ALONE
+    text = _describe_held(analyte, groups) or _describe_overwritten(analyte, occasions(recent)[-2:])
     # New water is flagged by its spectra. Familiar water is not, while the model is still catching up.
-    state.set_conflict(alarm or any(record.explanation in _BY_A_PERSON for record in latest))
+    catching_up = any(one.explanation in _BY_A_PERSON for group in groups[-1:] for one in group)
+    state.set_conflict(bool(text) or catching_up)
     if state.rebuilding:
         return
-    if alarm:
-        newest = held[-1][-1]
-        text = f"{analyte} sampled at {format_time(newest.time)}: {newest.note}"
+    if text:
         again = text != context.alarm_text(AlarmKind.LAB_CONFLICT, analyte)
         context.raise_alarm(AlarmKind.LAB_CONFLICT, analyte, text, again)
     else:
         context.clear_alarm(AlarmKind.LAB_CONFLICT, analyte, "the latest lab results are no longer in doubt")
+
+
+def _describe_held(analyte: str, groups: list[list[LabRecord]]) -> str:
+    held = [group for group in groups if all(record.held for record in group)]
+    ratio = median(one.gross_ratio or 0.0 for one in groups[-1]) if held and held[-1] is groups[-1] else 1.0
+    if len(held) < 2 and 1 / _ALONE < ratio < _ALONE:
+        return ""
+    return f"{analyte} sampled at {format_time(held[-1][-1].time)}: {held[-1][-1].note}"
+
+
+def _describe_overwritten(analyte: str, groups: list[list[LabRecord]]) -> str:
+    if len(groups) < 2 or any(one.overwrote is None for group in groups for one in group):
+        return ""
+    newest = groups[-1][-1]
+    return (
+        f"the latest {analyte} results were replaced by very different values, such as "
+        f"{format_number(newest.overwrote)} by {format_number(newest.result.value)}. If that was another station's "
+        "sheet or a wrong unit, undo the import. Otherwise the next result that agrees ends the doubt"
+    )

@@ -16,6 +16,7 @@ from streamproc.station.context import StationContext
 from streamproc.station.drift.assessment import announce_drift, assess
 from streamproc.station.labs.conflicts import (
     judge_conflict,
+    note_overwritten,
     query_contradicted,
     record_query,
     screen,
@@ -109,7 +110,8 @@ class LabProcessor:
         ):
             return earlier
         if earlier is not None and self._has_had_turn(earlier):
-            self._revise(state, replace(record, turn=earlier.turn), earlier)
+            record = note_overwritten(state, replace(record, turn=earlier.turn), earlier)
+            self._revise(state, record, earlier)
         elif has_frames or result.withdrawn:  # a withdrawal may concern a sample of the installed model
             turn = Turn(record.key, fouled=self._checks.fouled, cleaning_due=self._checks.cleaning_due)
             context.history.add(record := replace(record, turn=give_turn(context, analyte, turn)))
@@ -117,7 +119,7 @@ class LabProcessor:
                 self._judge(state, record, turn)
         else:
             context.history.add(record)
-        if record.state is not LabState.UNPAIRED:
+        if not (state.rebuilding and record.turn > state.first_turn):  # or its turn will come
             self._check_installed_model(state, record)
         if result.withdrawn:
             self._forget_if_empty(analyte)
@@ -164,7 +166,8 @@ class LabProcessor:
     def _check_installed_model(self, state: AnalyteState, record: LabRecord) -> None:
         """The station has no turns for the results behind an installed model, so it calibrates that again."""
         context, champion, offset = self._context, state.champion, self._context.settings.clock_offset
-        if champion and champion.origin and state.has_own_model and record.time + offset < state.judged_from:
+        early = record.time + offset < state.judged_from and record.state is not LabState.UNPAIRED
+        if champion and champion.origin and state.has_own_model and early:
             installed = context.history.model(champion.origin)
             samples = installed.samples
             if samples.spectra.times is not None:
@@ -248,10 +251,12 @@ class LabProcessor:
             swap = history.record(Event, Event(turn.probe_swap, EventKind.PROBE_SWAP).key)
             if swap and not swap.withdrawn and state.champion:
                 state.doubt_probe(turn.probe_swap, may_return=False)
-        elif (record := history.record(LabRecord, turn.result)) and record.spectrum:
-            if (revised := with_residual(self._context, state, record)) != record:
-                history.add(revised)
-            self._judge(state, revised, turn)
+        elif record := history.record(LabRecord, turn.result):
+            if record.spectrum:
+                if (revised := with_residual(self._context, state, record)) != record:
+                    history.add(revised)
+                self._judge(state, revised, turn)
+            self._check_installed_model(state, record)
 
 
 def _same_pairing(record: LabRecord, earlier: LabRecord) -> bool:

@@ -13,6 +13,7 @@ from streamproc.domain.flags import Reason
 from streamproc.domain.times import EARLIEST
 from streamproc.station.quality.probe import Probe
 
+PROOF = 3  # results that it takes to believe that all is well again
 _CHANGES_KEPT = 48  # of the interval's stretch, and of the models of a rebuild
 _TRIES_WITHOUT_RESIDUALS = 3  # re-tunes when only the spectra, not the lab, say that something has changed
 

@@ -10,7 +10,7 @@ from streamproc.domain.times import EARLIEST
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.station.context import StationContext
 from streamproc.station.history import History
-from streamproc.station.lifecycle.analyte_state import AnalyteState, Champion
+from streamproc.station.lifecycle.analyte_state import PROOF, AnalyteState, Champion
 from streamproc.station.lifecycle.training import count_usable, rests_on_changed_results
 from streamproc.station.lifecycle.turns import Turn, give_turn, load_turn
 from streamproc.station.quality.probe import Probe
@@ -127,7 +127,7 @@ class ModelRegistry:
                 if state.probe_changed is not None:
                     state.known_probe_returned()
                     state.set_usable(count_usable(context, analyte, state))
-            elif time >= state.judged_from:  # a swap from before the model's own samples changes nothing
+            elif time >= state.judged_from or not self._knows_probe_since(state.champion, time):
                 doubted = True
                 if before is None:
                     give_turn(context, analyte, Turn(probe_swap=time))
@@ -135,7 +135,15 @@ class ModelRegistry:
         outcome = "readings are suspect until lab results agree with them or a model is installed"
         if returned and not doubted:
             outcome = "the probe that the model knows is back, and readings are trusted"
+        elif not doubted:
+            outcome = "no model is put in doubt by that"
         context.decide(DecisionKind.PROBE_CHANGED, "", f"{change}: {outcome}")
+
+    def _knows_probe_since(self, champion: Champion, time: int) -> bool:
+        """Whether a model has enough samples from after a swap that was logged late."""
+        model = self._context.history.model(champion.model)
+        times = model.samples.spectra.times
+        return times is None or bool(model.carried_by) or len(set(times[times >= time].tolist())) >= PROOF
 
     def in_force(self, analyte: str) -> tuple[AnalyteState, Champion]:
         analytes = self._context.state.analytes

@@ -57,7 +57,7 @@ def plan_job(
     offset = context.settings.clock_offset  # samples carry the probe's time, as a calibration's do
     results = [_row(record, offset) for record in records if _trains(record, unit)]
     rows = _thin(np.array([result.value for result in results]), context.settings.max_samples)
-    superseded = {record.time + offset for record in records if record.state is not LabState.UNPAIRED}
+    superseded = {record.time + offset for record in records if _supersedes(record)}
     confirmed = [record.time + offset for record in records if record.result.confirmed]
     chosen = [results[row] for row in rows]
     return FitJob(number, kind, unit, chosen, sorted(superseded), since=since, confirmed=confirmed)
@@ -76,6 +76,11 @@ def _candidates(
 
 def same_unit(one: str, other: str) -> bool:
     return one.lower() == other.lower()
+
+
+def _supersedes(record: LabRecord) -> bool:
+    """Whether it takes the place of a model's sample from the same time."""
+    return record.state is not LabState.UNPAIRED and not record.held
 
 
 def _trains(record: LabRecord, unit: str) -> bool:
@@ -137,7 +142,7 @@ def has_changed_results(history: History, samples: Samples, clock_offset: int) -
     records = history.records(LabRecord, int(times.min()) - clock_offset, int(times.max()) - clock_offset)
     current: dict[int, list[float]] = {}
     for record in records:
-        if record.result.analyte == samples.analyte and record.state is not LabState.UNPAIRED:
+        if record.result.analyte == samples.analyte and _supersedes(record):
             values = current.setdefault(record.time + clock_offset, [])
             values += [] if record.result.withdrawn else [record.result.value]
     return any(

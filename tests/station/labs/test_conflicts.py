@@ -6,7 +6,8 @@ import pytest
 from streamproc.calibration.fitting import tune
 from streamproc.calibration.samples import Samples
 from streamproc.domain.flags import Reason
-from tests.support.stations import CAMPAIGN, PER_DAY, Rig, river
+from streamproc.station.backtest.run import run_wanted_fits
+from tests.support.stations import CAMPAIGN, PER_DAY, Rig, first_model, river, true_result
 
 
 def wrong_days(rig, count, mistake):
@@ -148,3 +149,24 @@ def test_a_wrong_result_that_a_wide_interval_lets_in_ends_no_conflict():
         rig.station.take_frames(replace(frames, absorbance=np.float32(frames.absorbance + dye)))
         rig.report(times(0.1)(rig.result()))
     assert rig.alarm("lab_conflict", "cod") and in_conflict(rig)
+
+
+def test_overwriting_every_result_is_a_conflict_until_it_is_undone_or_borne_out():
+    rig = Rig(model=False)
+    right = [record.result for record in rig.days(17)]
+    for factor, doubted in ((3, True), (1, False), (3, True)):
+        for result in right:
+            rig.station.take_lab(times(factor)(result))
+        run_wanted_fits(rig.station)
+        assert bool(rig.alarm("lab_conflict", "cod")) == in_conflict(rig) == doubted
+    wrong_days(rig, 1, times(3))
+    assert not in_conflict(rig)
+
+
+def test_wrong_results_for_an_installed_models_own_samples_leave_it_whole():
+    rig = Rig()
+    rig.station.take_frames(rig.water.spectra.take(slice(rig.frame)))
+    rows = np.searchsorted(rig.water.times, first_model().samples.spectra.times)
+    for row in rows[-3:]:
+        rig.report(times(1000)(true_result(rig.water, row)))
+    assert rig.alarm("lab_conflict", "cod") and rig.summary.model == first_model().id

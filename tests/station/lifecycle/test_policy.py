@@ -267,3 +267,10 @@ def test_a_probe_that_misses_the_models_band_is_read_again_after_a_result():
     rig.report(rig.result())
     values = rig.station.take_frames(on_grid(rig.next_frames(), narrow)).value[0]
     assert np.abs(values - rig.water.truth["cod"][rig.frame - PER_DAY : rig.frame]).mean() < 2
+
+
+@pytest.mark.parametrize(("samples_after", "doubted"), [(1, True), (5, False)])
+def test_a_swap_logged_late_is_doubted_unless_the_model_has_samples_from_after_it(samples_after, doubted):
+    rig = Rig()
+    feed(rig.station, Event(int(first_model().samples.spectra.times[-samples_after]), EventKind.PROBE_SWAP))
+    assert flagged(rig.flow(), Reason.PROBE_CHANGED) == doubted
