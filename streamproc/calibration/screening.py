@@ -17,7 +17,7 @@ from streamproc.calibration.validation import GROSS_SPREADS, SPREAD_PER_MEDIAN
 from streamproc.chemometrics.components import principal_axes
 from streamproc.domain.arrays import Floats, Mask
 
-_LEAST_FACTOR = 2.5  # nitrate as the ion, the smallest usual slip, is 4.4 times nitrate as N
+_LEAST_FACTOR = 1.7  # with a laboratory's scatter, that still catches a wrong dilution of two
 # Sound ratios have long tails, above all for solids, so the limit is a factor and then many standard deviations.
 _MARGIN, _RATIO_SPREADS = 1.4, 6.0
 _COMPONENTS = 12
@@ -90,7 +90,7 @@ def _excess(regressions: _Regressions, trusted: Mask, censored: NDArray[np.int8]
         [
             np.abs(better) / (most_ratio * allowance),
             np.abs(errors) / (GROSS_SPREADS * amount + 1e-300),
-            other * np.sign(better) / math.log(2),
+            other * np.sign(better) / math.log(_LEAST_FACTOR),
         ]
     )
     # A prediction on a censored result's side of its limit agrees with it.

@@ -44,7 +44,10 @@ def take_turn(context: StationContext, analyte: str, turn: Turn) -> None:
     state = context.state.analytes[analyte]
     _save(context, analyte, state.turns_taken + 1, replace(turn, before=state.snapshot()))
     last = load_turn(context, analyte, state.turns_taken) if state.rebuilding else None
-    state.take_turn(turn.clock, spectra_moved=last is not None and turn.spectra_moves > last.spectra_moves)
+    moved = last is not None and turn.spectra_moves > last.spectra_moves
+    # A conflict keeps a model from learning, so spectra leave its calibration that otherwise would not have.
+    frozen_by_mistake = turn.before is not None and turn.before.conflict and not state.conflict
+    state.take_turn(turn.clock, spectra_moved=moved and not frozen_by_mistake)
 
 
 def load_turn(context: StationContext, analyte: str, number: int) -> Turn | None:
