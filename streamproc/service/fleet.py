@@ -10,7 +10,7 @@ from streamproc.domain.station_id import check_station_id
 from streamproc.service.config import Config
 from streamproc.service.configured_models import ConfiguredModels
 from streamproc.service.jobs.fit_task import FitOutcome, FitTask
-from streamproc.station.lifecycle.analyte_state import FitJob
+from streamproc.station.lifecycle.jobs import FitJob
 from streamproc.station.settings import StationSettings
 from streamproc.station.station import Station
 from streamproc.store import moves

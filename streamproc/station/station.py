@@ -25,8 +25,8 @@ from streamproc.station.context import StationContext
 from streamproc.station.drift.assessment import after_cleaning
 from streamproc.station.history import History, Published
 from streamproc.station.labs.processor import LabProcessor
-from streamproc.station.lifecycle.analyte_state import FitJob
 from streamproc.station.lifecycle.fits import FitRequest, FitResult
+from streamproc.station.lifecycle.jobs import FitJob
 from streamproc.station.lifecycle.policy import UpdatePolicy
 from streamproc.station.lifecycle.registry import ModelRegistry
 from streamproc.station.lifecycle.training import build_request

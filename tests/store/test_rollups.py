@@ -47,7 +47,7 @@ def test_every_hours_extremes_are_right_however_late_frames_come_and_however_far
     with open_store(tmp_path_factory.mktemp("store")) as store, pytest.MonkeyPatch.context() as patch:
         patch.setattr(rollups, "_FEWEST_NEW", 1)
         patch.setattr(rollups, "_MOST_NEW", 500 if seed % 2 else 100)
-        outliner = RollupBuilder(store)
+        builder = RollupBuilder(store)
         for batch, count in zip(np.array_split(times, len(steps)), steps, strict=True):
             values = rng.integers(0, 1000, len(batch))
             reasons = rng.choice([0, 0, int(Reason.SPIKE), int(Reason.DRY)], len(batch))
@@ -56,7 +56,7 @@ def test_every_hours_extremes_are_right_however_late_frames_come_and_however_far
             add(store, batch[:20], values[:20] + 5000, revision=1)
             known += zip(batch.tolist(), values.tolist(), reasons.tolist(), strict=True)
             for _ in range(count):
-                outliner.step()
+                builder.step()
             start, end = sorted(rng.integers(-4 * DAY, 4 * DAY, 2).tolist())
             for period in ((start, end), (-9 * DAY, 9 * DAY)):
                 points = read_rollup(store, UP, "cod", *period)
@@ -70,8 +70,8 @@ def test_finished_days_are_read_without_their_readings_and_short_periods_in_full
     with open_store(tmp_path) as store:
         add(store, times[:720], np.ones(720), analyte="doc")
         add(store, times[720:], np.sin(times[720:]))
-        outliner = RollupBuilder(store)
-        while outliner.step():
+        builder = RollupBuilder(store)
+        while builder.step():
             pass
         assert len(read_series(store, UP, "cod", DAY, 2 * DAY - 1).points) == 1440
         whole = read_series(store, UP, "cod", 0, 10 * DAY)

@@ -13,8 +13,8 @@ from streamproc.service.admin.commands import PackedFit, TakeRetune
 from streamproc.service.admin.submit import change_model
 from streamproc.service.config import Config
 from streamproc.service.jobs.fit_task import try_fit
-from streamproc.station.lifecycle.analyte_state import FitKind
 from streamproc.station.lifecycle.fits import FitRequest
+from streamproc.station.lifecycle.jobs import FitKind
 from streamproc.station.station import Station
 from streamproc.station.summary import summarise
 from streamproc.store.database import Store

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamproc.domain.errors import InputError
-from streamproc.station.lifecycle.analyte_state import FitJob
 from streamproc.station.lifecycle.fits import FitRequest, FitResult, run_fit
+from streamproc.station.lifecycle.jobs import FitJob
 from streamproc.station.lifecycle.training import requested_fit
 from streamproc.station.settings import StationSettings
 from streamproc.store.database import Store

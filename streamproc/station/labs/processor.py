@@ -105,9 +105,7 @@ class LabProcessor:
             return record
         state = analytes.setdefault(analyte, AnalyteState())
         record, has_frames = pair_result(context, state, result)
-        if earlier is not None and (
-            replace(record, turn=earlier.turn) == earlier or _same_pairing(record, earlier)
-        ):
+        if earlier is not None and _same_pairing(record, earlier):
             return earlier
         if earlier is not None and self._has_had_turn(earlier):
             record = note_overwritten(state, replace(record, turn=earlier.turn), earlier)
@@ -133,7 +131,10 @@ class LabProcessor:
     def _revise(self, state: AnalyteState, record: LabRecord, earlier: LabRecord) -> None:
         context, champion = self._context, state.champion
         context.history.add(record)
-        if record.turn > state.turns_taken or not (record.spectrum or earlier.spectrum):
+        restores_installed = (
+            earlier.result.withdrawn and champion and champion.origin
+        )  # it needs no frames here
+        if record.turn > state.turns_taken or not (record.spectrum or earlier.spectrum or restores_installed):
             return
         better_frames = record.spectrum and earlier.spectrum and record.result == earlier.result
         if not (better_frames or (champion and record.time < champion.since)):
@@ -260,4 +261,6 @@ class LabProcessor:
 
 
 def _same_pairing(record: LabRecord, earlier: LabRecord) -> bool:
+    if replace(record, turn=earlier.turn) == earlier:
+        return True
     return bool(record.spectrum) and (record.result, record.spectrum) == (earlier.result, earlier.spectrum)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from streamproc.domain.flags import Reason
 from streamproc.domain.times import EARLIEST
+from streamproc.station.lifecycle.jobs import FitJob, FitKind
 from streamproc.station.quality.probe import Probe
 
 PROOF = 3  # results that it takes to believe that all is well again
@@ -28,15 +29,6 @@ class Phase(StrEnum):
     @property
     def awaits_calibration(self) -> bool:
         return self in (Phase.UNCALIBRATED, Phase.PROVISIONAL, Phase.NEW_PROBE)
-
-
-class FitKind(StrEnum):
-    CORRECT = "correct"  # a provisional model, by the station's own results
-    REFIT = "refit"
-    REVIEW = "review"  # a re-tuned model against the one it replaced
-    RETUNE = "retune"
-    CALIBRATE = "calibrate"
-    RECALIBRATE = "recalibrate"  # an installed model, after a change to the results that it was made of
 
 
 class Review(NamedTuple):
@@ -59,37 +51,6 @@ class Champion(Struct, frozen=True):
     since: int = EARLIEST  # earlier samples are left out: they came from another probe
     searched_on: int = 0  # samples behind its settings
     previous: str = ""
-
-
-class PairedResult(NamedTuple):
-    """A lab result as a fit takes it."""
-
-    time: int  # by the probe's clock
-    value: float
-    censored: str
-    spectrum: str  # the name under which its spectrum is saved
-
-
-class FitJob(Struct, frozen=True, eq=False):
-    """A fit that a station wants. It is saved, so that a restart hands out the very same fit again."""
-
-    number: int
-    kind: FitKind
-    unit: str
-    results: list[PairedResult]
-    superseded: list[int]  # times of installed samples that the station's own records replace
-    challenger_id: str = field(default="", name="rival")  # in a review, the model that was replaced
-    holdout: int = 0  # recent sampling times to compare champion and challenger on
-    margin: float = (
-        0.0  # by which the challenger's mean error must be smaller, in half-widths of the interval
-    )
-    since: int = EARLIEST
-    confirmed: list[int] = []  # times of the results that a person vouches for
-    analyte: str = ""  # set when the job is handed out
-
-    @property
-    def slow(self) -> bool:
-        return self.kind in (FitKind.RETUNE, FitKind.CALIBRATE, FitKind.RECALIBRATE)
 
 
 class AnalyteState(Struct):

@@ -8,7 +8,7 @@ import numpy as np
 from streamproc.calibration.model import Model
 from streamproc.calibration.samples import Samples
 from streamproc.domain.arrays import Mask
-from streamproc.station.lifecycle.analyte_state import FitJob, FitKind
+from streamproc.station.lifecycle.jobs import FitJob, FitKind
 from streamproc.station.settings import StationSettings
 
 

@@ -6,8 +6,9 @@ from streamproc.domain.errors import InputError
 from streamproc.domain.records import DecisionKind, LabRecord, LabState
 from streamproc.station.context import StationContext
 from streamproc.station.lifecycle import training
-from streamproc.station.lifecycle.analyte_state import AnalyteState, Champion, FitJob, FitKind, Phase
+from streamproc.station.lifecycle.analyte_state import AnalyteState, Champion, Phase
 from streamproc.station.lifecycle.fits import FitResult
+from streamproc.station.lifecycle.jobs import FitJob, FitKind
 from streamproc.station.lifecycle.registry import ModelRegistry
 
 _FEWEST_HELD_OUT = 5  # samples that a challenger is judged on

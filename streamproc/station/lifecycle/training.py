@@ -20,8 +20,9 @@ from streamproc.domain.timeline import frame_times
 from streamproc.domain.times import DAY
 from streamproc.station.context import StationContext
 from streamproc.station.history import History
-from streamproc.station.lifecycle.analyte_state import AnalyteState, FitJob, FitKind, PairedResult
+from streamproc.station.lifecycle.analyte_state import AnalyteState
 from streamproc.station.lifecycle.fits import FitRequest
+from streamproc.station.lifecycle.jobs import FitJob, FitKind, PairedResult
 from streamproc.station.settings import StationSettings
 from streamproc.station.state import load_state, save_state
 

@@ -60,7 +60,9 @@ class FoulingCorrection:
 
     def require_film(self) -> None:
         if not self._growths:
-            unmeasured = "no logged cleaning follows this period, so its film was never measured: log one with `events add`"
+            unmeasured = (
+                "the film was never measured, as no cleaning follows this period: log one with `events add`"
+            )
             raise InputError(
                 f"nothing can be corrected for fouling: {'; '.join(self.findings) or unmeasured}"
             )

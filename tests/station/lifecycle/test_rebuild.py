@@ -140,3 +140,11 @@ def test_results_that_were_never_read_can_be_judged_in_a_rebuild():
         rig.station.take_lab(replace(result, value=result.value / 1000))
     run_wanted_fits(rig.station)
     assert (rig.record(odd.result).state, rig.record(odd.result).reading) == ("queried", None)
+
+
+def test_restoring_a_sample_of_the_installed_model_gives_that_model_back():
+    rig = Rig()
+    rig.report(true_result(rig.water, 9, withdrawn=True))
+    assert rig.summary.model != first_model().id
+    rig.report(true_result(rig.water, 9))
+    assert rig.summary.model == first_model().id
