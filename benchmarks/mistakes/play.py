@@ -11,6 +11,7 @@ from benchmarks.mistakes.inputs import Inputs, Scenario
 from streamproc.domain.alarms import Alarm
 from streamproc.domain.arrays import Floats, Mask
 from streamproc.domain.flags import Flag, Reason
+from streamproc.domain.labs import LabResult
 from streamproc.domain.readings import Readings, join_readings
 from streamproc.domain.records import Record
 from streamproc.domain.spectra import Spectra
@@ -68,9 +69,12 @@ def play(scenario: Scenario, inputs: Inputs, recipe: str, until: int = LATEST) -
             history.true_time, items = time, [item for _, item in together]
             if rows := [item for item in items if isinstance(item, int)]:
                 _deliver(station, history, inputs.spectra, rows, stored)
-            for item in items:
-                if not isinstance(item, int):
-                    run.feed(station, item, received=time)
+            for item in items:  # the results of one sheet are one transaction, so no fit runs between them
+                if isinstance(item, LabResult):
+                    station.take_lab(item)
+                elif not isinstance(item, int):
+                    station.take_event(item)
+            run.run_wanted_fits(station)
     return _outcome(scenario, history, stored)
 
 
