@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 
 from streamproc.calibration.samples import MEASURED
 from streamproc.calibration.training import TrainingSet
-from streamproc.calibration.validation import GROSS_SPREADS, SPREAD_PER_MEDIAN
+from streamproc.calibration.validation import GROSS_FACTOR, GROSS_SPREADS, SPREAD_PER_MEDIAN
 from streamproc.chemometrics.components import principal_axes
 from streamproc.domain.arrays import Floats, Mask
 
-_LEAST_FACTOR = 1.7  # with a laboratory's scatter, that still catches a wrong dilution of two
 # Sound ratios have long tails, above all for solids, so the limit is a factor and then many standard deviations.
 _MARGIN, _RATIO_SPREADS = 1.4, 6.0
 _COMPONENTS = 12
@@ -84,13 +83,13 @@ def _excess(regressions: _Regressions, trusted: Mask, censored: NDArray[np.int8]
     """
     better, other, errors = regressions.misses(trusted)
     ratio, amount = (SPREAD_PER_MEDIAN * np.median(np.abs(each[trusted])) for each in (better, errors))
-    most_ratio = max(math.log(_LEAST_FACTOR), math.log(_MARGIN) + _RATIO_SPREADS * ratio)
+    most_ratio = max(math.log(GROSS_FACTOR), math.log(_MARGIN) + _RATIO_SPREADS * ratio)
     allowance = np.clip(regressions.distances(trusted) / _FAR, 1.0, 2.0)
     excess = np.minimum.reduce(
         [
             np.abs(better) / (most_ratio * allowance),
             np.abs(errors) / (GROSS_SPREADS * amount + 1e-300),
-            other * np.sign(better) / math.log(_LEAST_FACTOR),
+            other * np.sign(better) / math.log(GROSS_FACTOR),
         ]
     )
     # A prediction on a censored result's side of its limit agrees with it.

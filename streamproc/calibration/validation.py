@@ -17,6 +17,7 @@ _LEAST_WITHIN_TWOFOLD = 0.6  # lower, since near the detection limit no method i
 MOST_CONTRADICTED = 1 / 3
 _CLUSTERED = 0.85  # of the variance lying between two groups. An even spread has 0.75, and a normal one 0.64
 SPREAD_PER_MEDIAN = 1.4826  # a normal error's standard deviation, in median absolute errors
+GROSS_FACTOR = 1.7  # with a laboratory's scatter, that still catches a twofold mistake
 GROSS_SPREADS = 3.5  # Iglewicz and Hoaglin's limit on the modified z-score
 
 

@@ -43,6 +43,11 @@ class LabRecord:
     explanation: Literal["", "new water", "confirmed", "continued"] = ""  # why it is believed all the same
 
     @property
+    def expected(self) -> float | None:
+        """The value that the residual was measured from: `reading`, unless a rebuild has replaced it."""
+        return None if self.residual is None else self.result.value - self.residual
+
+    @property
     def held(self) -> bool:
         """Whether it is kept from the model until a person corrects, withdraws or confirms it."""
         return self.gross_ratio is not None and not self.explanation

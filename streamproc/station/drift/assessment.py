@@ -65,7 +65,7 @@ def _query_suspects(context: StationContext, state: AnalyteState, records: list[
             result = record.result
             note = (
                 f"{result.value:g} {result.unit} is {abs(record.standardised or 0):.1f} standard deviations from "
-                f"the reading of {result.value - (record.residual or 0):.3g}: check it with the lab. "
+                f"the reading of {record.expected:.3g}: check it with the lab. "
                 "It trains no model unless the next result bears it out"
             )
             records[index] = replace(record, state=LabState.QUERIED, note=note)

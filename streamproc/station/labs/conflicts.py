@@ -10,6 +10,7 @@ from statistics import median
 
 from streamproc.calibration.model import Model
 from streamproc.calibration.plausibility import implausible_ratios
+from streamproc.calibration.validation import GROSS_FACTOR
 from streamproc.domain.alarms import AlarmKind
 from streamproc.domain.numbers import format_number
 from streamproc.domain.records import DecisionKind, LabRecord, LabState
@@ -20,12 +21,11 @@ from streamproc.station.labs.residuals import Z90, occasions
 from streamproc.station.lifecycle.analyte_state import AnalyteState, Phase
 from streamproc.station.lifecycle.fits import contradicted_times
 
-_GROSS = 1.7  # a factor; with a laboratory's scatter, that still catches a twofold mistake
 _GROSS_WIDTHS = 2.5  # times the reach of the model's own 90% interval, on a log scale: 4 standard deviations
 _ALONE = 3.0  # a factor at which a single result is a conflict
 _BEYOND_NEW_WATER = 4.0  # times the calibration's extremes; no change in the spectra explains more
 _RECENT = 24  # results, which hold the last three sampling occasions with their replicates
-_LOOK_BACK = 2_000  # results
+LOOK_BACK = 2_000  # results
 _AS_ION = {"no3": 4.43, "nox": 4.43, "no2": 3.28, "po4": 3.07}  # the ion's mass over that of its N or P
 _BY_A_PERSON = ("confirmed", "continued")
 _ALIKE = 1.25  # two factors that differ by less are taken for the same
@@ -37,7 +37,7 @@ def screen(context: StationContext, state: AnalyteState, record: LabRecord) -> L
     value, champion = record.result.value, state.champion
     if record.gain_step and not (record.result.confirmed or _agrees_closely(record)):
         # Such spectra would teach the model the wrong scale. Results that agree show that the scale is right.
-        expected = value - (record.residual or 0.0)
+        expected = record.expected or 0.0
         return hold(context, state, record, value / expected if expected > 0 else 1.0)
     if champion and not champion.provisional and (_agrees(record) or record.time < champion.since):
         return record
@@ -57,18 +57,13 @@ def screen(context: StationContext, state: AnalyteState, record: LabRecord) -> L
     return hold(context, state, record, ratio)
 
 
-def _agrees(record: LabRecord) -> bool:
-    value = record.result.value
-    return record.residual is not None and _near(value, value - record.residual, _GROSS)
+def _agrees(record: LabRecord, factor: float = GROSS_FACTOR) -> bool:
+    return record.expected is not None and _near(record.result.value, record.expected, factor)
 
 
 def _agrees_closely(record: LabRecord) -> bool:
     """Inside the reading's interval, and so near that no wrong scale could hide in a wide one."""
-    if record.standardised is None or record.residual is None:
-        return False
-    return abs(record.standardised) <= Z90 and _near(
-        record.result.value, record.result.value - record.residual
-    )
+    return record.standardised is not None and abs(record.standardised) <= Z90 and _agrees(record, _ALIKE)
 
 
 def vouch_for_gain(context: StationContext, analyte: str, state: AnalyteState) -> bool:
@@ -93,7 +88,7 @@ def note_overwritten(state: AnalyteState, record: LabRecord, earlier: LabRecord)
     if old == new:
         return replace(record, overwrote=earlier.overwrote)
     believed = earlier.state is LabState.PAIRED and earlier.overwrote is None and not state.conflict
-    if believed and state.has_own_model and not (new.confirmed or _near(new.value, old.value, _GROSS)):
+    if believed and state.has_own_model and not (new.confirmed or _near(new.value, old.value, GROSS_FACTOR)):
         return replace(record, overwrote=old.value) if new.value != old.value else record
     return record
 
@@ -106,7 +101,7 @@ def query_contradicted(context: StationContext, analyte: str, state: AnalyteStat
     state.set_has_contradicted(bool(times))
     values = [] if model.contradicted is None else model.samples.values[model.contradicted].tolist()
     left_out = set(zip(times, values, strict=False))
-    for record in context.lab_records(analyte, _LOOK_BACK):
+    for record in context.lab_records(analyte, LOOK_BACK):
         contradicted = (record.time + offset, record.result.value) in left_out
         if contradicted and record.state is LabState.PAIRED:
             estimate = read_sample(context, record, model.id)
@@ -144,9 +139,13 @@ def _gross_ratio(
     if any(one.held and _is_high(one) == too_high for one in last):  # a storm's wide interval ends no mistake
         reach = 1.0
     if too_high:
-        gross = value > expected * max(_GROSS, reach**_GROSS_WIDTHS)
+        gross = value > expected * max(GROSS_FACTOR, reach**_GROSS_WIDTHS)
     else:
-        gross = reach > 0 and estimate.value > 0 and value < expected * min(1 / _GROSS, reach**_GROSS_WIDTHS)
+        gross = (
+            reach > 0
+            and estimate.value > 0
+            and value < expected * min(1 / GROSS_FACTOR, reach**_GROSS_WIDTHS)
+        )
     return value / expected if gross else None
 
 
@@ -182,8 +181,8 @@ def _continues(earlier: LabRecord, ratio: float) -> bool:
     if earlier.explanation not in _BY_A_PERSON or earlier.gross_ratio is None:
         return False
     if _is_high(earlier):
-        return 1 < ratio < earlier.gross_ratio * _GROSS
-    return earlier.gross_ratio / _GROSS <= ratio < 1
+        return 1 < ratio < earlier.gross_ratio * GROSS_FACTOR
+    return earlier.gross_ratio / GROSS_FACTOR <= ratio < 1
 
 
 def _likely_cause(context: StationContext, state: AnalyteState, record: LabRecord, ratio: float) -> str:

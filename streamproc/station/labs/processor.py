@@ -15,6 +15,7 @@ from streamproc.station.alarms.frames import FrameAlarms
 from streamproc.station.context import StationContext
 from streamproc.station.drift.assessment import announce_drift, assess
 from streamproc.station.labs.conflicts import (
+    LOOK_BACK,
     judge_conflict,
     note_overwritten,
     query_contradicted,
@@ -32,7 +33,6 @@ from streamproc.station.lifecycle.turns import Turn, give_turn, load_turn, take_
 from streamproc.station.quality.checks import ProbeChecks
 
 MAX_ANALYTES = 64
-_LOOK_BACK = 2_000  # results
 # Short of proven fouling, a call to clean may be a false alarm: it holds a re-tune back for so many results.
 _AWAIT_CLEANING = 4
 
@@ -187,7 +187,7 @@ class LabProcessor:
         context, state = self._context, self._context.state.analytes[analyte]
         if state.champion or state.rebuilding:
             return
-        if all(record.result.withdrawn for record in context.lab_records(analyte, _LOOK_BACK)):
+        if all(record.result.withdrawn for record in context.lab_records(analyte, LOOK_BACK)):
             del context.state.analytes[analyte]
 
     def take_fit(self, result: FitResult) -> None:
