@@ -11,7 +11,7 @@ from streamproc.station.alarms.debouncer import Debouncer
 from streamproc.station.clock import ClockState
 from streamproc.station.history import History
 from streamproc.station.lifecycle.analyte_state import AnalyteState
-from streamproc.station.quality.probe import Probe
+from streamproc.station.quality.probe import Probe, ProbeChanges
 
 STATE_NAME = "station"
 _VERSION = b"\x01"
@@ -41,6 +41,7 @@ class StationState(Struct):
     last_sampled: int | None = None
     probe: Probe = Probe()
     offers: dict[str, Offer] = {}
+    probe_changes: ProbeChanges = ProbeChanges()
 
 
 class FrameState(Struct, array_like=True):

@@ -268,6 +268,7 @@ class Station:
         if change := before.change_to(state.probe):
             self._context.advance(time)
             self._checks.settle_gain()
+            state.probe_changes = state.probe_changes.after(time, before, state.probe)
             self._registry.probe_changed(time, change, before)
             self._refresh()
 

@@ -30,7 +30,7 @@ from streamproc.station.labs.pairing import pair_result, with_residual
 from streamproc.station.lifecycle.analyte_state import AnalyteState
 from streamproc.station.lifecycle.fits import FitResult
 from streamproc.station.lifecycle.policy import UpdatePolicy
-from streamproc.station.lifecycle.registry import rewind
+from streamproc.station.lifecycle.registry import ensure_analyte, follow_probe, rewind
 from streamproc.station.lifecycle.training import has_changed_results, rests_on_changed_results
 from streamproc.station.lifecycle.turns import Turn, give_turn, load_turn, take_turn
 from streamproc.station.quality.checks import ProbeChecks
@@ -115,7 +115,7 @@ class LabProcessor:
             note = f"a station follows at most {MAX_ANALYTES} analytes"
             context.history.add(record := LabRecord(result.time, result, LabState.UNPAIRED, note))
             return record
-        state = analytes.setdefault(analyte, AnalyteState())
+        state = ensure_analyte(context, analyte)
         record, has_frames = pair_result(context, state, result)
         if earlier is not None and _same_pairing(record, earlier):
             return earlier
@@ -269,8 +269,9 @@ class LabProcessor:
             if turn is None:
                 break
             take_turn(context, analyte, turn)
-            self._take_again(state, turn)
+            self._take_again(analyte, state, turn)
         causes = state.causes
+        follow_probe(context, analyte, context.state.probe_changes.since)
         state.end_rebuild(context.now)
         self._check_model_in_force(state)
         if state.champion:
@@ -290,12 +291,15 @@ class LabProcessor:
         )
         self._forget_if_empty(analyte)
 
-    def _take_again(self, state: AnalyteState, turn: Turn) -> None:
+    def _take_again(self, analyte: str, state: AnalyteState, turn: Turn) -> None:
         history = self._context.history
+        follow_probe(self._context, analyte, turn.probe_seen)
         if turn.probe_swap is not None:
             swap = history.record(Event, Event(turn.probe_swap, EventKind.PROBE_SWAP).key)
-            if swap and not swap.withdrawn and state.champion:
-                state.doubt_probe(turn.probe_swap, may_return=False)
+            if swap and not swap.withdrawn:
+                follow_probe(self._context, analyte, turn.probe_seen, turn.probe_swap)
+                if state.champion:
+                    state.doubt_probe(turn.probe_swap, may_return=False)
         elif record := history.record(LabRecord, turn.result):
             if record.spectrum:
                 if (revised := with_residual(self._context, state, record)) != record:

@@ -110,6 +110,9 @@ class AnalyteState(Struct):
     probe_changed: int | None = None
     known_probes: tuple[Probe, ...] = ()  # whose return undoes that change; none after a logged swap
     known_since: int = EARLIEST  # the champion's `since` before that change
+    # Where the present probe's samples start while there is no model to say so: at the later of these
+    probe_seen: int = EARLIEST  # by the frames' serial and grid
+    probe_swapped: int = EARLIEST  # by the log
 
     @property
     def phase(self) -> Phase:
@@ -179,7 +182,7 @@ class AnalyteState(Struct):
         """Samples from this time on were measured by the present probe."""
         if self.probe_changed is not None:
             return self.probe_changed
-        return self.champion.since if self.champion else EARLIEST
+        return self.champion.since if self.champion else max(self.probe_seen, self.probe_swapped)
 
     @property
     def searching(self) -> bool:
@@ -314,6 +317,15 @@ class AnalyteState(Struct):
 
     def note_known_probes(self, probes: tuple[Probe, ...]) -> None:
         self.known_probes, self.known_since = probes, self.calibration_start
+
+    def note_probe(self, seen: int, swapped: int | None = None) -> bool:
+        """Give whether the results towards a first calibration must be counted again."""
+        before = self.probe_seen, self.probe_swapped
+        self.probe_seen, self.probe_swapped = seen, max(self.probe_swapped, swapped or EARLIEST)
+        moved = self.champion is None and max(before) != max(self.probe_seen, self.probe_swapped)
+        if moved:  # a rebuild may yet arrive at a model that a later probe puts in doubt
+            self._count_from(self.probe_changed if self.rebuilding else None, EARLIEST)
+        return moved
 
     def doubt_probe(self, time: int, may_return: bool) -> None:
         self._count_from(time, time)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from streamproc.calibration.model import Model
 from streamproc.domain.alarms import AlarmKind
 from streamproc.domain.errors import InputError
+from streamproc.domain.events import EventKind
 from streamproc.domain.records import DecisionKind
 from streamproc.domain.times import EARLIEST
 from streamproc.domain.units import AbsorbanceUnit
@@ -23,6 +24,24 @@ _SAVED_CHAMPION = "standing/{}"
 
 def saved_champion(history: History, model_id: str) -> Champion | None:
     return load_state(history, _SAVED_CHAMPION.format(model_id), Champion)
+
+
+def ensure_analyte(context: StationContext, analyte: str) -> AnalyteState:
+    """Give an analyte's state. A new one is told of the changes of probe so far, since its results may be older."""
+    if analyte not in context.state.analytes:
+        state = context.state.analytes[analyte] = AnalyteState(probe_seen=context.state.probe_changes.since)
+        for event in context.history.events():
+            if event.kind is EventKind.PROBE_SWAP:
+                give_turn(context, analyte, Turn(probe_swap=event.time))
+                state.note_probe(state.probe_seen, event.time)
+    return context.state.analytes[analyte]
+
+
+def follow_probe(context: StationContext, analyte: str, seen: int, swapped: int | None = None) -> None:
+    """An analyte without a model counts only the present probe's results."""
+    state = context.state.analytes[analyte]
+    if state.note_probe(seen, swapped):
+        state.set_usable(count_usable(context, analyte, state))
 
 
 def rewind(context: StationContext, analyte: str) -> AnalyteState:
@@ -72,7 +91,7 @@ class ModelRegistry:
                     "calibrate it again with --path-mm"
                 )
         for model in models:
-            state = context.state.analytes.setdefault(model.analyte, AnalyteState())
+            state = ensure_analyte(context, model.analyte)
             count = len(model.samples.values)
             borrowed = provisional or not count  # a bare equation has no samples to refit on
             carried = model.carried_by and state.probe_changed is None  # so far, samples are the old probe's
@@ -97,7 +116,7 @@ class ModelRegistry:
 
     def start_from_network(self, model: Model, evidence: str) -> None:
         """Give a station its first model. It is provisional until the station's own results bear it out."""
-        state = self._context.state.analytes.setdefault(model.analyte, AnalyteState())
+        state = ensure_analyte(self._context, model.analyte)
         champion = Champion(model.id, model.unit, True, since=state.calibration_start, from_network=True)
         self.promote(state, model, champion)
         self._context.decide(DecisionKind.INSTALLED, model.analyte, evidence, model.id)
@@ -139,8 +158,13 @@ class ModelRegistry:
     def probe_changed(self, time: int, change: str, before: Probe | None = None) -> None:
         """`before` is given when frames show the change. Then the model's own probe may come back."""
         context, returned, doubted = self._context, False, False
+        seen, swapped = context.state.probe_changes.since, None if before else time
         for analyte, state in context.state.analytes.items():
             if state.champion is None:
+                if before is None:
+                    give_turn(context, analyte, Turn(probe_swap=time))
+                if not state.rebuilding:  # or the rebuild will come to it
+                    follow_probe(context, analyte, seen, swapped)
                 continue
             if before and state.probe_changed is None:
                 calibrated_on = context.history.model(state.champion.model).samples.spectra.grid
@@ -155,6 +179,7 @@ class ModelRegistry:
                 if before is None:
                     give_turn(context, analyte, Turn(probe_swap=time))
                 state.doubt_probe(time, may_return=before is not None)
+            state.note_probe(seen, swapped)  # for the case that it loses its model
         outcome = "readings are suspect until lab results agree with them or a model is installed"
         if returned and not doubted:
             outcome = "the probe that the model knows is back, and readings are trusted"

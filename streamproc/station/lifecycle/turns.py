@@ -8,6 +8,7 @@ and takes the later turns again, with their fits. That rebuild ends in the model
 from msgspec import Struct
 from msgspec.structs import replace
 
+from streamproc.domain.times import EARLIEST
 from streamproc.station.context import StationContext
 from streamproc.station.lifecycle.analyte_state import AnalyteState
 from streamproc.station.state import load_state, save_state
@@ -23,6 +24,7 @@ class Turn(Struct, frozen=True):
     clock: int = 0
     after_fits: bool = True  # False where it came together with the turn before, as in a sheet
     spectra_moves: int = 0
+    probe_seen: int = EARLIEST  # since when the frames had come from the probe of that time
     before: AnalyteState | None = None
 
 
@@ -31,6 +33,7 @@ def give_turn(context: StationContext, analyte: str, turn: Turn) -> int:
     state = context.state.analytes[analyte]
     after_fits = state.fits_asked and (state.job is None or state.rebuilding)
     turn = replace(turn, clock=context.now, after_fits=after_fits, spectra_moves=state.spectra_moves)
+    turn = replace(turn, probe_seen=context.state.probe_changes.since)
     number = state.give_turn()
     if state.rebuilding:
         _save(context, analyte, number, turn)

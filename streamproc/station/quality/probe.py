@@ -3,12 +3,16 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 from unicodedata import normalize
 from zlib import crc32
 
 from streamproc.domain.grid import Grid
 from streamproc.domain.spectra import Spectra
+from streamproc.domain.times import DAY, EARLIEST
 
+_LONGEST_STRAY = DAY  # a probe that is back sooner never left: the frames between were strays
+_FORMER_KEPT = 4
 _SOUND = re.compile(
     r"|(0x)?0+([.,]0+)?|ok|okay|good|normal|valid|true|pass(ed)?|ready|running|measuring|online|none|n/?a|nan|-"
     r"|no[ _-]?(error|fault)s?|正常"
@@ -42,6 +46,25 @@ class Probe:
 
     def has_grid(self, grid: Grid) -> bool:
         return self.grid == _describe(grid)
+
+
+class FormerProbe(NamedTuple):
+    probe: Probe
+    since: int
+    until: int
+
+
+@dataclass(frozen=True, slots=True)
+class ProbeChanges:
+    """Since when the frames have come from the present probe."""
+
+    since: int = EARLIEST
+    former: tuple[FormerProbe, ...] = ()
+
+    def after(self, time: int, before: Probe, present: Probe) -> "ProbeChanges":
+        recent = [one for one in self.former if time - one.until < _LONGEST_STRAY]
+        since = min((one.since for one in recent if present.is_among((one.probe,))), default=time)
+        return ProbeChanges(since, (*recent[1 - _FORMER_KEPT :], FormerProbe(before, self.since, time)))
 
 
 @lru_cache(maxsize=256)
