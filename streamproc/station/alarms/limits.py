@@ -155,6 +155,15 @@ def debouncers_of(debouncers: Mapping[str, Debouncer], series: str) -> list[Debo
     return [debouncer for name, debouncer in debouncers.items() if _series(name) == series]
 
 
+def end_limit_alarm(context: StationContext, analyte: str, why: str) -> None:
+    """An analyte without a model has no readings that could end its alarm, unless a sensor has its name."""
+    if analyte not in context.sensor_names:
+        for debouncers in (context.frames.limits, context.frames.late_limits):
+            for debouncer in debouncers_of(debouncers, analyte):
+                debouncer.active, debouncer.streak = False, 0
+        context.clear_alarm(AlarmKind.LIMIT_EXCEEDED, analyte, why)
+
+
 def _clears_at(limit: Limit, limits: Sequence[Limit]) -> float:
     opposite = (one for one in limits if one.analyte == limit.analyte and one.side != limit.side)
     scale = min([abs(limit.value), *(abs(limit.value - one.value) for one in opposite)])

@@ -15,6 +15,7 @@ from streamproc.domain.records import DecisionKind, LabRecord, LabState
 from streamproc.domain.references import reference_to
 from streamproc.domain.times import LATEST
 from streamproc.station.alarms.frames import FrameAlarms
+from streamproc.station.alarms.limits import end_limit_alarm
 from streamproc.station.context import StationContext
 from streamproc.station.drift.assessment import announce_drift, assess
 from streamproc.station.labs.conflicts import (
@@ -276,6 +277,8 @@ class LabProcessor:
         self._check_model_in_force(state)
         if state.champion:
             query_contradicted(context, analyte, state, context.history.model(state.champion.model))
+        else:
+            end_limit_alarm(context, analyte, f"too few results are left for a model of {analyte}")
         announce_drift(context, analyte, state)
         judge_conflict(context, analyte, state)
         model = state.champion.model if state.champion else ""

@@ -262,8 +262,9 @@ class AnalyteState(Struct):
         assert self.champion is not None
         self.champion = replace(self.champion, provisional=False)
 
-    def drop_network_model(self) -> None:
+    def drop_network_model(self, now: int) -> None:
         self.champion, self.job, self.neighbours, self.stale = None, None, {}, True
+        self.start_afresh(now + 1, self.clock(now))
 
     # Lab results
 

@@ -11,6 +11,7 @@ from streamproc.domain.events import EventKind
 from streamproc.domain.records import DecisionKind
 from streamproc.domain.times import EARLIEST
 from streamproc.domain.units import AbsorbanceUnit
+from streamproc.station.alarms.limits import end_limit_alarm
 from streamproc.station.context import StationContext
 from streamproc.station.history import History
 from streamproc.station.lifecycle.analyte_state import PROOF, AnalyteState, Champion
@@ -122,10 +123,14 @@ class ModelRegistry:
         self._context.decide(DecisionKind.INSTALLED, model.analyte, evidence, model.id)
 
     def drop_network_model(self, analyte: str, why: str) -> None:
-        context = self._context
-        context.state.analytes[analyte].drop_network_model()
-        context.decide(DecisionKind.ROLLED_BACK, analyte, f"the network's model is no longer used: {why}")
-        if not context.state.analytes[analyte].turns_given and not context.lab_records(analyte, 1):
+        context, state = self._context, self._context.state.analytes[analyte]
+        state.drop_network_model(context.now)
+        state.set_usable(count_usable(context, analyte, state))
+        text = f"the network's model is no longer used: {why}"
+        context.decide(DecisionKind.ROLLED_BACK, analyte, text)
+        context.clear_alarm(AlarmKind.DRIFT, analyte, text)
+        end_limit_alarm(context, analyte, text)
+        if not state.turns_given and not context.lab_records(analyte, 1):
             del context.state.analytes[analyte]
 
     def pin(self, analyte: str, model_id: str | None) -> None:

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from streamproc.calibration.model import Model
+from streamproc.domain.alarms import Alarm
+from streamproc.domain.events import Event, EventKind
 from streamproc.domain.flags import Reason
 from streamproc.domain.records import Decision, LabRecord, LabState
 from streamproc.domain.times import DAY
@@ -13,7 +15,7 @@ from streamproc.station.backtest import StationRecord, backtest_network
 from streamproc.station.backtest.player import Player
 from streamproc.station.lifecycle.offers import MOST_NEIGHBOURS
 from streamproc.station.lifecycle.training import MOST_BORROWED
-from streamproc.station.settings import StationSettings
+from streamproc.station.settings import Limit, StationSettings
 from streamproc.station.summary import summarise
 from tests.support.stations import PER_DAY, river, true_result
 
@@ -21,8 +23,8 @@ SETTINGS = StationSettings(recipe_settings={"particles": 3, "iterations": 2})
 
 
 class Valley:
-    def __init__(self, *names):
-        self.player = Player(names, SETTINGS)
+    def __init__(self, *names, **settings):
+        self.player = Player(names, replace(SETTINGS, **settings))
         self.waters = {name: river(seed=place % 5, days=40) for place, name in enumerate(names)}
         self.frames = dict.fromkeys(names, 0)
 
@@ -50,6 +52,10 @@ class Valley:
 
     def decisions(self, name):
         return self.player.histories[name].records(Decision)
+
+    def alarms(self, name):
+        """The kinds of an analyte's alarms that are on."""
+        return {one.kind for one in self.player.histories[name].records(Alarm) if one.active and one.analyte}
 
 
 @pytest.fixture
@@ -102,6 +108,36 @@ def test_the_network_s_model_goes_with_the_results_that_it_was_made_of(valley):
         valley.player.feed("up", replace(result, withdrawn=True))
     assert [valley.model(name) for name in ("up", "down", "new")] == [None] * 3
     assert valley.flow("new").analytes == ()
+
+
+@pytest.mark.parametrize("own_results", [0, 5])
+def test_the_alarms_of_a_network_s_model_go_with_it_and_can_come_again(own_results):
+    valley = Valley("up", "new", limits=(Limit("cod", 0.1),))
+    results = valley.sample("up", 16)
+    valley.flow("new")
+    for day in range(own_results):
+        valley.sample("new", error=10.0 * 2**day)
+    assert valley.alarms("new") == ({"limit_exceeded", "drift"} if own_results else {"limit_exceeded"})
+    for result in results[:7]:
+        valley.player.feed("up", replace(result, withdrawn=True))
+    assert valley.model("new") is None
+    assert valley.alarms("new") == set()
+    valley.sample("up", 7)
+    valley.flow("new")
+    assert valley.alarms("new") == {"limit_exceeded"}
+
+
+@pytest.mark.parametrize("first_model_before_the_swap", [False, True])
+def test_a_network_s_model_is_not_fitted_on_a_former_probe_s_results(valley, first_model_before_the_swap):
+    time, feed = int(valley.waters["new"].times[PER_DAY - 1]), valley.player.feed
+    if first_model_before_the_swap:
+        valley.flow("new")
+    feed("new", Event(time, EventKind.PROBE_SWAP))
+    valley.flow("new", PER_DAY * (2 - first_model_before_the_swap))
+    feed("new", true_result(valley.waters["new"], 2))
+    valley.sample("new")
+    assert len(valley.model("new").samples) == 1
+    assert first_model_before_the_swap or not (valley.flow("new").reasons & Reason.PROBE_CHANGED).any()
 
 
 def test_a_station_s_own_unit_counts_and_another_unit_is_not_borrowed(valley):

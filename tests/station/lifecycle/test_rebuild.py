@@ -12,6 +12,8 @@ from streamproc.domain.events import Event, EventKind
 from streamproc.domain.flags import Reason
 from streamproc.station.backtest.player import feed, run_wanted_fits
 from streamproc.station.lifecycle.fits import run_fit
+from streamproc.station.settings import Limit
+from tests.support.sensors import series
 from tests.support.stations import Rig, first_model, true_result
 
 DAYS = 26
@@ -125,6 +127,28 @@ def test_a_withdrawn_probe_swap_gives_the_model_that_never_had_it():
     assert rig.decisions("calibrated")
     feed(rig.station, replace(swap, withdrawn=True))
     assert rig.summary == never.summary
+
+
+def test_a_limit_s_alarm_ends_with_a_model_that_has_too_few_results_left():
+    rig = Rig(model=False, min_samples=8, limits=(Limit("cod", 0.1),))
+    first = rig.days(8)[0]
+    rig.flow()
+    assert rig.alarm("limit_exceeded", "cod")
+    rig.report(replace(first.result, withdrawn=True))
+    assert not rig.summary.model
+    assert not rig.alarm("limit_exceeded", "cod")
+    rig.days(1)
+    rig.flow()
+    assert rig.alarm("limit_exceeded", "cod")
+
+
+def test_a_rebuild_without_a_model_leaves_the_alarm_of_a_sensor_of_that_name():
+    rig = Rig(model=False, limits=(Limit("cod", 0.1),))
+    first = rig.days(2)[0]
+    rig.station.take_sensors(series(cod=[5.0, 5.1, 5.2], start=first.time))
+    rig.report(replace(first.result, withdrawn=True))
+    assert rig.decisions("rebuilt")
+    assert rig.alarm("limit_exceeded", "cod")
 
 
 def test_results_that_were_never_read_can_be_judged_in_a_rebuild():
