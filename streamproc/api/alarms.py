@@ -38,7 +38,7 @@ def list_alarms(
     station: Annotated[Text | None, Query(description="Only this station, or `@service`.")] = None,
     active: Annotated[bool, Query(description="Only those that are on.")] = False,
 ) -> Response:
-    """Past and present alarms, in the order in which they came on."""
+    """Past and present alarms, in the order in which they were recorded."""
     start, end = period.bounds(service, station or "")
     with snapshot(service) as store:
         return pager.page(

@@ -110,24 +110,49 @@ def episodes(
 ) -> Iterator[Episode]:
     """Give the alarms that were on from `start` to `end`, in the order of their numbers from the number `first`.
 
+    `newest_first` orders them by the time at which they came on instead, which differs after a backlog.
     Each is read as it is asked for, so a page does not cost the whole history.
     """
     place = None if station is None else store.station(station).id
+    read = _by_time if newest_first else _by_number
+    for episode in read(store, place, active_only, start, end, first):
+        if episode.changes[0].alarm.time <= end and (episode.end is None or episode.end.alarm.time >= start):
+            yield episode
+
+
+def _by_number(
+    store: Store, station: int | None, active_only: bool, start: int, end: int, first: int | None
+) -> Iterator[Episode]:
     # An alarm of the period was either on just before this record, or came on with it or later.
     since = -_NO_ID
     if active_only or start > EARLIEST:
         query = "SELECT min(+id) FROM records INDEXED BY alarms_by_time WHERE kind IS 'alarm' AND time >= ?"
         earliest = None if active_only else store.value(query, start)
         since = _NO_ID if earliest is None else earliest
-    low, high = -_NO_ID, _NO_ID
-    if first is not None:
-        low, high = (low, first) if newest_first else (first, high)
-    earlier = [one for one in _on_before(store, place, since) if low <= one <= high] if since > low else []
-    later = _coming_on(store, place, max(since, low), high, end, newest_first)
-    for number in chain(later, reversed(earlier)) if newest_first else chain(earlier, later):
-        episode = _episode(store, number)
-        if episode.changes[0].alarm.time <= end and (episode.end is None or episode.end.alarm.time >= start):
-            yield episode
+    low = -_NO_ID if first is None else first
+    earlier = [one for one in _on_before(store, station, since) if low <= one] if since > low else []
+    index = "alarms_in_order" if station is None else "alarms_by_station"
+    later = _coming_on(store, station, index, "id >= ? AND time <= ? ORDER BY id", max(since, low), end)
+    return (_episode(store, number) for number in chain(earlier, later))
+
+
+def _by_time(
+    store: Store, station: int | None, active_only: bool, start: int, end: int, first: int | None
+) -> Iterator[Episode]:
+    time = None if first is None else store.value("SELECT time FROM records WHERE id = ?", first)
+    top = (end, _NO_ID) if first is None or time is None else min((end, _NO_ID), (time, first))
+    if not active_only:
+        terms = "time >= ? AND (time, id) <= (?, ?) ORDER BY time DESC, id DESC"
+        for number in _coming_on(store, station, "alarms_by_time", terms, start, *top):
+            yield _episode(store, number)
+    if active_only or start > EARLIEST:  # those that were on at one moment are few enough to sort
+        last = end if active_only else start - 1
+        lasting = {
+            (one.changes[0].alarm.time, one.changes[0].id): one
+            for one in _by_number(store, station, active_only, start, last, None)
+        }
+        top = min(top, (last, _NO_ID))
+        yield from (lasting[key] for key in sorted(lasting, reverse=True) if key <= top)
 
 
 def _on_before(store: Store, station: int | None, record: int) -> list[int]:
@@ -143,15 +168,13 @@ def _on_before(store: Store, station: int | None, record: int) -> list[int]:
     return sorted(number for (number,) in rows if number is not None)
 
 
-def _coming_on(
-    store: Store, station: int | None, low: int, high: int, end: int, newest_first: bool
-) -> Iterator[int]:
-    rows = "alarms_in_order WHERE" if station is None else "alarms_by_station WHERE station = :station AND"
+def _coming_on(store: Store, station: int | None, index: str, terms: str, *values: int) -> Iterator[int]:
+    chosen = "" if station is None else f"station = {station:d} AND"
     was_on = f"SELECT {_ACTIVE} {_SAME_ALARM} AND id < own.id ORDER BY id DESC LIMIT 1"
     found = store.sql.execute(
-        f"SELECT id FROM records AS own INDEXED BY {rows} kind IS 'alarm' AND id BETWEEN :low AND :high "
-        f"AND time <= :end AND {_ACTIVE} AND ({was_on}) IS NOT 1 ORDER BY id {'DESC' * newest_first}",
-        {"station": station, "low": low, "high": high, "end": end},
+        f"SELECT id FROM records AS own INDEXED BY {index} WHERE {chosen} kind IS 'alarm' "
+        f"AND {_ACTIVE} AND ({was_on}) IS NOT 1 AND {terms}",
+        values,
     )
     return (number for (number,) in found)
 

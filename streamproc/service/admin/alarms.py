@@ -56,7 +56,7 @@ def alarms_by_number(
     first: int | None = None,
     newest_first: bool = False,
 ) -> Iterator[ListedAlarm]:
-    """Give the same alarms in the order of their numbers, from the number `first`."""
+    """Give the same alarms from the number `first`, in the order of their numbers or with the newest first."""
     silences, now = alarms.read_silences(store), times.now()
     found = alarms.episodes(store, station, active_only, start, end, first, newest_first)
     return (_listed(store, episode, silences, now) for episode in found)
