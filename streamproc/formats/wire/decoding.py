@@ -38,8 +38,13 @@ class Envelope(Struct, kw_only=True, gc=False):
     await_fits: bool = False
 
 
+class _ClockFault(InputError):
+    """A time that cannot be true."""
+
+
 class Refusal(Struct, gc=False):
     reason: str
+    misdated: bool = False  # it was refused for a time that cannot be true
 
 
 class Item(Struct, gc=False):
@@ -141,7 +146,7 @@ def check_clock(moment: int, now: int, kind: EventKind | None = None) -> int:
             raise InputError(f"maintenance can be planned up to {_PLANNED_DAYS} days ahead")
     elif not YEAR_2000 <= moment <= now + times.DAY:
         side = "before 2000" if moment < YEAR_2000 else "over a day ahead"
-        raise InputError(f"clock fault: the time is {side}")
+        raise _ClockFault(f"clock fault: the time is {side}")
     return moment
 
 
@@ -198,7 +203,7 @@ def _decode_member(kind: str, payload: bytes | Raw, packed: bool, now: int) -> I
         except InputError:
             envelope = Envelope()
         sensors = _sensors_alone(payload, packed, now) if kind == "spectrum" else None
-        return Item(Refusal(str(error)), envelope, payload, sensors)
+        return Item(Refusal(str(error), isinstance(error, _ClockFault)), envelope, payload, sensors)
 
 
 def _sensors_alone(payload: bytes | Raw, packed: bool, now: int) -> SensorValues | None:

@@ -38,7 +38,6 @@ _MOST_REASONS = 20  # in one receipt, which must stay a small message
 _MOST_AT_ONE_TIME = 100  # frames, from a clock that has stopped
 _LONGEST_CHECK = 64  # bytes
 _TAKEN = "the station has a different frame at this time already"
-_MISDATED = "clock fault"  # how the decoder begins its reason
 
 
 class PendingReceipt(NamedTuple):
@@ -238,7 +237,7 @@ class MessageHandler:
 
     def _watch(self, station: str, kind: str, item: Item, refusal: str) -> None:
         """A frame that is refused for its time still shows the river, and the state of its clock."""
-        misdated = refusal.startswith(_MISDATED) and kind == "spectrum"
+        misdated = type(item.content) is Refusal and item.content.misdated and kind == "spectrum"
         frame = _dated_now(item, self._now) if misdated else item.content
         if (misdated or refusal == _TAKEN) and type(frame) is Frame and not self._load(station):
             self._score(station)
