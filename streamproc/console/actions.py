@@ -6,8 +6,9 @@ from starlette.datastructures import FormData
 from starlette.responses import PlainTextResponse, Response
 
 from streamproc.console.forms import field, number_field
-from streamproc.console.wording import analyte_name, lab_value, tally
+from streamproc.console.wording import lab_value, tally
 from streamproc.console.zones import Zone, station_zone
+from streamproc.domain.display_names import display_name
 from streamproc.domain.errors import InputError
 from streamproc.domain.labs import LabResult
 from streamproc.service.admin.access import Caller
@@ -70,7 +71,7 @@ def _name_some(names: list[str]) -> str:
 
 def name_result(result: LabResult, zone: Zone) -> str:
     return (
-        f"{analyte_name(result.analyte)} {lab_value(result)} {result.unit} of {zone.stamp(result.time or 0)}"
+        f"{display_name(result.analyte)} {lab_value(result)} {result.unit} of {zone.stamp(result.time or 0)}"
     )
 
 
@@ -82,5 +83,5 @@ def act_on_model(service: Service, caller: Caller, station: str, form: FormData)
     with Store(service.config.state_dir) as store:
         in_force = find_version(StoredHistory(store, station), analyte, None)
     return PlainTextResponse(
-        _OUTCOMES[action].format(analyte=analyte_name(analyte), version=in_force.version)
+        _OUTCOMES[action].format(analyte=display_name(analyte), version=in_force.version)
     )

@@ -8,8 +8,9 @@ from starlette.responses import PlainTextResponse, Response
 
 from streamproc.console.forms import field
 from streamproc.console.rendering import render
-from streamproc.console.wording import FIELDS, analyte_name, tally
+from streamproc.console.wording import FIELDS, tally
 from streamproc.console.zones import fleet_zone, station_zone
+from streamproc.domain.display_names import display_name
 from streamproc.domain.errors import InputError
 from streamproc.domain.records import LabState
 from streamproc.formats.notes import Question
@@ -113,7 +114,7 @@ def _preview(config: Config, upload: Upload, chosen: dict[str, str], outdated: b
         sites=dict(sites[:MOST_CHOICES]),
         columns=upload.headers[:MOST_CHOICES],
         stations=[(_LEAVE_OUT, "Leave out"), *((one, config.label(one)) for one in ids)],
-        meanings=[*_MEANINGS.items(), *((name, analyte_name(name)) for name in _ANALYTES)],
+        meanings=[*_MEANINGS.items(), *((name, display_name(name)) for name in _ANALYTES)],
         zone_of=partial(station_zone, config),
         label=config.label,
     )

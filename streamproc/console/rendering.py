@@ -9,6 +9,7 @@ from starlette.responses import HTMLResponse
 
 from streamproc.console import wording
 from streamproc.console.zones import Zone
+from streamproc.domain.display_names import display_name
 from streamproc.domain.numbers import format_number, format_share
 from streamproc.service.admin import commands
 from streamproc.service.admin.access import Caller
@@ -44,7 +45,7 @@ _templates.filters |= {
     "share": format_share,
     "named": lambda stations, label: map(label, stations),
     "count": "{:,}".format,
-    "analyte": wording.analyte_name,
+    "analyte": display_name,
     "decision": wording.decision_name,
     "event": wording.event_name,
     "tally": wording.tally,

@@ -9,8 +9,8 @@ from starlette.responses import PlainTextResponse, Response
 from streamproc.api.reads import read_report
 from streamproc.console.forms import field, number_field, typed_period
 from streamproc.console.station_view import View
-from streamproc.console.wording import analyte_name
 from streamproc.console.zones import station_zone
+from streamproc.domain.display_names import display_name
 from streamproc.domain.errors import InputError
 from streamproc.domain.marks import VERDICTS, MarkKind
 from streamproc.service.admin.access import Caller
@@ -50,7 +50,7 @@ def add_mark(service: Service, caller: Caller, station: str, form: FormData) -> 
         raise InputError(f"the verdict must be one of {', '.join(VERDICTS)}")
     (start, end), name = typed_period(service.config, station, form), field(form, "analyte")
     caller.submit(AddMark(station, MarkKind(kind), "", field(form, "reason"), start, end, name))
-    zone, what = station_zone(service.config, station), analyte_name(name) or "everything"
+    zone, what = station_zone(service.config, station), display_name(name) or "everything"
     return PlainTextResponse(f"{kind.capitalize()} {what} from {zone.stamp(start)} to {zone.stamp(end)}.")
 
 

@@ -4,33 +4,18 @@ import re
 from collections.abc import Mapping
 
 from streamproc.domain import times
+from streamproc.domain.display_names import ANALYTE_NAMES
 from streamproc.domain.events import Event, EventKind
 from streamproc.domain.flags import Flag
 from streamproc.domain.labs import LabResult
 from streamproc.domain.numbers import format_number
 from streamproc.domain.records import DecisionKind
-from streamproc.domain.sensors import SENSOR_UNITS
 from streamproc.service.config import Config
 from streamproc.service.health.overview import StationOverview
 
-_ANALYTES = {
-    "cod_mn": "COD (Mn)",
-    "cod_dissolved": "Dissolved COD",
-    "no3_n": "Nitrate-N",
-    "no2_n": "Nitrite-N",
-    "nox_n": "NOx-N",
-    "nh4_n": "Ammonium-N",
-    "po4_p": "Phosphate-P",
-    "no3": "Nitrate",
-    "no2": "Nitrite",
-    "nox": "NOx",
-    "nh4": "Ammonium",
-    "po4": "Phosphate",
-} | {name: name.upper() for name in ("cod", "doc", "toc", "tss", "bod", "tn", "tp")}
-_SENSORS = {name: name.capitalize() for name in SENSOR_UNITS} | {"do": "Dissolved oxygen", "ph": "pH"}
 # "do" is also a verb, so it is a sensor only where the alarms' texts put a name.
 _SENSOR_IN_TEXT = re.compile(r"(?<![\w'-])(ph(?![\w'-])|do(?=:| (?:was|is|gives|since)\b))")
-_ANALYTE_IN_TEXT = re.compile(rf"(?<![\w'-])({'|'.join(_ANALYTES)})(?![\w'-])")
+_ANALYTE_IN_TEXT = re.compile(rf"(?<![\w'-])({'|'.join(ANALYTE_NAMES)})(?![\w'-])")
 
 EVENTS = {
     EventKind.CLEANING: "Cleaning",
@@ -68,11 +53,6 @@ FIELDS = {
 _OPTION = re.compile(rf"--({'|'.join(FIELDS).replace('_', '-')})\b")
 
 
-def analyte_name(analyte: str) -> str:
-    """Also names a sensor."""
-    return _ANALYTES.get(analyte) or _SENSORS.get(analyte, analyte)
-
-
 def station_name(config: Config, station: str) -> str:
     """Give its name, or its id if it has none."""
     return config.stations.get(station, config.defaults).name or station
@@ -92,7 +72,7 @@ def decision_name(kind: DecisionKind) -> str:
 
 def sentence(text: str) -> str:
     """The station's own words, with analytes and sensors as the pages spell them."""
-    text = _ANALYTE_IN_TEXT.sub(lambda found: _ANALYTES[found[0]], text)
+    text = _ANALYTE_IN_TEXT.sub(lambda found: ANALYTE_NAMES[found[0]], text)
     text = _SENSOR_IN_TEXT.sub(lambda found: {"do": "dissolved oxygen", "ph": "pH"}[found[0]], text)
     return text[0].upper() + text[1:] if re.match(r"[a-z-]+([ :;,]|$)", text) else text
 

@@ -4,37 +4,12 @@ from collections.abc import Callable, Iterable
 from datetime import date
 from typing import Literal, NamedTuple
 
+from streamproc.domain.display_names import display_name
 from streamproc.reports.monthly.station_month import StationMonth
 
 Cell = str | float | date | None
 Row = tuple[Cell, ...]
 Kind = Literal["text", "number", "exact", "count", "hours", "share", "time", "date"]
-
-_NAMES = {
-    "cod": "COD",
-    "cod_mn": "Permanganate index",
-    "cod_dissolved": "Dissolved COD",
-    "bod": "BOD5",
-    "doc": "DOC",
-    "toc": "TOC",
-    "tss": "Suspended solids",
-    "no3_n": "Nitrate-N",
-    "no2_n": "Nitrite-N",
-    "nox_n": "Nitrate-N + nitrite-N",
-    "nh4_n": "Ammonium-N",
-    "po4_p": "Phosphate-P",
-    "no3": "Nitrate (as NO3)",
-    "no2": "Nitrite (as NO2)",
-    "nh4": "Ammonium (as NH4)",
-    "po4": "Phosphate (as PO4)",
-    "tn": "Total nitrogen",
-    "tp": "Total phosphorus",
-    "ph": "pH",
-    "do": "Dissolved oxygen",
-} | {
-    name: name.capitalize()
-    for name in ("temperature", "conductivity", "turbidity", "level", "discharge", "battery")
-}
 
 
 class Column(NamedTuple):
@@ -59,4 +34,4 @@ def columns(*described: str) -> tuple[Column, ...]:
 def quantity(month: StationMonth, name: str, kind: str = "analyte") -> str:
     """Name an analyte or a sensor as a reader knows it. A station may have both under one name."""
     twin = kind == "sensor" and ("analyte", name) in month.daily
-    return _NAMES.get(name, name) + " (sensor)" * twin
+    return display_name(name) + " (sensor)" * twin
