@@ -15,6 +15,7 @@ from streamproc.service.health.alarms import AlarmMonitor
 from streamproc.service.live_alarms import confirm_lasting_alarms
 from streamproc.store.database import Store
 from streamproc.store.history import StoredHistory
+from tests.support.alarms import check_alarms
 from tests.support.command import run_command
 from tests.support.fleet import frame_message, frames, lab_message, open_fleet, river, river_models, take
 from tests.support.service import running, write_config
@@ -116,7 +117,7 @@ def test_files_up_to_this_hour_raise_only_alarms_of_old_data(tmp_path, load):
     with open_fleet(config) as fleet:
         monitor = AlarmMonitor(fleet.store, load_config(config), times.now() - times.DAY, Faults())
         for minutes in (0, 2, 4):
-            monitor.evaluate(times.now() + minutes * times.MINUTE, True)
+            check_alarms(monitor, times.now() + minutes * times.MINUTE)
         with fleet.transaction():
             list(confirm_lasting_alarms(fleet.store, fleet.config, times.now()))
         alarms = StoredHistory(fleet.store, "up").records(Alarm)

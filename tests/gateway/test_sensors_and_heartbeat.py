@@ -27,6 +27,7 @@ from streamproc.service.ingest.heartbeats import keep_heartbeat
 from streamproc.service.sinks.influxdb.snapshots import Snapshots
 from streamproc.store.database import MemoryStore, Store
 from streamproc.store.gateways import read_gateways
+from tests.support.alarms import check_alarms
 from tests.support.gateway import (
     FOLDER,
     append,
@@ -227,7 +228,7 @@ def test_the_silence_alarm_tells_a_dead_probe_from_a_dead_link():
     def alarm_after(now, **fields):
         if fields:
             keep_heartbeat(store, 1, wire.Heartbeat(times.to_datetime(now), 300, **fields), now)
-        monitor.evaluate(now, True)
+        check_alarms(monitor, now)
         (alarm,) = alarms_on_at(store, 1)
         return alarm
 
@@ -237,7 +238,7 @@ def test_the_silence_alarm_tells_a_dead_probe_from_a_dead_link():
     assert "the link or the gateway is down" in alarm_after(later + times.HOUR).text
     assert "the probe gives nothing new" in alarm_after(later + 2 * times.HOUR, version="1").text
     store.add_station("new")  # as by its first heartbeat; it gets its full time
-    monitor.evaluate(later + 2 * times.HOUR, True)
+    check_alarms(monitor, later + 2 * times.HOUR)
     assert not alarms_on_at(store, 2)
 
 

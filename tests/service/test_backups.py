@@ -7,6 +7,7 @@ from streamproc.service.backups import BackupThread
 from streamproc.service.health.alarms import AlarmMonitor
 from streamproc.store.database import FILE_NAME, SERVICE, Store
 from streamproc.store.history import StoredHistory
+from tests.support.alarms import check_alarms
 from tests.support.damage import overwrite, pages_of
 from tests.support.fleet import frame_message, take
 from tests.support.servers import wait_for
@@ -14,7 +15,7 @@ from tests.support.service import running, write_config
 
 
 def active(fleet):
-    AlarmMonitor(fleet.store, fleet.config, times.now(), fleet.faults).evaluate(times.now(), True)
+    check_alarms(AlarmMonitor(fleet.store, fleet.config, times.now(), fleet.faults), times.now())
     return {one.kind: one.text for one in StoredHistory(fleet.store, SERVICE).records(Alarm) if one.active}
 
 

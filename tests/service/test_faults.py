@@ -30,6 +30,7 @@ from streamproc.store import quarantine
 from streamproc.store.database import SERVICE, Store
 from streamproc.store.history import StoredHistory
 from streamproc.store.rollups import RollupBuilder, mark_all_days_stale
+from tests.support.alarms import check_alarms
 from tests.support.console import serving, station_config
 from tests.support.damage import overwrite, pages_of
 from tests.support.fleet import frame_message, lab_message, open_fleet, river, river_models, take
@@ -79,7 +80,7 @@ def alarms(store, station):
 
 
 def evaluate(fleet):
-    AlarmMonitor(fleet.store, fleet.config, times.now(), fleet.faults).evaluate(times.now(), True)
+    check_alarms(AlarmMonitor(fleet.store, fleet.config, times.now(), fleet.faults), times.now())
 
 
 def frame_counts(store):
@@ -210,7 +211,7 @@ def test_one_stations_garbled_event_hides_no_others_silence(config):
         down = fleet.store.station("down").id
         fleet.store.sql.execute("INSERT INTO records VALUES (NULL, ?, 'event', 'x', 0, 1, '{')", (down,))
         monitor = AlarmMonitor(fleet.store, fleet.config, times.now(), fleet.faults)
-        monitor.evaluate(times.now() + DAY, True)
+        check_alarms(monitor, times.now() + DAY)
         assert "station_silent" in alarms(fleet.store, "up")
         assert "processing_fault" in alarms(fleet.store, "down")
 

@@ -15,6 +15,7 @@ from streamproc.service.health.alarms import AlarmMonitor
 from streamproc.service.health.overview import fleet_overview
 from streamproc.service.ingest.handler import MessageHandler
 from streamproc.store import quarantine
+from tests.support.alarms import check_alarms
 from tests.support.fleet import frames, open_fleet, river
 from tests.support.service import write_config
 
@@ -47,7 +48,7 @@ class Logger:
     def deliver(self, *messages):
         with self.fleet.transaction():
             MessageHandler(self.fleet, self.now + SECOND).take(messages)
-            self.monitor.evaluate(self.now + 2 * SECOND, True)
+            check_alarms(self.monitor, self.now + 2 * SECOND)
 
     def wait(self, hours):
         self.sent += hours

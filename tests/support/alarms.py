@@ -35,6 +35,12 @@ def cod_message(values, last, station="weir", first_row=0):
     return Message(wire.topic(station, "spectrum"), wire.encode_frames(spectra))
 
 
+def check_alarms(monitor, now):
+    """The two steps of a subscribed service's housekeeping, at a time of the test's choosing."""
+    list(monitor.confirm_old_alarms(now, subscribed=True))
+    monitor.run_checks(now, subscribed=True)
+
+
 class AlarmRig:
     """A service without its threads and its broker."""
 
@@ -57,7 +63,7 @@ class AlarmRig:
 
     def housekeeping(self):
         with self.fleet.transaction():
-            self._monitor.evaluate(self.now, True)
+            check_alarms(self._monitor, self.now)
 
     def send(self, *values, age=0, station="weir"):
         take(self.fleet, cod_message(values, self.now - age, station, self._rows))

@@ -63,11 +63,6 @@ class AlarmMonitor:
         self._store, self._config, self._started = store, config, started
         self._checks = _new_checks()
 
-    def evaluate(self, now: int, subscribed: bool) -> None:
-        """Do a whole round with no pause."""
-        list(self.confirm_old_alarms(now, subscribed))
-        self.run_checks(now, subscribed)
-
     def confirm_old_alarms(self, now: int, subscribed: bool) -> Iterator[None]:
         """There may be thousands, so it pauses after each."""
         with self._faults.contained(SERVICE, "the check of old alarms"):

@@ -27,6 +27,7 @@ from streamproc.store.database import MemoryStore, Store
 from streamproc.store.history import StoredHistory
 from streamproc.store.models import model_versions
 from streamproc.store.station_copy import copy_station
+from tests.support.alarms import check_alarms
 from tests.support.fleet import frame_message, frames, lab_message, open_fleet, river, take
 from tests.support.servers import wait_for
 from tests.support.service import ServiceProcess, running, write_config
@@ -296,7 +297,7 @@ def test_a_station_that_is_no_longer_served_leaves_memory_and_raises_no_alarm(co
     path = configure("old", *["up"] * moved, "stays")
     with open_fleet(path) as fleet:
         load_stations(fleet)
-        AlarmMonitor(fleet.store, load_config(path), times.now()).evaluate(times.now() + times.DAY, True)
+        check_alarms(AlarmMonitor(fleet.store, load_config(path), times.now()), times.now() + times.DAY)
         assert set(fleet.stations.loaded) == {"stays"}
         silent = {
             name: any(

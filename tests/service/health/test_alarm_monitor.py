@@ -9,6 +9,7 @@ from streamproc.service.sinks.influxdb.sink import InfluxSink
 from streamproc.service.sinks.webhook import WebhookSink
 from streamproc.store.database import SERVICE
 from streamproc.store.history import StoredHistory
+from tests.support.alarms import check_alarms
 from tests.support.fleet import frame_message, river, take
 from tests.support.service import write_config
 
@@ -25,19 +26,19 @@ def test_silence_and_a_backlog_raise_alarms_that_clear(fleet, tmp_path):
     monitor = AlarmMonitor(fleet.store, config, now - DAY)
     take(fleet, frame_message(0, 5))
     for later in (0, 5 * MINUTE):
-        monitor.evaluate(now + later, True)
+        check_alarms(monitor, now + later)
     assert active(fleet, "up") == active(fleet, SERVICE) == set()
-    monitor.evaluate(now + 3 * HOUR, True)
+    check_alarms(monitor, now + 3 * HOUR)
     assert (active(fleet, "up"), active(fleet, SERVICE)) == ({"station_silent"}, {"influxdb_backlog"})
     fleet.store.set_setting(InfluxSink(config).cursor_name("readings"), 5)
     fleet.store.count_frames(fleet.store.station("up").id, 0, int(river().times[4]), now + 4 * HOUR)
-    monitor.evaluate(now + 4 * HOUR, True)
+    check_alarms(monitor, now + 4 * HOUR)
     assert active(fleet, "up") == active(fleet, SERVICE) == set()
 
 
 def test_a_low_disk_raises_an_alarm(fleet, tmp_path):
     config = load_config(write_config(tmp_path, extra="[alarms]\ndisk_low_mb = 1000000000"))
-    AlarmMonitor(fleet.store, config, times.now()).evaluate(times.now(), True)
+    check_alarms(AlarmMonitor(fleet.store, config, times.now()), times.now())
     assert active(fleet, SERVICE) == {"disk_low"}
 
 
@@ -51,10 +52,10 @@ def test_a_low_disk_raises_an_alarm(fleet, tmp_path):
 def test_a_retired_station_is_no_longer_missed(fleet, tmp_path, retired):
     now, changed = times.now(), tmp_path / "changed.toml"
     take(fleet, frame_message(0, 5))
-    AlarmMonitor(fleet.store, load_config(write_config(tmp_path)), now).evaluate(now + DAY, True)
+    check_alarms(AlarmMonitor(fleet.store, load_config(write_config(tmp_path)), now), now + DAY)
     assert active(fleet, "up") == {"station_silent"}
     changed.write_text(retired)
-    AlarmMonitor(fleet.store, load_config(changed), now).evaluate(now + 2 * DAY, True)
+    check_alarms(AlarmMonitor(fleet.store, load_config(changed), now), now + 2 * DAY)
     assert active(fleet, "up") == set()
 
 
@@ -64,11 +65,11 @@ def test_each_sink_has_its_own_backlog_alarm_which_clears_when_the_sink_is_remov
     fleet.store.set_setting(WebhookSink(config).cursor_name("records"), 0)
     take(fleet, frame_message(0, 5))
     monitor = AlarmMonitor(fleet.store, config, now)
-    monitor.evaluate(now, True)
-    monitor.evaluate(now + 11 * MINUTE, True)
+    check_alarms(monitor, now)
+    check_alarms(monitor, now + 11 * MINUTE)
     assert active(fleet, SERVICE) == {"webhook_backlog"}
     without = load_config(write_config(tmp_path, extra=alarms))
-    AlarmMonitor(fleet.store, without, now).evaluate(now + 12 * MINUTE, True)
+    check_alarms(AlarmMonitor(fleet.store, without, now), now + 12 * MINUTE)
     assert active(fleet, SERVICE) == set()
 
 

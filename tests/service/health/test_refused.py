@@ -16,6 +16,7 @@ from streamproc.service.ingest.consumer import Consumer
 from streamproc.service.ingest.refusals import MOST_UNPROVEN
 from streamproc.store.database import SERVICE
 from streamproc.store.history import StoredHistory
+from tests.support.alarms import check_alarms
 from tests.support.fleet import frame_message, open_fleet, river, take
 from tests.support.service import write_config
 
@@ -32,7 +33,7 @@ def rig(tmp_path, modelled, monkeypatch):
         def after(wait, *messages):
             clock[0] += wait
             consumer.take(list(messages))
-            monitor.evaluate(clock[0], True)
+            check_alarms(monitor, clock[0])
 
         def alarms(station="up"):
             return {

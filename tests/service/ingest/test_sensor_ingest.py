@@ -15,6 +15,7 @@ from streamproc.service.health.overview import ALL_WELL, fleet_overview
 from streamproc.service.retention import Retention
 from streamproc.store import quarantine
 from streamproc.store.history import StoredHistory
+from tests.support.alarms import check_alarms
 from tests.support.fleet import frames, open_fleet, take
 from tests.support.sensors import contents
 from tests.support.service import write_config
@@ -155,7 +156,7 @@ def test_groups_of_messages_and_restarts_change_nothing(config, now):
 def test_a_station_without_a_probe_is_well_until_it_falls_silent(fleet, config, now, cli):
     take(fleet, alone(now, do=8.5, orp=None))
     monitor = AlarmMonitor(fleet.store, fleet.config, now - DAY)
-    monitor.evaluate(now + HOUR, True)
+    check_alarms(monitor, now + HOUR)
     (overview,) = fleet_overview(fleet.store, fleet.config)
     assert (overview.findings, active(fleet, "@service")) == ([ALL_WELL], {})
     shown = cli("status", "--no-check", "--config", config).out
@@ -168,7 +169,7 @@ def test_a_station_without_a_probe_is_well_until_it_falls_silent(fleet, config, 
         "flag": 9,
         "reason": "the sensor gave no value",
     }
-    monitor.evaluate(now + 3 * HOUR, True)
+    check_alarms(monitor, now + 3 * HOUR)
     assert list(active(fleet)) == ["station_silent/"]
 
 
@@ -186,20 +187,20 @@ def test_a_sensor_that_is_no_longer_sent_raises_an_alarm(fleet, now):
     )
     monitor = AlarmMonitor(fleet.store, fleet.config, now)
     for minutes in range(2):
-        monitor.evaluate(now + minutes * MINUTE, True)
+        check_alarms(monitor, now + minutes * MINUTE)
     assert active(fleet)["sensor_silent/"].text == f"no ph since {times.format_minute(now - 5 * HOUR)} UTC"
     take(fleet, alone(now, do=8, ph=7))
-    monitor.evaluate(now + 2 * MINUTE, True)
+    check_alarms(monitor, now + 2 * MINUTE)
     assert active(fleet) == {}
 
 
 def test_an_alarm_of_old_values_becomes_news_once_live_ones_bear_it_out(fleet, now):
     take(fleet, *(alone(now - 9 * DAY + at, do=3) for at in range(2)))
     monitor = AlarmMonitor(fleet.store, fleet.config, now)
-    monitor.evaluate(now, True)
+    check_alarms(monitor, now)
     assert active(fleet)["limit_exceeded/do"].old
     take(fleet, alone(now, do=3))
-    monitor.evaluate(now, True)
+    check_alarms(monitor, now)
     assert not active(fleet)["limit_exceeded/do"].old
 
 

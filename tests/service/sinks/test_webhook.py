@@ -11,6 +11,7 @@ from streamproc.service.sinks import webhook
 from streamproc.service.sinks.webhook import WebhookSink
 from streamproc.store.database import SERVICE_ID
 from streamproc.store.records import add_record, stations_with_alarm
+from tests.support.alarms import check_alarms
 from tests.support.fleet import open_fleet
 from tests.support.service import write_config
 from tests.support.sinks import drain, opened
@@ -75,7 +76,7 @@ def test_a_refused_alarm_raises_the_backlog_alarm_and_ends_in_quarantine(hook, m
     for minutes in range(0, 25, 4):
         raise_alarms(hook, ("b", True, "other"))
         drain(hook.sink, store)
-        monitor.evaluate(now + minutes * times.MINUTE, True)
+        check_alarms(monitor, now + minutes * times.MINUTE)
     assert stations_with_alarm(store, "webhook_backlog") == {SERVICE_ID}
 
     monkeypatch.setattr(times, "now", lambda: now + 8 * times.DAY)
