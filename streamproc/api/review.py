@@ -3,8 +3,9 @@
 import threading
 from typing import Literal
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import Field
+from starlette.concurrency import run_in_threadpool
 from typing_extensions import TypedDict
 
 from streamproc.api.context import (
@@ -22,9 +23,11 @@ from streamproc.api.context import (
 )
 from streamproc.api.paging import Page, Paged
 from streamproc.domain.marks import MarkKind
-from streamproc.runtime.workers import Workers
+from streamproc.domain.readings import Readings
 from streamproc.service.admin.commands import AddMark, Reopen, StartRevision, UndoMark
 from streamproc.service.admin.listings import MarkRow, mark_row
+from streamproc.service.admin.record.revision import store_revision
+from streamproc.service.config import Config
 from streamproc.service.station_record import open_record, parse_period
 from streamproc.store.marks import read_marks
 
@@ -138,20 +141,34 @@ class Hindsight(TypedDict):
 
 
 @router.post("/hindsight", response_model=Hindsight)
-def apply_hindsight(service: Running, caller: Calling, station: Station, body: HindsightRequest) -> Response:
+async def apply_hindsight(
+    request: Request, service: Running, caller: Calling, station: Station, body: HindsightRequest
+) -> Response:
     """Score a period again with the lab results from both sides of it, where that does better. It takes seconds."""
     caller.require(StartRevision)
-    from streamproc.service.admin.record.hindsight import run_hindsight  # slow to load
-
-    start, end = body.bounds(service, station)
-    if not _in_hindsight.acquire(blocking=False):
+    period = await run_in_threadpool(body.bounds, service, station)
+    if not _in_hindsight.acquire(blocking=False):  # or a queue of them would hold up every large read
         raise HTTPException(429, "hindsight is running for another request: try again", {"retry-after": "10"})
     try:
-        with Workers(2) as pool:
-            done = run_hindsight(
-                service.config, station, start, end, body.analytes, body.dry_run, pool, caller.submit
-            )
+        answer, batches = await request.app.state.worker.run(_work_out, station, period, body)
+        if batches:
+            stored = await run_in_threadpool(store_revision, service.config, station, batches, caller.submit)
+            answer["revision"] = stored[0]
     finally:
         _in_hindsight.release()
+    return json_response(answer)
+
+
+def _work_out(
+    config: Config, station: str, period: tuple[int, int], body: HindsightRequest
+) -> tuple[dict[str, object], list[Readings]]:
+    """Give the answer, and the readings to store. It runs in the worker's process."""
+    from streamproc.service.admin.record.hindsight import work_out_hindsight  # slow to load
+
+    done, batches = work_out_hindsight(config, station, *period, body.analytes)
     analytes = [one._asdict() for one in done.analytes]
-    return json_response({"revision": done.revision, "analytes": analytes, "cleanings": done.cleanings})
+    return {
+        "revision": None,
+        "analytes": analytes,
+        "cleanings": done.cleanings,
+    }, [] if body.dry_run else batches

@@ -182,6 +182,17 @@ def test_the_api_applies_hindsight_and_serves_its_revision(path):
     assert [item["revision"] for item in items] == [done["revision"]] * done["analytes"][0]["revised"] != []
 
 
+def test_the_api_works_hindsight_out_in_another_process(path, config, monkeypatch):
+    monkeypatch.setattr("streamproc.service.admin.record.hindsight.plan_trial", None)  # in this process only
+    url, period = "/api/v1/stations/up/hindsight", {"from": format_time(day(70)), "to": format_time(day(100))}
+    with serving(path) as served:
+        done = served.http.post(url, json=period | {"dry_run": True}).raise_for_status().json()
+        refused = served.http.post(url, json=period | {"analytes": ["tss"]})
+    assert (done["revision"], done["analytes"][0]["revised"]) == (None, 240)
+    assert not record(config)[0].revision.any()
+    assert refused.status_code == 400 and "tss" in refused.text
+
+
 def test_the_frames_of_a_probe_on_loan_stay_suspect(tmp_path):
     path, times = write_config(tmp_path, extra=SETTINGS), river().times
     stretches = {(0, 80): "own", (80, 83): "lent", (83, 110): "own"}

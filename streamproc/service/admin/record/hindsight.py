@@ -1,7 +1,7 @@
 """Hindsight as one operation. The caller and its workers fit and score, so live frames never wait for it."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,7 +17,6 @@ from streamproc.record.reviewed import ReviewedRecord
 from streamproc.record.series import Series
 from streamproc.record.summaries import summarise
 from streamproc.runtime.workers import IN_PROCESS, Workers
-from streamproc.service.admin.commands import Command
 from streamproc.service.admin.control import HealthRequest, ask
 from streamproc.service.admin.record.revision import store_revision
 from streamproc.service.config import Config
@@ -61,11 +60,10 @@ def run_hindsight(
     analytes: Sequence[str] = (),
     dry_run: bool = False,
     workers: Workers = IN_PROCESS,
-    send: Callable[[Command], int] | None = None,
 ) -> Hindsight:
     """Revise the analytes that gain by it, up to `end`, which is left out. Never call it in the main loop."""
     done, batches = work_out_hindsight(config, station, start, end, analytes, workers)
-    revision = store_revision(config, station, batches, send)[0] if batches and not dry_run else None
+    revision = store_revision(config, station, batches)[0] if batches and not dry_run else None
     return done._replace(revision=revision)
 
 
