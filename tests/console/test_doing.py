@@ -166,13 +166,13 @@ def test_a_visit_is_explained_edited_and_withdrawn_and_influxdb_follows(doer, se
     doer.fill(When=typed(time), Remarks="first")
     doer.submit("Record", "Recorded at")
     wait_for(lambda: "first" in str(in_influxdb()))
-    expect(page.locator(".visits li:not(.withdrawn)").first).to_contain_text("first")
+    expect(page.locator("[aria-labelledby=visits-title] li:not(.withdrawn)").first).to_contain_text("first")
     doer.do("Edit the visit", "Save", "Changed to", When=typed(time + HOUR), Remarks="second")
     wait_for(lambda: "second" in str(in_influxdb()))
     assert [
         (one.time, one.text) for one in served.records(Event) if one.kind == "note" and not one.withdrawn
     ] == [(time + HOUR, "second")]
-    expect(page.locator(".visits li:not(.withdrawn)").first).to_contain_text("second")
+    expect(page.locator("[aria-labelledby=visits-title] li:not(.withdrawn)").first).to_contain_text("second")
     doer.do("Withdraw the visit", "Withdraw", "Withdrawn")
     assert all(one.withdrawn for one in served.records(Event) if one.kind == "note")
 

@@ -137,7 +137,7 @@ def test_a_cleaning_is_recorded_by_keyboard_and_its_remark_stays_text(console, p
     page.get_by_role("dialog").get_by_label("Remarks").focus()
     page.keyboard.type(remark)
     page.keyboard.press("Enter")
-    expect(page.locator(".visits li")).to_contain_text(remark)
+    expect(page.locator("[aria-labelledby=visits-title] li")).to_contain_text(remark)
     expect(page.get_by_role("button", name="Log a visit")).to_be_focused()
     (event,) = console.records(Event)
     assert (event.kind, event.text) == (EventKind.CLEANING, remark)
@@ -245,7 +245,7 @@ def test_a_queried_result_is_confirmed_its_import_undone_and_a_note_withdrawn(co
     press("Confirm the result", "Confirm", "Confirmed COD 9000")
     assert console.records(LabRecord)[0].result.confirmed
     press("Withdraw the visit", "Withdraw", "Withdrawn: note")
-    expect(page.locator(".visits li")).to_contain_text("withdrawn")
+    expect(page.locator("[aria-labelledby=visits-title] li")).to_contain_text("withdrawn")
     assert "Note or probe swap" not in figure(console.http.get("/stations/up").text, "trend").traces
 
     page.goto(console.url)
