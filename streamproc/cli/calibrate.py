@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from streamproc.calibration.gathering import PairedSamples
     from streamproc.calibration.holdout import Stations
     from streamproc.calibration.model import Model
-    from streamproc.library import Calibrated
+    from streamproc.station.offline_fits import Calibrated
 
 
 @options.reads_files
@@ -83,9 +83,10 @@ def command(
     from streamproc.formats.sensors.files import read_station_sensors
     from streamproc.formats.spectra.files import stream_all_sites
     from streamproc.formats.stations import read_station_labs
-    from streamproc.library import find_samples_by_station, fit_analytes, with_predictors
+    from streamproc.library import find_samples_by_station
     from streamproc.runtime.workers import Workers
     from streamproc.station.neighbours import Neighbours
+    from streamproc.station.offline_fits import fit_analytes, with_predictors
 
     settings, needed = _settings(assignments or []), by_analyte(accuracy)
     recipes = [name.strip() for names in recipe or ["auto"] for name in names.split(",")]
