@@ -123,6 +123,21 @@ class Offset:
 
 
 @dataclass(frozen=True, eq=False)
+class FormerScale:
+    """Before the time `until`, the lab's results were `gain` times what they are today for the same spectrum."""
+
+    until: int
+    gain: float
+
+    def __post_init__(self) -> None:
+        if not (abs(self.until) < 2**63 and 0 < self.gain < _LARGEST):
+            raise InputError("a former scale needs a time, and a gain above zero")
+
+    def __call__(self, times: Times) -> Floats:
+        return np.where(times < self.until, self.gain, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
 class Restraint:
     """Limits the effect of an absorber that the calibration never saw, such as a pesticide's peak.
 
@@ -165,6 +180,7 @@ class Equation:
     restraint: Restraint | None = None  # applied to a spectrum first
     gain: float = 1.0
     bias: float = 0.0
+    former: FormerScale | None = None  # multiplies the sum in the brackets
 
     def __post_init__(self) -> None:
         channels = len(self.grid)
@@ -191,6 +207,8 @@ class Equation:
             values += kernel(band)
         if self.offset and times is not None:
             values += self.offset(times)
+        if self.former and times is not None:
+            values *= self.former(times)
         return self.gain * values + self.bias
 
     @property

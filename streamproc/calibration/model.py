@@ -19,6 +19,7 @@ from streamproc.calibration.validity import Validity
 from streamproc.domain.arrays import Floats, Mask
 from streamproc.domain.errors import InputError
 from streamproc.domain.grid import Grid
+from streamproc.domain.times import format_duration, format_time
 from streamproc.domain.units import AbsorbanceUnit
 
 FEW_WAVELENGTHS = 24  # up to this many are named one by one
@@ -50,6 +51,7 @@ class Model:
     borrowing: Borrowing | None = None
     predictor: SensorPredictor | None = None
     sensors: dict[str, SampledSensor] | None = None  # only in a model file; a service has them in its store
+    lag: int = 0  # by which its samples' spectra are later than their times
 
     def __post_init__(self) -> None:
         if not (self.analyte and self.recipe and (self.analyte + self.unit + self.recipe).isprintable()):
@@ -114,9 +116,27 @@ class Model:
         return self.borrowing is not None and not self.chosen
 
     @property
-    def other_inputs(self) -> str:
-        """What it gained from its network and from a sensor, in sentences. Empty if it has neither."""
-        return " ".join(part.describe(self.unit) for part in (self.borrowing, self.predictor) if part)
+    def findings(self) -> str:
+        """What a search found that a person should look into, in sentences."""
+        found = []
+        if self.lag:
+            found.append(
+                f"It pairs each lab result with the spectra of {format_duration(abs(self.lag))} "
+                f"{'later' if self.lag > 0 else 'earlier'}, which agree best. Unless the water takes that long "
+                "between sampler and probe, check the sampling times and their time zone."
+            )
+        if former := self.equation.former:
+            found.append(
+                f"Since {format_time(former.until)} the lab's results are {1 / former.gain:.2f} times what they "
+                "were for the same spectra, and it follows them. Check whether the lab or the probe changed then."
+            )
+        return " ".join(found)
+
+    @property
+    def remarks(self) -> str:
+        """Its findings, and what it gained from its network and from a sensor. Empty if there is none of these."""
+        gains = [part.describe(self.unit) for part in (self.borrowing, self.predictor) if part]
+        return " ".join([self.findings, *gains]).strip()
 
     @property
     def detection_limit(self) -> float | None:
@@ -164,7 +184,7 @@ class Model:
                 borrowing.shared_validity,
             )
         else:
-            equation = replace(self.equation, offset=None)
+            equation = replace(self.equation, offset=None, former=None)
             interval, validity = self.interval, self.validity
             if len(self.samples):  # or it is itself on loan, and was widened then
                 interval = interval.widened(SITE_DOUBT * float(np.median(np.abs(self.fitted_values))))

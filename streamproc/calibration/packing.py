@@ -14,6 +14,7 @@ from streamproc.chemometrics.scoring_kernel import HEADER
 from streamproc.domain.arrays import Floats
 from streamproc.domain.flags import Reason
 from streamproc.domain.grid import Grid
+from streamproc.domain.times import EARLIEST
 
 
 class Packed(NamedTuple):
@@ -83,6 +84,8 @@ def pack(model: Model, grid: Grid) -> Packed:
         "q_gain": interval.q_gain,
         "restraint": restraint.limit**2 if restraint else np.inf,
         "fade": offset.fade if offset else np.inf,
+        "former_until": equation.former.until if equation.former else EARLIEST,
+        "former_gain": equation.former.gain if equation.former else 1.0,
         "gain": equation.gain,
         "bias": equation.bias,
     }

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from streamproc.calibration.equation import FormerScale
 from streamproc.calibration.processing import learn_processing
 from streamproc.calibration.samples import Samples
 from streamproc.calibration.validation import BLOCKS, split_blocks
@@ -51,6 +52,11 @@ class TrainingSet:
 
     def with_values(self, values: Floats) -> "TrainingSet":
         return replace(self, values=values)
+
+    def on_present_scale(self, former: FormerScale | None) -> "TrainingSet":
+        return (
+            self.with_values(self.values / former(self.times)) if former and self.times is not None else self
+        )
 
 
 def default_band(samples: Samples, deep_uv: bool) -> Band:

@@ -21,6 +21,7 @@ _COUNTS = (
     *("components", "rows"),  # T²'s axes are the first rows; then comes the linear term, and the kernels'
     *("shared", "further"),  # the restraint's axes: those that are T²'s too, and its own
     *("knots", "kernels", "kernel_numbers"),
+    "former_until",
     "compensated",  # this and the runs of the probe's channels are `calibration.processing`'s
     *(f"{run}_{end}" for run in ("uv", "green", "red", "visible") for end in ("start", "stop")),
 )
@@ -39,6 +40,7 @@ _NUMBERS = (
         "t2_gain",
         "q_gain",
         "fade",
+        "former_gain",
         "gain",
         "bias",
     ),
@@ -367,6 +369,8 @@ def score_frames(
                 value = terms[0] + _kernel_sums(terms[1:], kernel_fields, kernel_numbers, work)
                 if len(knots) and len(times):
                     value += _offset(np.float64(times[frame]), knots, offsets, header["fade"])
+                if len(times) and times[frame] < header["former_until"]:
+                    value *= header["former_gain"]
                 value = header["gain"] * value + header["bias"]
                 if not np.isfinite(value):
                     reason = _WRONG_UNIT

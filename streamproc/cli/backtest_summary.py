@@ -65,8 +65,8 @@ def _station_summary(run: Backtest, with_decisions: bool) -> list[str]:
         states = Counter(record.state for record in run.labs if record.result.analyte == analyte)
         kinds = Counter(one.kind for one in run.decisions if one.analyte == analyte)
         lines.append(f"{analyte}: lab results: {_counts(states) or 'none'}; decisions: {_counts(kinds)}")
-        if model.other_inputs:
-            lines.append(f"  Its last model is {model.id}. {model.other_inputs}")
+        if model.remarks:
+            lines.append(f"  Its last model is {model.id}. {model.remarks}")
     return [plain(line) for line in lines]
 
 

@@ -282,7 +282,7 @@ def _network_lines(model: "Model") -> list[str]:
 def _model_lines(model: "Model") -> list[str]:
     assert model.validation
     lines = _network_lines(model) if model.rests_on_network else _validation_lines(model)
-    lines += [model.other_inputs] if model.other_inputs else []
+    lines += [model.remarks] if model.remarks else []
     if model.sensors and not model.predictor:
         lines.append(f"It reads the spectrum alone: no clear gain came from {', '.join(model.sensors)}.")
     lines += [*(f"Note: {note}" for note in model.notes), model.validation.verdict]

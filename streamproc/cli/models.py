@@ -78,6 +78,8 @@ def show(
         facts["network"] = borrowing.describe(model.unit)
     if predictor := model.predictor:
         facts["sensor"] = predictor.describe(model.unit)
+    if model.findings:
+        facts["findings"] = model.findings
     if out:
         save_models(out, [model])
     if as_json:

@@ -144,7 +144,7 @@ def _content(
         "refused": latest_undismissed(store, station.name, RECENT_REFUSALS),
         "drift": drift[-1] if drift else None,
         "versions": versions,
-        "other_inputs": _other_inputs(history, chosen.model) if chosen and chosen.model in versions else "",
+        "remarks": _remarks(history, chosen.model) if chosen and chosen.model in versions else "",
         "outdated": outdated_models(history, config, shown_models & versions.keys()),
         "decisions": listed,
         "authors": {one.number: entries_about(store, station.name, one) for one in listed},
@@ -197,13 +197,13 @@ def _with_versions(versions: Mapping[str, Version], text: str) -> str:
     )
 
 
-def _other_inputs(history: StoredHistory, model_id: str) -> str:
-    """What the model in force gained from its network and a sensor. The page must open even if it is damaged."""
+def _remarks(history: StoredHistory, model_id: str) -> str:
+    """The page must open even if the model is damaged."""
     try:
         model = history.model(model_id)
     except InputError:
         return ""
-    return model.other_inputs
+    return model.remarks
 
 
 def _listed_decisions(decisions: list[Decision], routine: bool) -> list[Decision]:

@@ -80,7 +80,7 @@ def plan_trial(context: StationContext, analyte: str, start: int, end: int) -> T
     job = plan_job(context, analyte, state, FitKind.RETUNE, 0)
     request = load_request(context, state, structs.replace(job, analyte=analyte))
     records = [one for one in context.history.records(LabRecord) if one.result.analyte == analyte]
-    paired = _pair_nearest(context, records, job.unit, (first, last), (start, end))
+    paired = _pair_nearest(context, records, job.unit, (first, last), (start, end), request.lag)
     judged, blocks = _choose_judged(paired, start, end)
     if (count := len(set(blocks.tolist()))) < _FEWEST_BLOCKS:
         return Outcome(
@@ -99,7 +99,7 @@ def plan_trial(context: StationContext, analyte: str, start: int, end: int) -> T
         start,
         end,
         state.conflict or any(one.held for one in near),
-        structs.replace(request, samples=samples),
+        structs.replace(request, samples=samples, nearby=None),
         np.isin(frame_times(samples.spectra), believed),
         join_samples(analyte, job.unit, [one.sample for one in judged]),
         np.array([one.published for one in judged]),
@@ -126,6 +126,7 @@ def _pair_nearest(
     unit: str,
     probe: tuple[int, int],
     period: tuple[int, int],
+    lag: int,
 ) -> list[_Paired]:
     """Pair the results nearest to a period afresh, with frames that are corrected as the period's will be.
 
@@ -142,16 +143,20 @@ def _pair_nearest(
     if not spans:
         return []
     spans.sort(key=lambda one: one[0])
-    correction = FoulingCorrection(history, spans[0][0][0] - window, max(one[0][1] for one in spans) + window)
+    reach = window + abs(lag)
+    correction = FoulingCorrection(history, spans[0][0][0] - reach, max(one[0][1] for one in spans) + reach)
     paired = []
     foreseen = foreseen_results(history, [record for _, record in spans], history.records(Decision))
     for (span, record), known in zip(spans, foreseen, strict=True):
         result, parts = record.result, []
-        around = history.frames(max(span[0] - window, probe[0]), min(span[1] + window, probe[1] - 1))
+        around = history.frames(max(span[0] - reach, probe[0]), min(span[1] + reach, probe[1] - 1))
         for part in with_late_maintenance(history, around):
             spectra, checks = correction.apply(part.spectra, part.checks)
             parts.append(replace(part, spectra=spectra, checks=checks))
-        if parts and not isinstance(pair := pair_published(context, parts, result), str):
+        # As in the station's own fits, a grab sample keeps its own time only if it has no frames at the lag.
+        tries = [replace(result, time=record.time + lag)] * bool(lag and not result.end) + [result]
+        pairs = (pair_published(context, parts, one) for one in tries if parts)
+        if pair := next((one for one in pairs if not isinstance(one, str)), None):
             spectra = Spectra(pair.grid, pair.absorbance[None], np.array([span[0]]))
             censored = np.array([CENSORING[result.censored]])
             sample = Samples(result.analyte, unit, spectra, np.array([result.value]), censored)

@@ -150,6 +150,7 @@ class StationSection(Section):
     accuracy: dict[str, float | str] | None = None
     pairing_window: Offset | None = None
     clock_offset: Offset | None = None
+    max_lag: Offset | None = None
     seed: int | None = None
     recipe: str | None = None
     recipe_settings: dict[str, Any] | None = None

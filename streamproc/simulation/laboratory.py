@@ -24,7 +24,7 @@ def analyse(site: Site, times: Times, bottled: dict[str, Floats], random: Genera
     frames = np.unique(np.searchsorted(times, site.first_time + planned))
     frames = frames[frames < len(times) - 1]
     minutes_later = random.integers(0, min(5, site.interval // (2 * MINUTE)) + 1, len(frames))
-    sampled = (times[frames] + minutes_later * MINUTE).tolist()
+    sampled = (times[frames] + minutes_later * MINUTE - site.lab_lag).tolist()
     results, streams = [], random.spawn(len(_DETECTION_LIMITS))
     biases = site.lab_bias * random.lognormal(0, site.lab_method_spread, len(streams))
     for (analyte, limit), errors, bias in zip(_DETECTION_LIMITS.items(), streams, biases, strict=True):

@@ -131,6 +131,7 @@ class Site(Section):
     campaign_every: Duration = "1d"  # type: ignore[assignment]
     lab_every: Duration = "7d"  # type: ignore[assignment]
     lab_delay: Delay = "3d"  # type: ignore[assignment]
+    lab_lag: Annotated[Offset, Field(ge=-DAY, le=DAY)] = 0  # by which the probe sees a sample's water later
     lab_error: Share = 0.04
     lab_blunders: Share = 0.02
     lab_bias: Factor = 1

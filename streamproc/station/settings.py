@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from streamproc.calibration.accuracy import Accuracy, read_accuracies
 from streamproc.domain.errors import InputError
 from streamproc.domain.sensors import standardise_sensor
-from streamproc.domain.times import DAY, MINUTE
+from streamproc.domain.times import DAY, HOUR, MINUTE
 
 FEWEST_SAMPLES = 8  # below this, a search has nothing left to validate on
 
@@ -64,6 +64,7 @@ class StationSettings:
     accuracy: Mapping[str, Accuracy] = field(default_factory=dict)  # by analyte; a wider interval is not good
     retune: bool = True  # if False, the station only refits, and searches again only when an operator asks
     predictors: bool | tuple[str, ...] = True  # the other sensors that a model may read: any, none or these
+    max_lag: int = 12 * HOUR  # between sampler and probe, either way, that a search may find
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "accuracy", read_accuracies(self.accuracy))  # Python users may give text
@@ -72,8 +73,9 @@ class StationSettings:
             object.__setattr__(self, "predictors", tuple(standardise_sensor(name).name for name in given))
             if barred := [name for name in self.predictors if not self.may_predict(name)]:
                 raise InputError(f"{barred[0]} says nothing of the water: take it out of predictors")
-        if not 0 <= self.pairing_window <= DAY:
-            raise InputError("pairing_window must be between 0 and 1d")
+        for name in ("pairing_window", "max_lag"):
+            if not 0 <= getattr(self, name) <= DAY:
+                raise InputError(f"{name} must be between 0 and 1d")
         if not FEWEST_SAMPLES <= self.min_samples <= self.max_samples:
             raise InputError(f"min_samples must be at least {FEWEST_SAMPLES}, and at most max_samples")
         for name in ("seed", "samples_per_month", "lab_overdue"):

@@ -6,7 +6,9 @@ from itertools import takewhile
 from streamproc.calibration.pairing import LONGEST_COMPOSITE, sampling_period
 from streamproc.domain.records import LabRecord
 from streamproc.domain.times import EARLIEST
+from streamproc.station.state import STATE_NAME, StationState, load_state
 from streamproc.store.database import Store
+from streamproc.store.history import StoredHistory
 from streamproc.store.readings import PUBLISHED
 from streamproc.store.records import find_records
 
@@ -15,7 +17,7 @@ def prune_frames(store: Store, station: int, before: int, delivered: int, lab_re
     """Go on from where the last call stopped, for up to `limit` frames, and give how many were looked at.
 
     It stops at the first frame whose readings have an id above `delivered`. A frame within `lab_reach` of a lab
-    result is kept for good.
+    result is kept for good, and so is one that a model's lag pairs with it.
     """
     position = f"pruned:{station}"
     query = (
@@ -27,6 +29,11 @@ def prune_frames(store: Store, station: int, before: int, delivered: int, lab_re
     with closing(store.sql.execute(query, (delivered, PUBLISHED, station, after, before, limit))) as rows:
         old = [time for time, _ in takewhile(lambda row: row[1], rows)]
     if old:
+        state = (
+            load_state(StoredHistory(store, store.station_name(station)), STATE_NAME, StationState)
+            or StationState()
+        )
+        lab_reach += max((abs(one.lag) for one in state.analytes.values()), default=0)
         labs = find_records(
             store, station, LabRecord, old[0] - lab_reach - LONGEST_COMPOSITE, old[-1] + lab_reach, None
         )

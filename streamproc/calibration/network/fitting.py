@@ -39,10 +39,11 @@ def blend(
     alone: FittedEquation, own: TrainingSet, borrowed: Borrowed, compensated: bool, unit: str
 ) -> FittedEquation:
     """Average the station's own fit with the network's, as far as its own samples bear that out."""
+    assert isinstance(alone.equation, Equation)
+    own = own.on_present_scale(alone.equation.former)
     solution = _solve(own, borrowed, compensated) if len(own) <= _MOST_OWN else None
     if solution is None or alone.leave_one_out is None or alone.weights is None:
         return alone
-    assert isinstance(alone.equation, Equation)
     errors = np.outer(1 - _SHARES, alone.leave_one_out) + np.outer(
         _SHARES, solution.leave_one_out[solution.pool.own_rows]
     )
@@ -106,6 +107,7 @@ def _weighted(own: TrainingSet, alone: Equation, network: Equation, share: float
         sum(weight * one.intercept for weight, one in parts),
         kernels,
         Offset.sum([(weight, one.offset) for weight, one in parts if one.offset]),
+        former=alone.former,
     )
     return restrained(equation, own)
 

@@ -1,15 +1,18 @@
 """The LSSVMs that `auto` chooses among, each a point in a unit cube."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
-from streamproc.domain.arrays import Floats
+from streamproc.domain.arrays import Floats, Times
 
 DIMENSIONS = 9
+HINGE_DIMENSIONS = 7
 DERIVATIVES = 3  # none, first and second
 _FIXED_CANDIDATES = 32
+FEWEST_BEFORE, FEWEST_AFTER = 8, 2  # samples on either side of a change
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,10 @@ class Candidate:
     curved: float  # the Gaussian term; 0 for none
     width: float
     bend: float = 0.0  # the knee of a `BentScale`; 0 for the plain scale
+    hinge: float = 0.0  # the `Hinge` term, which the next three describe; 0 for none
+    change: int = 0  # the time of the first sample with the new matter
+    ridge: float = 0.0
+    knee: float = 0.0
 
 
 def candidate_at(position: Floats, derivative: int, wavelengths: Floats) -> Candidate:
@@ -53,6 +60,27 @@ def bent_candidate_at(position: Floats, wavelengths: Floats) -> Candidate:
     bend, derivative = position[-2:].tolist()
     plain = candidate_at(position, min(int(DERIVATIVES * derivative), DERIVATIVES - 1), wavelengths)
     return replace(plain, curved=0.0, bend=0.5 * 8**bend)
+
+
+def hinged_candidate_at(position: Floats, plain: Sequence[Candidate], times: Times) -> Candidate:
+    """One of the `plain` candidates with a hinge, which may leave less to its linear and drift terms."""
+    which, linear, drift, hinge, change, ridge, knee = position.tolist()
+    chosen = plain[min(int(which * len(plain)), len(plain) - 1)]
+    return replace(
+        chosen,
+        linear=chosen.linear * 10 ** (1.7 * linear - 1),
+        drift=10 ** (2.5 * drift - 2),
+        hinge=10 ** (1.5 + 2.5 * hinge),
+        change=change_at(change, times),
+        ridge=10 ** (2 * ridge - 6),
+        knee=0.3 + 1.7 * knee,
+    )
+
+
+def change_at(position: float, times: Times) -> int:
+    """One of the sampling times, which are in order. Recent ones get the most room."""
+    after = FEWEST_AFTER * ((len(times) - FEWEST_BEFORE) / FEWEST_AFTER) ** position
+    return int(times[-round(after)])
 
 
 def fixed_candidates(wavelengths: Floats) -> list[Candidate]:

@@ -27,9 +27,8 @@ def average(
 ) -> tuple[Equation, Floats]:
     """Fit an LSSVM for each candidate and each part of the data, and average them into one equation.
 
-    All linear terms add up to one row and all drift terms to one offset. Gaussian terms and bent members
-    stay apart.
-    Also gives each sample's leave-one-out error, in the order of the parts.
+    All linear terms add up to one row and all drift terms to one offset. Gaussian terms, hinges and bent
+    members stay apart. Also gives each sample's leave-one-out error, in the order of the parts.
     """
     coefficients, intercept, drifts = np.zeros(len(data.wavelengths)), 0.0, np.zeros(len(data))
     kernels, errors = [], np.zeros(len(data))
@@ -52,6 +51,10 @@ def average(
             row = part.on_spectrum(candidate, candidate.linear * alphas[-1] @ part.features(candidate))
             coefficients += row
             intercept += share / len(parts) * solution.bias - float(row @ part.mean)
+            if candidate.hinge:
+                hinge = part.hinge(candidate)
+                slope = candidate.hinge * float(alphas[-1] @ hinge(part.features(candidate)))
+                kernels.append(hinge.kernel(part.on_spectrum(candidate, hinge.weights), part.mean, slope))
         alpha = np.concatenate(alphas)
         errors += share * np.concatenate(left_out)
         drifts += candidate.drift * alpha

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from streamproc.calibration.recipes.auto_candidates import Candidate
+from streamproc.calibration.recipes.auto_hinge import Hinge, learn_hinge
 from streamproc.calibration.recipes.auto_scale import BentScale
 from streamproc.calibration.training import TrainingSet
 from streamproc.chemometrics.lssvm import add_to_diagonal, solve, squared_distances
@@ -69,27 +70,32 @@ def fading(distances: Floats | Times, scale: float) -> Floats:
     return np.exp(-np.minimum(distances / scale, 40.0))
 
 
-def sequential_costs(systems: Iterable[tuple[Floats, Floats]], importance: Floats) -> Floats:
-    """The negative log evidence of each kernel and its targets. A kernel holds the noise, and is overwritten.
-
-    The Cholesky factor predicts each sample from those before it. Those errors are scored by a Laplace
-    density, which an odd lab result sways less than a normal one.
+def forward_errors(kernel: Floats, targets: Floats) -> tuple[Floats, Floats]:
+    """Predict each sample from those before it, by the Cholesky factor. Give the errors as multiples of their
+    spreads, and those spreads, which are infinite if that fails. The kernel holds the noise, and is overwritten.
     """
-    solved, failures = [], []
-    for kernel, targets in systems:
-        factor, failed = lapack.dpotrf(kernel, lower=1, overwrite_a=1, clean=0)
-        if failed:
-            factor = np.eye(len(targets))
-        # A copy, since a view would keep every candidate's matrix in memory.
-        solved.append((lapack.dtrtrs(factor, targets, lower=1)[0], factor.diagonal().copy()))
-        failures.append(failed)
-    errors, spreads = np.array(solved)[..., 1:].swapaxes(0, 1)
-    importance = importance[1:]
+    factor, failed = lapack.dpotrf(kernel, lower=1, overwrite_a=1, clean=0)
+    if failed:
+        return targets, np.full(len(targets), np.inf)
+    # A copy, since a view would keep every candidate's matrix in memory.
+    return lapack.dtrtrs(factor, targets, lower=1)[0], factor.diagonal().copy()
+
+
+def error_costs(errors: Floats, spreads: Floats, importance: Floats) -> Floats:
+    """The negative log evidence of each row, by a Laplace density, which an odd lab result sways less than a
+    normal one. The first sample has nothing to be predicted from.
+    """
+    errors, spreads, importance = errors[..., 1:], spreads[..., 1:], importance[1:]
     total = importance.sum()
     # Summed row by row, so that a candidate's cost does not depend on its place among the others.
-    mean_errors = (np.abs(errors) * importance).sum(axis=1) / total
-    costs = total * np.log(mean_errors + 1e-300) + (np.log(spreads) * importance).sum(axis=1)
-    return np.where(failures, np.inf, costs)
+    mean_errors = (np.abs(errors) * importance).sum(axis=-1) / total
+    return np.asarray(total * np.log(mean_errors + 1e-300) + (np.log(spreads) * importance).sum(axis=-1))
+
+
+def sequential_costs(systems: Iterable[tuple[Floats, Floats]], importance: Floats) -> Floats:
+    """The negative log evidence of each kernel and its targets."""
+    errors, spreads = np.array([forward_errors(*system) for system in systems]).swapaxes(0, 1)
+    return error_costs(errors, spreads, importance)
 
 
 def ensemble_shares(costs: Mapping[Candidate, float]) -> dict[Candidate, float]:
@@ -112,16 +118,18 @@ def outlier_noise(errors: Floats, variance: Floats, deviations: float) -> Floats
 class CandidateEvaluator:
     """Evaluates candidates on samples in time order, with the noise that `downweight_outliers` last set."""
 
-    def __init__(self, data: TrainingSet) -> None:
+    def __init__(self, data: TrainingSet, kept: Floats | float = 1.0) -> None:
+        """`kept` is the weight that each sample has before outliers are judged."""
         self.data = data
         self.mean: Floats = data.absorbance.mean(axis=0)
         self._centred = np.ascontiguousarray((data.absorbance - self.mean).T)  # a row for each channel
         self._selections: dict[tuple[float, ...], _Selection] = {}
         self._filtered: dict[tuple[int, bool], _Filtered] = {}
+        self._hinges: dict[Candidate, Hinge] = {}
         self._targets = data.values - np.median(data.values)
         # A laboratory's error grows with the concentration.
         size = np.abs(data.values)
-        self._usual_noise = np.maximum(size / (np.median(size) or size.max() or 1.0), 1.0)
+        self._usual_noise = np.maximum(size / (np.median(size) or size.max() or 1.0), 1.0) / kept
         self.noise = self._usual_noise
 
     @cached_property
@@ -134,7 +142,7 @@ class CandidateEvaluator:
         return np.array([constant, fading(apart, DRIFT_TIME), fading(apart, EPISODE_TIME)])
 
     @cached_property
-    def _importance(self) -> Floats:
+    def importance(self) -> Floats:
         """Each sample's weight in the evidence. Recent ones weigh most, and those of one day share a weight."""
         times = self.data.times
         if times is None:
@@ -163,6 +171,14 @@ class CandidateEvaluator:
         filtered, band, scale = self._select(candidate)
         return (weights * scale) @ filtered.rows[band]
 
+    def hinge(self, candidate: Candidate) -> Hinge:
+        key = replace(candidate, linear=0.0, drift=0.0)
+        if key not in self._hinges:
+            times, features = self.data.times, self.features(candidate)
+            after = np.ones(len(self.data), bool) if times is None else times >= candidate.change
+            self._hinges[key] = learn_hinge(features, after, candidate.ridge, candidate.knee)
+        return self._hinges[key]
+
     def kernel(self, candidate: Candidate, curved_on: Floats | None = None, bias: float = 0.0) -> Floats:
         """Only its lower triangle is filled in, which is all that a solve reads.
 
@@ -173,6 +189,10 @@ class CandidateEvaluator:
         # In place and in LAPACK's order: passes over the matrix would cost more than factorising it.
         kernel: Floats = (sizes @ self._terms).reshape(count, count).T
         kernel = blas.dsyrk(candidate.linear, features, beta=1.0, c=kernel, lower=1, overwrite_c=1)
+        if candidate.hinge:
+            kernel = blas.dsyr(
+                candidate.hinge, self.hinge(candidate)(features), lower=1, a=kernel, overwrite_a=1
+            )
         if candidate.curved:
             features = features if curved_on is None else curved_on
             kernel += candidate.curved * fading(squared_distances(features, features).T, candidate.width)
@@ -180,10 +200,10 @@ class CandidateEvaluator:
 
     def neg_log_evidences(self, candidates: Sequence[Candidate]) -> Floats:
         """Scored together, since on a few dozen samples NumPy's calls cost more than their arithmetic."""
-        costs = sequential_costs(map(self._system, candidates), self._importance)
+        costs = sequential_costs(map(self.system, candidates), self.importance)
         for place, candidate in enumerate(candidates):
             if candidate.bend:  # the stretch of its scale, which makes scales comparable
-                costs[place] += np.log(self.on_scale(candidate)[1][1:]) @ self._importance[1:]
+                costs[place] += np.log(self.on_scale(candidate)[1][1:]) @ self.importance[1:]
             if candidate.curved:
                 costs[place] += _CURVATURE_COST
         return costs
@@ -192,9 +212,10 @@ class CandidateEvaluator:
         """The candidates with the most evidence first."""
         return [candidates[place] for place in self.neg_log_evidences(candidates).argsort(stable=True)]
 
-    def _system(self, candidate: Candidate) -> tuple[Floats, Floats]:
+    def system(self, candidate: Candidate, noise: Floats | None = None) -> tuple[Floats, Floats]:
         """The kernel with a free bias and the noise, and the targets."""
-        kernel, targets, noise = self.kernel(candidate, bias=BIAS), self._targets, self.noise
+        kernel, targets = self.kernel(candidate, bias=BIAS), self._targets
+        noise = self.noise if noise is None else noise
         if candidate.bend:
             targets, slopes = self.on_scale(candidate)
             noise = noise / slopes**2
@@ -210,7 +231,7 @@ class CandidateEvaluator:
 
     def typical_error(self, neg_log_evidences: Floats) -> Floats:
         """Convert negative log evidences to sizes of error, in the analyte's unit."""
-        errors: Floats = np.exp(np.minimum(neg_log_evidences / self._importance[1:].sum(), 60.0))
+        errors: Floats = np.exp(np.minimum(neg_log_evidences / self.importance[1:].sum(), 60.0))
         return errors
 
     def downweight_outliers(self, candidates: Sequence[Candidate]) -> None:

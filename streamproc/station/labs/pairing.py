@@ -21,6 +21,7 @@ from streamproc.station.context import StationContext
 from streamproc.station.history import Published
 from streamproc.station.labs.residuals import Z90
 from streamproc.station.lifecycle.analyte_state import AnalyteState, Phase
+from streamproc.station.lifecycle.nearby_frames import allowed_lag, read_nearby
 from streamproc.station.lifecycle.registry import saved_champion
 from streamproc.station.lifecycle.training import paired_samples, same_unit, save_spectrum
 from streamproc.station.quality.visits import with_late_maintenance
@@ -134,13 +135,17 @@ def _columns(part: Published, analyte: str) -> _Columns:
 
 
 def with_residual(context: StationContext, state: AnalyteState, record: LabRecord) -> LabRecord:
-    """A paired result against the reading that was published, or that would have been but for a mistake."""
+    """A paired result against the reading that was published, or that would have been but for a mistake.
+
+    With a lag, that is the same model's reading of the later frames.
+    """
     moment, value = record.time + context.settings.clock_offset, record.result.value
     stretch, revised = state.stretch_at(moment), state.revised_model_at(moment)
     record = replace(record, note="", residual=None, standardised=None, own_half_width=None)
     reading, lower, upper = record.reading, record.lower, record.upper
-    if revised is not None:
-        estimate = read_sample(context, record, revised, stretch) if revised else None
+    if revised is not None or allowed_lag(context, state):
+        model = record.model if revised is None else revised
+        estimate = read_sample(context, record, model, stretch) if model else None
         reading, lower, upper = estimate[:3] if estimate else (None, None, None)
     if reading is None or lower is None or upper is None:
         return record
@@ -160,10 +165,18 @@ class Estimate(NamedTuple):
 
 
 def sample_of(context: StationContext, record: LabRecord) -> Samples:
-    result = record.result
-    return paired_samples(
-        context.history, result.analyte, result.unit, [record], context.settings.clock_offset
+    """Give a result with its spectrum at the lag of the model in force."""
+    result, state, offset = (
+        record.result,
+        context.state.analytes[record.result.analyte],
+        context.settings.clock_offset,
     )
+    sample = paired_samples(context.history, result.analyte, result.unit, [record], offset)
+    if result.end or not (lag := allowed_lag(context, state)):
+        return sample
+    period = state.calibration_start, state.clock(context.now)
+    nearby = read_nearby(context, sample, {record.time + offset: (lag, lag)}, period)
+    return nearby.at_lag(sample, lag) if nearby else sample
 
 
 def read_sample(
@@ -174,7 +187,8 @@ def read_sample(
     as_used = saved_champion(history, model) if context.sensor_names and not record.result.end else None
     sensor = allowed_sensor(as_used.sensor, context.settings) if as_used else None
     models = ActiveModels([ActiveModel(record.result.analyte, model, stretch, sensor=sensor)], history.model)
-    sensors = values_for_frames(history, models.sensors, spectra.times)
+    lag = allowed_lag(context, context.state.analytes[record.result.analyte])
+    sensors = values_for_frames(history, models.sensors, frame_times(spectra) + lag)
     readings = models.read(spectra, np.zeros(1, np.uint32), sensors)
     value, lower, upper = (column.item() for column in (readings.value, readings.lower, readings.upper))
     unfamiliar = bool(readings.reasons.item() & _UNFAMILIAR)

@@ -52,10 +52,18 @@ class Champion(Struct, frozen=True):
     provisional: bool = False
     origin: str = ""  # the installed model it descends from, whose samples every refit keeps
     since: int = EARLIEST  # earlier samples are left out: they came from another probe
-    searched_on: int = 0  # samples behind its settings
+    searched_on: int = 0  # samples behind its settings; after a change, those from then on
     previous: str = ""
     from_network: bool = False  # the station has too few results to calibrate itself
     sensor: SensorInput | None = None  # that the model reads beside the spectrum
+    lag: int = 0  # the model's, so that pairing need not load it
+    width: float = 0.0  # of the model's own interval, at a typical value
+    searched_width: float = 0.0  # that width after the last search
+
+    @property
+    def errors_have_doubled(self) -> bool:
+        """Refits widen the interval to fit the errors, which can hide their growth from the drift detectors."""
+        return self.width > 2 * self.searched_width > 0
 
 
 class Seen(NamedTuple):
@@ -76,6 +84,7 @@ class AnalyteState(Struct):
     retune_wanted: bool = False
     job: FitJob | None = None
     since_search: int = 0  # results taken since the last search
+    change_seen: bool = False  # whether drift or doubled errors have started a re-tune, since the calibration
     rejections: int = 0  # challengers that lost in a row
     replaced: str = ""  # while a re-tuned model is on probation, the one it replaced
     reviews: int = 0  # that it has passed
@@ -185,6 +194,15 @@ class AnalyteState(Struct):
         return self.champion.since if self.champion else max(self.probe_seen, self.probe_swapped)
 
     @property
+    def lag(self) -> int:
+        return self.champion.lag if self.champion else 0
+
+    @property
+    def shows_change(self) -> bool:
+        """Whether the lab's results speak against the model."""
+        return self.drifting or (self.champion is not None and self.champion.errors_have_doubled)
+
+    @property
     def searching(self) -> bool:
         return self.retune_wanted or (self.job is not None and self.job.slow)
 
@@ -232,6 +250,7 @@ class AnalyteState(Struct):
         self.judged_from = self.watched_from = start
         self.stretches = [*self.stretches, (now, 1.0)] if self.stretches else []
         self.drifting = self.awaits_cleaning = self.unfamiliar = self.retune_wanted = False
+        self.change_seen = False
         self.since_search = self.rejections = 0
         self.replaced, self.probe_changed = "", None
 
@@ -350,6 +369,7 @@ class AnalyteState(Struct):
 
     def want_retune(self) -> None:
         self.retune_wanted = True
+        self.change_seen |= self.shows_change
 
     def start_job(self, job: FitJob) -> None:
         self.job, self.stale, self.retune_wanted = job, False, False

@@ -57,17 +57,19 @@ def challenge(
     margin: float,
     seed: int,
     borrowed: Borrowed | None = None,
+    changed: bool = False,
 ) -> tuple[Model, str, bool]:
     """The winner refitted on all samples, the evidence, and whether the winner is the challenger.
 
     In a review the challenger is given. In a re-tune it is a new search before each round, and after a win one on
     all samples: a single search without the held-out samples would miss the very change that called for it.
-    During drift it has no `margin`, and need not win by more than chance.
+    When results already speak against the champion there is no `margin`, and it need not win by more than chance.
+    Once the station has seen such a thing, which `changed` says, the search looks for a change too.
     Settings concern only the station's own fit, so they are compared without the `borrowed` samples.
     """
-    settings, drifting = champion.settings, not margin
-    if drifting and champion.recipe == "auto" and settings.get("bend") is None:
-        settings = settings | {"bend": True}  # on a straight response it would only cost accuracy and time
+    settings = champion.settings
+    if changed and champion.recipe == "auto":  # where nothing has changed, these only cost accuracy and time
+        settings = settings | {name: True for name in ("bend", "change") if settings.get(name) is None}
     recipe = champion.recipe, seed, settings
 
     def searched(known: Samples) -> Equation:
@@ -77,7 +79,7 @@ def challenge(
     contest = run_contest(partial(try_refit, champion), rival, samples, hold_out(samples, holdout))
     if challenger:
         margin *= min(champion.interval.scale, challenger.interval.scale)
-    elif not drifting:
+    elif margin:
         margin = max(margin * champion.interval.scale, contest.standard_error)
     won = contest.challenger_error + margin < contest.error
     if won and not challenger:

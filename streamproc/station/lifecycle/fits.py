@@ -1,11 +1,12 @@
 """Running a fit. It is a pure function of its request, so it can run in another process, or twice."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from streamproc.calibration.lag import NearbyFrames
 from streamproc.calibration.model import Model
 from streamproc.calibration.predictors.sensor import SampledSensor
 from streamproc.calibration.samples import Samples
@@ -20,6 +21,8 @@ class FitRequest(FitJob, frozen=True, kw_only=True):
 
     samples: Samples
     sensors: dict[str, SampledSensor]
+    lag: int  # at which the model in force pairs. The samples are still those of their own times
+    nearby: NearbyFrames | None
     champion: Model | None  # for a correction, the model that was installed
     challenger: Model | None
     settings: StationSettings
@@ -39,6 +42,8 @@ class FitRequest(FitJob, frozen=True, kw_only=True):
             models,
             self.holdout,
             self.margin,
+            self.changed,
+            self.lag,
             self.confirmed,
             recipe,
         )
@@ -85,13 +90,18 @@ def contradicted_times(model: Model) -> list[int]:
 def run_fit(request: FitRequest) -> FitResult:
     # Imported here, so that a process that only scores never loads the recipes.
     from streamproc.calibration.fitting import borrow, refit, tune
+    from streamproc.calibration.lag_search import search_lag
     from streamproc.calibration.predictors.fitting import add_predictor
     from streamproc.station.lifecycle.challenge import challenge
     from streamproc.station.lifecycle.provisional import correct
 
     samples, model, settings, won = request.samples, request.champion, request.settings, False
     accuracy, trusted = model.accuracy if model else None, trusted_results(request)
-    borrowed = request.borrowed
+    borrowed, lag = request.borrowed, request.lag
+    if request.nearby:
+        if request.searches:
+            lag = search_lag(samples, request.nearby, settings.max_lag, lag, settings.seed)
+        samples = request.nearby.at_lag(samples, lag)
     search = partial(tune, samples, accuracy=accuracy, trusted=trusted, borrowed=borrowed)
     if request.kind is FitKind.BORROW:
         fitted = borrow(samples, borrowed, settings.recipe_settings, example=request.example_spectrum)
@@ -107,6 +117,9 @@ def run_fit(request: FitRequest) -> FitResult:
         evidence = (
             f"calibrated again on {len(samples)} samples, since results of the installed model have changed"
         )
+    elif lag != request.lag:
+        fitted, won = search(model.recipe, settings.seed, model.settings), True
+        evidence = "PSO found another lag between sampler and probe, and calibrated again with it"
     elif request.kind is FitKind.CORRECT:
         fitted, evidence = correct(model, samples)
     elif request.kind is FitKind.REFIT:
@@ -122,9 +135,10 @@ def run_fit(request: FitRequest) -> FitResult:
             request.margin,
             settings.seed,
             borrowed,
+            request.changed,
         )
     if request.kind not in (FitKind.BORROW, FitKind.CORRECT):
-        fitted = add_predictor(fitted, request.sensors, borrowed)
-    if fitted.other_inputs:
-        evidence = f"{evidence.rstrip('.')}. {fitted.other_inputs}"
+        fitted = add_predictor(replace(fitted, lag=lag), request.sensors, borrowed)
+    if fitted.remarks:
+        evidence = f"{evidence.rstrip('.')}. {fitted.remarks}"
     return FitResult(request.analyte, request.number, fitted, evidence, won)

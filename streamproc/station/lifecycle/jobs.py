@@ -40,16 +40,23 @@ class FitJob(Struct, frozen=True, eq=False):
     margin: float = (
         0.0  # by which the challenger's mean error must be smaller, in half-widths of the interval
     )
+    changed: bool = False  # whether a re-tune searches for a change too
     since: int = EARLIEST
     confirmed: list[int] = []  # times of the results that a person or the network vouches for
     neighbours: list[str] = []  # whose samples it borrows
     borrow_until: int = LATEST  # a rebuild must not see their later samples
+    frames_until: int = LATEST  # the station's clock, beyond which no sample finds frames at a lag
     example: str = ""  # the name of a saved spectrum, for a station that has no sample
     sensor_names: list[str] = []  # those that may serve as predictors
     composites: list[int] = []  # the times at which composite samples start
     refit_due: bool = True  # False for a re-tune that has no new results to fold in
     causes: tuple[str, ...] = ()  # references to the entries that called for it
     analyte: str = ""  # set when the job is handed out
+
+    @property
+    def searches(self) -> bool:
+        """Whether it searches the station's own results, and so for their lag too."""
+        return self.kind in (FitKind.RETUNE, FitKind.CALIBRATE)
 
     @property
     def slow(self) -> bool:

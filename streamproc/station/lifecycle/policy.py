@@ -15,6 +15,7 @@ _HELD_OUT = 16  # samples that a challenger is judged on, if the station has eno
 # Results to wait for while drift lasts, by the challengers that have lost. The first ones often lose because
 # little is known of the new water yet.
 _WAITS = (1, 3, 3, 6, 12, 20)
+_AFTER_CHANGE = 5  # results to wait for after a re-tune for a change. Each later wait doubles
 _RETUNE_MARGIN = 0.01  # a tie is no reason to change
 
 
@@ -72,7 +73,10 @@ class UpdatePolicy:
         job = training.plan_job(context, analyte, state, kind, context.state.jobs)
         job = replace(job, causes=state.causes)
         if kind is FitKind.RETUNE:
-            margin = 0.0 if state.drifting else _RETUNE_MARGIN  # drift is already proof against the champion
+            margin = (
+                0.0 if state.shows_change else _RETUNE_MARGIN
+            )  # that is already proof against the champion
+            job = replace(job, changed=state.change_seen)
             holdout = max(_HELD_OUT, state.since_search // 4)
             return replace(job, holdout=holdout, margin=margin, refit_due=state.stale or state.rebuilding)
         if kind is FitKind.REVIEW:
@@ -86,7 +90,7 @@ class UpdatePolicy:
         if state is None or (job := state.job) is None:
             return
         current, count = state.champion, len(model.samples.values)
-        now = state.clock(context.now)
+        now, waited = state.clock(context.now), state.since_search
         state.finish_job(won, now)
         if current is None and job.kind is FitKind.BORROW:
             self._registry.start_from_network(model, result.evidence)
@@ -107,7 +111,8 @@ class UpdatePolicy:
         champion = replace(current, model=model.id)
         if job.kind is FitKind.RETUNE:
             kind = DecisionKind.RETUNED if won else DecisionKind.CHALLENGER_REJECTED
-            champion = replace(champion, searched_on=count)
+            count = min(count, current.searched_on + waited) if job.margin else _AFTER_CHANGE
+            champion = replace(champion, searched_on=count, searched_width=model.interval.scale)
         elif job.kind is FitKind.REVIEW:
             kind = DecisionKind.ROLLED_BACK if won else kind
         elif model.id == current.model:
@@ -135,8 +140,11 @@ def _reason_to_retune(state: AnalyteState, record: LabRecord) -> str:
     rested = waited >= _WAITS[min(state.rejections, len(_WAITS) - 1)]
     if state.drifting and rested:
         return "drift, and no sign of fouling to explain it"
+    if state.champion.errors_have_doubled and rested:
+        return "the model's errors have doubled since the last search"
     if state.unfamiliar and rested:
         return "the spectra have left the calibration"
     if waited >= searched_on:
-        return f"{waited} results have come since the last search, which saw {searched_on}"
+        seen = "little of the change" if state.change_seen else searched_on
+        return f"{waited} results have come since the last search, which saw {seen}"
     return ""

@@ -76,7 +76,10 @@ class ModelRegistry:
         self._context.history.add_model(model)
         # Another site's discharge or level means nothing here.
         own = model.predictor.input if model.predictor and not champion.provisional else None
-        champion = replace(champion, sensor=own)
+        lag, width = 0 if champion.provisional else model.lag, model.interval.scale
+        champion = replace(
+            champion, sensor=own, lag=lag, width=width, searched_width=champion.searched_width or width
+        )
         save_state(self._context.history, _SAVED_CHAMPION.format(model.id), state.promote(champion))
 
     def start_afresh(self, analyte: str, state: AnalyteState, start: int) -> None:

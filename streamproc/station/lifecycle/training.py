@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from streamproc.calibration.lag import MOST_SEARCHED, NearbyFrames
 from streamproc.calibration.model import Model
 from streamproc.calibration.pairing import on_grid
 from streamproc.calibration.predictors.sensor import SampledSensor
@@ -20,12 +21,13 @@ from streamproc.domain.marks import rejected
 from streamproc.domain.records import LabRecord, LabState
 from streamproc.domain.spectra import Spectra
 from streamproc.domain.timeline import frame_times
-from streamproc.domain.times import DAY, EARLIEST, HOUR, LATEST
+from streamproc.domain.times import DAY, HOUR, LATEST
 from streamproc.station.context import StationContext
 from streamproc.station.history import History
 from streamproc.station.lifecycle.analyte_state import AnalyteState
 from streamproc.station.lifecycle.fits import FitRequest
 from streamproc.station.lifecycle.jobs import FitJob, FitKind, PairedResult
+from streamproc.station.lifecycle.nearby_frames import allowed_lag, read_nearby
 from streamproc.station.sensors.lookup import values_for_samples
 from streamproc.station.settings import StationSettings
 from streamproc.station.state import load_state, save_state
@@ -81,6 +83,7 @@ def plan_job(
         confirmed=confirmed,
         neighbours=[] if kind is FitKind.CORRECT else list(state.neighbours),
         borrow_until=state.clock(LATEST),
+        frames_until=state.clock(context.now),
         example=save_spectrum(context.history, frame.grid, frame.absorbance[0]) if frame else "",
         sensor_names=sorted(filter(context.settings.may_predict, context.sensor_names)),
         composites=[record.time + offset for record in records if record.result.end],
@@ -103,7 +106,7 @@ def believed_results(
     context: StationContext, analyte: str, state: AnalyteState
 ) -> tuple[list[PairedResult], str]:
     """The newest measured results that the station has no doubt of, and their unit."""
-    since = state.champion.since if state.champion else EARLIEST
+    since = state.champion.since if state.champion else state.calibration_start
     records, unit = _candidates(context, analyte, state, since, MOST_OFFERED + MOST_OFFERED // 4)
     believed = (one for one in records if one.state is LabState.PAIRED and not one.result.censored)
     rows = [_row(one, context.settings.clock_offset) for one in believed if same_unit(one.result.unit, unit)]
@@ -211,19 +214,34 @@ def load_request(context: StationContext, state: AnalyteState, job: FitJob) -> F
         history, job.analyte, job.unit, [PairedResult(0, 0.0, "", job.example)] * bool(job.example)
     )
     samples = samples.take(_thin(samples.values, most))
-    sensors = values_for_samples(history, job.sensor_names, samples.spectra.times, job.composites)
+    lag, times = allowed_lag(context, state), samples.spectra.times
+    composites = [time + lag for time in job.composites]
+    sensors = values_for_samples(
+        history, job.sensor_names, None if times is None else times + lag, composites
+    )
     if origin and origin.sensors and job.kind not in _OWN_RESULTS_ONLY:
         sensors = _with_installed_sensors(context, sensors, samples, origin)
     return FitRequest(
         **asdict(job),
         samples=samples,
         sensors=sensors,
+        lag=lag,
+        nearby=_nearby_frames(context, job, samples, lag),
         champion=origin if job.kind is FitKind.CORRECT else model,
         challenger=history.model(job.challenger_id) if job.challenger_id else None,
         settings=context.settings,
         borrowed=borrowed,
         example_spectrum=example.spectra if len(example) and not len(samples) else None,
     )
+
+
+def _nearby_frames(context: StationContext, job: FitJob, samples: Samples, lag: int) -> NearbyFrames | None:
+    """A search needs frames at every lag, and any other fit only at the model's."""
+    grabs = sorted({result.time for result in job.results} - {*job.composites})
+    lags = dict.fromkeys(grabs if lag else (), (lag, lag))
+    if job.searches and (longest := context.settings.max_lag):
+        lags |= dict.fromkeys(grabs[-MOST_SEARCHED:], (-longest, longest))
+    return read_nearby(context, samples, lags, (job.since, job.frames_until))
 
 
 def _with_installed_sensors(

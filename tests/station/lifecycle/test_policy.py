@@ -141,13 +141,16 @@ def test_a_challenge_judges_only_samples_that_no_fit_or_search_has_seen(monkeypa
 
 
 @pytest.mark.parametrize(
-    ("margin", "given", "searched"), [(0, None, True), (0.01, None, None), (0, False, False)]
+    ("changed", "given", "searched"), [(True, None, True), (False, None, None), (True, False, False)]
 )
-def test_only_a_retune_for_drift_turns_on_the_bent_scale(monkeypatch, margin, given, searched):
+@pytest.mark.parametrize("setting", ["bend", "change"])
+def test_only_a_retune_after_a_change_turns_on_the_wider_search(
+    monkeypatch, setting, changed, given, searched
+):
     samples, seen, search = first_model().samples, set(), challenge.try_search
-    champion = tune(samples, settings={"particles": 3, "iterations": 2, "bend": given})
-    monkeypatch.setattr(challenge, "try_search", lambda *terms: seen.add(terms[3]["bend"]) or search(*terms))
-    challenge.challenge(champion, None, samples, np.ones(len(samples), bool), 2, margin, 0)
+    champion = tune(samples, settings={"particles": 3, "iterations": 2, setting: given})
+    monkeypatch.setattr(challenge, "try_search", lambda *terms: seen.add(terms[3][setting]) or search(*terms))
+    challenge.challenge(champion, None, samples, np.ones(len(samples), bool), 2, 0.01, 0, changed=changed)
     assert seen == {searched}
 
 

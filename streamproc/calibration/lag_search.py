@@ -1,0 +1,60 @@
+"""Searching for the lag at which lab results agree best with the spectra."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from streamproc.calibration.fitter import one_thread
+from streamproc.calibration.lag import MOST_SEARCHED, STEP, NearbyFrames
+from streamproc.calibration.recipes.auto_candidates import fixed_candidates
+from streamproc.calibration.recipes.auto_evidence import CandidateEvaluator, sequential_costs
+from streamproc.calibration.samples import MEASURED, Samples
+from streamproc.calibration.training import default_band, prepare
+from streamproc.chemometrics.swarm import Swarm, minimise
+from streamproc.domain.arrays import Floats
+from streamproc.domain.timeline import frame_times
+
+_FEWEST = 12  # samples
+_CANDIDATES = 2
+_OPTIMISM = 10.0  # log evidence that the best lag gains by chance in under 1% of simulated searches
+_SWARM = Swarm(12, 6, 1.5, 1.5, 0.7, 0.4, velocity_cap=0.1)
+
+
+def search_lag(samples: Samples, nearby: NearbyFrames, longest: int, current: int, seed: int) -> int:
+    """Give the lag with the most evidence. It must clearly beat the `current` one, and no lag at all."""
+    if samples.spectra.times is None:
+        return current
+    recent = np.isin(samples.spectra.times, nearby.sampled[-MOST_SEARCHED:])
+    samples = samples.take(recent & (samples.censored == MEASURED))
+    if len(samples) < _FEWEST or not np.ptp(samples.values):
+        return current
+    data, kept = prepare(samples, default_band(samples, deep_uv=False))
+    samples, channels = samples.take(kept), np.isin(samples.spectra.grid.wavelengths, data.wavelengths)
+    if len(samples) < _FEWEST:
+        return current
+
+    def evaluator_at(lag: int) -> CandidateEvaluator:
+        absorbance = nearby.at_lag(samples, lag).spectra.absorbance[:, channels].astype(float)
+        return CandidateEvaluator(replace(data, absorbance=absorbance))
+
+    @cache
+    def cost(lag: int) -> float:
+        if lag and nearby.spectra_at(frame_times(samples.spectra), lag)[0].mean() < 0.5:
+            return np.inf
+        evaluator = evaluator_at(lag)
+        evaluator.downweight_outliers(candidates)  # so that no lag is chosen to explain one wrong result
+        # Unlike the water, a lag does not change with the seasons, so old samples count in full.
+        return float(sequential_costs(map(evaluator.system, candidates), np.ones(len(data))).min())
+
+    def costs(positions: Floats) -> Floats:
+        return np.array([cost(STEP * round(steps)) for steps in positions[:, 0].tolist()])
+
+    with one_thread():
+        candidates = evaluator_at(current).ranked(fixed_candidates(data.wavelengths))[:_CANDIDATES]
+        if np.isinf(cost(current)):  # its frames are gone, so nothing speaks against it
+            return current
+        steps, start = longest // STEP, np.array([[current / STEP]])
+        found = STEP * round(minimise(costs, [-steps], [steps], _SWARM, seed, start=start).position[0])
+        optimism = {found: _OPTIMISM} | {current: _OPTIMISM / 2} | {0: 0.0}
+        return min(optimism, key=lambda lag: cost(lag) + optimism[lag])
