@@ -1,4 +1,4 @@
-"""What re-tuning gains over refits alone: `python -m benchmarks.retuning [--data FOLDER] [--seeds N]`."""
+"""What re-tuning gains over refits alone: `python -m benchmarks.retuning [--data FOLDER] [--seeds N] [--lags]`."""
 
 import argparse
 from pathlib import Path
@@ -8,13 +8,16 @@ import numpy as np
 from streamproc.domain.records import DecisionKind
 from streamproc.domain.times import DAY
 from streamproc.library import load_labs, load_spectra, load_stations
+from streamproc.runtime.workers import Workers
 from streamproc.simulation.river import simulate_station
 from streamproc.simulation.scenario import load_scenario
+from streamproc.simulation.site import Site
 from streamproc.station.backtest.run import StationRecord, backtest, backtest_network
 from streamproc.station.evaluation import evaluate
 from streamproc.station.settings import StationSettings
 
 FIRST_SEED = 1000  # lower ones played a part in the design
+WITHOUT_RETUNES = StationSettings(retune=False)
 
 
 def errors(stations, truth, warmup, retune):
@@ -29,7 +32,7 @@ def errors(stations, truth, warmup, retune):
 
 
 def show(name, without, tuned, retunes):
-    print(f"{name:32}{without:10.4g}{tuned:10.4g}{tuned / without - 1:+9.1%}{retunes:10}", flush=True)
+    print(f"{name:36}{without:10.4g}{tuned:10.4g}{tuned / without - 1:+9.1%}{retunes:10}", flush=True)
 
 
 def compare(name, stations, truth, warmup):
@@ -52,51 +55,74 @@ def networks(data):
         compare(name, stations, {site: labs for site, (_, labs) in loaded.items()}, 0)
 
 
-def simulated(scenario, name, seeds):
-    """The error of COD against the true values, from the day on which the works opens."""
-    rows, site = [], load_scenario(scenario).sites[name]
-    for seed in range(FIRST_SEED, FIRST_SEED + seeds):
-        # Fewer frames than the scenario's make it quick, and the lab's samples are as many.
-        station = simulate_station(
-            site.model_copy(update={"seed": seed, "analytes": ("cod",), "interval": DAY // 2})
-        )
-        row, change = [], round(site.overload_day * DAY)
-        for retune in (False, True):
-            settings = StationSettings(retune=retune)
-            run = backtest(
-                station.spectra, station.labs, warmup=change, lab_delay=station.lab_delay, settings=settings
-            )
-            series = run.series("cod")
-            row.append(
-                np.nanmean(
-                    np.abs(series.value - station.truth["cod"][np.searchsorted(station.times, series.times)])
-                )
-            )
-        rows.append(
-            [
-                *row,
-                sum(one.kind is DecisionKind.RETUNED and one.time > run.warmup_end for one in run.decisions),
-            ]
-        )
-    without, tuned, retunes = np.array(rows).T
-    show(f"simulated {scenario}, {seeds} seeds", without.mean(), tuned.mean(), int(retunes.sum()))
-    changes = tuned / without - 1
+def simulated_error(task):
+    """An analyte's error from the day of the change, and how many re-tunes took over after that."""
+    site, analyte, day, settings = task
+    station = simulate_station(site.model_copy(update={"analytes": (analyte,)}))
+    run = backtest(
+        station.spectra, station.labs, warmup=round(day * DAY), lab_delay=station.lab_delay, settings=settings
+    )
+    series = run.series(analyte)
+    truth = station.truth[analyte][np.searchsorted(station.times, series.times)]
+    scale = site.lab_fault_factor if site.lab_fault else 1  # the new method is the reference
+    retunes = sum(one.kind is DecisionKind.RETUNED and one.time > run.warmup_end for one in run.decisions)
+    return np.nanmean(np.abs(series.value - scale * truth)), retunes
+
+
+def simulated(name, site, day, seeds, workers, analyte="cod", without=WITHOUT_RETUNES):
+    tasks = [
+        (site.model_copy(update={"seed": seed}), analyte, day, settings)
+        for settings in (without, StationSettings())
+        for seed in range(FIRST_SEED, FIRST_SEED + seeds)
+    ]
+    (plain, _), (tuned, retunes) = np.reshape(list(workers.map(simulated_error, tasks)), (2, seeds, 2)).mT
+    show(name, plain.mean(), tuned.mean(), int(retunes.sum()))
+    changes = tuned / plain - 1
     print(f"  by seed: {changes.min():+.0%} to {changes.max():+.0%}, median {np.median(changes):+.0%}")
+
+
+def changes(seeds, workers):
+    demo, overload = load_scenario("demo").sites["town-bridge"], load_scenario("overload").sites["overload"]
+    simulated("the demo's change", demo, demo.overload_day, seeds, workers)
+    simulated("the scenario overload", overload, overload.overload_day, seeds, workers)
+    others = {
+        "a lab method that gives 40% more": {
+            "lab_fault": "factor",
+            "lab_fault_factor": 1.4,
+            "lab_fault_day": 50,
+        },
+        "a new effluent that does not bend": {"organic_change_day": 50},
+        "no change": {},
+    }
+    for name, change in others.items():
+        simulated(name, demo.model_copy(update={"overload_day": None, **change}), 50, seeds, workers)
+
+
+def lags(seeds, workers):
+    """Against a station that re-tunes too, but never searches for a lag."""
+    for lag in ("0", "3h", "-8h"):
+        for analyte in ("cod", "no3_n", "tss"):
+            site = Site(days=240, lab_lag=lag)
+            simulated(
+                f"lag of {lag}, {analyte}", site, 30, seeds, workers, analyte, StationSettings(max_lag=0)
+            )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the field data sets; see docs/development.md")
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--lags", action="store_true", help="simulate lags in place of changes")
     arguments = parser.parse_args()
     print("Targets: -20% or better on the demo's change, and at most +2% on each field set.")
-    print(f"{'mean absolute error':32}{'refits':>10}{'re-tuned':>10}{'change':>9}{'re-tunes':>10}")
-    if arguments.seeds:
-        simulated("demo", "town-bridge", arguments.seeds)
-        simulated("overload", "overload", arguments.seeds)
+    print(f"{'mean absolute error':36}{'without':>10}{'with':>10}{'change':>9}{'re-tunes':>10}")
     if arguments.data:
         river(arguments.data)
         networks(arguments.data)
+    if arguments.seeds:
+        print("Simulated:")
+        with Workers() as workers:
+            (lags if arguments.lags else changes)(arguments.seeds, workers)
 
 
 if __name__ == "__main__":

@@ -29,11 +29,8 @@ def prune_frames(store: Store, station: int, before: int, delivered: int, lab_re
     with closing(store.sql.execute(query, (delivered, PUBLISHED, station, after, before, limit))) as rows:
         old = [time for time, _ in takewhile(lambda row: row[1], rows)]
     if old:
-        state = (
-            load_state(StoredHistory(store, store.station_name(station)), STATE_NAME, StationState)
-            or StationState()
-        )
-        lab_reach += max((abs(one.lag) for one in state.analytes.values()), default=0)
+        state = load_state(StoredHistory(store, store.station_name(station)), STATE_NAME, StationState)
+        lab_reach += max((abs(one.lag) for one in state.analytes.values()), default=0) if state else 0
         labs = find_records(
             store, station, LabRecord, old[0] - lab_reach - LONGEST_COMPOSITE, old[-1] + lab_reach, None
         )
