@@ -44,8 +44,9 @@ def search_lag(samples: Samples, nearby: NearbyFrames, longest: int, current: in
             return np.inf
         evaluator = evaluator_at(lag)
         evaluator.downweight_outliers(candidates)  # so that no lag is chosen to explain one wrong result
-        # Unlike the water, a lag does not change with the seasons, so old samples count in full.
-        return float(sequential_costs(map(evaluator.system, candidates), np.ones(len(data))).min())
+        # Unlike the water, a lag does not change with the seasons, so old samples count in full. One storm's
+        # samples count as one, since what rises first in a storm would pass for a lag.
+        return float(sequential_costs(map(evaluator.system, candidates), 1 / evaluator.same_day).min())
 
     def costs(positions: Floats) -> Floats:
         return np.array([cost(STEP * round(steps)) for steps in positions[:, 0].tolist()])

@@ -142,15 +142,18 @@ class CandidateEvaluator:
         return np.array([constant, fading(apart, DRIFT_TIME), fading(apart, EPISODE_TIME)])
 
     @cached_property
+    def same_day(self) -> Floats:
+        """How many samples each one shares its day with, itself included."""
+        if self.data.times is None:
+            return np.ones(len(self.data))
+        *_, episode = self._terms
+        return np.asarray(episode.reshape(len(self.data), -1).sum(axis=1))
+
+    @cached_property
     def importance(self) -> Floats:
         """Each sample's weight in the evidence. Recent ones weigh most, and those of one day share a weight."""
         times = self.data.times
-        if times is None:
-            return np.ones(len(self.data))
-        *_, episode = self._terms
-        same_day = episode.reshape(len(times), -1).sum(axis=1)
-        importance: Floats = fading(times.max() - times, _IMPORTANCE_TIME) / same_day
-        return importance
+        return (1 if times is None else fading(times.max() - times, _IMPORTANCE_TIME)) / self.same_day
 
     @property
     def weights(self) -> Floats:

@@ -63,8 +63,7 @@ def challenge(
 
     In a review the challenger is given. In a re-tune it is a new search before each round, and after a win one on
     all samples: a single search without the held-out samples would miss the very change that called for it.
-    When results already speak against the champion there is no `margin`, and it need not win by more than chance.
-    Once the station has seen such a thing, which `changed` says, the search looks for a change too.
+    With a `margin` the challenger must also win by more than chance. With `changed` it searches for a change too.
     Settings concern only the station's own fit, so they are compared without the `borrowed` samples.
     """
     settings = champion.settings
@@ -77,10 +76,9 @@ def challenge(
 
     rival = partial(try_refit, challenger) if challenger else searched
     contest = run_contest(partial(try_refit, champion), rival, samples, hold_out(samples, holdout))
-    if challenger:
-        margin *= min(champion.interval.scale, challenger.interval.scale)
-    elif margin:
-        margin = max(margin * champion.interval.scale, contest.standard_error)
+    if margin:
+        scale = min(model.interval.scale for model in (champion, challenger or champion))
+        margin = max(margin * scale, contest.standard_error)
     won = contest.challenger_error + margin < contest.error
     if won and not challenger:
         winner = tune(samples, *recipe, accuracy=champion.accuracy, trusted=trusted, borrowed=borrowed)

@@ -37,9 +37,8 @@ class FitJob(Struct, frozen=True, eq=False):
     superseded: list[int]  # times of installed samples that the station's own records replace
     challenger_id: str = field(default="", name="rival")  # in a review, the model that was replaced
     holdout: int = 0  # recent sampling times to compare champion and challenger on
-    margin: float = (
-        0.0  # by which the challenger's mean error must be smaller, in half-widths of the interval
-    )
+    margin: float = 0.0  # by which the challenger's mean error must be smaller, in the interval's half-widths
+    searched_on: int = 0  # the champion's, after a re-tune
     changed: bool = False  # whether a re-tune searches for a change too
     since: int = EARLIEST
     confirmed: list[int] = []  # times of the results that a person or the network vouches for

@@ -73,12 +73,7 @@ class UpdatePolicy:
         job = training.plan_job(context, analyte, state, kind, context.state.jobs)
         job = replace(job, causes=state.causes)
         if kind is FitKind.RETUNE:
-            margin = (
-                0.0 if state.shows_change else _RETUNE_MARGIN
-            )  # that is already proof against the champion
-            job = replace(job, changed=state.change_seen)
-            holdout = max(_HELD_OUT, state.since_search // 4)
-            return replace(job, holdout=holdout, margin=margin, refit_due=state.stale or state.rebuilding)
+            return _as_retune(job, state)
         if kind is FitKind.REVIEW:
             margin = state.next_review.margin
             return replace(job, challenger_id=state.replaced, holdout=state.since_search, margin=margin)
@@ -90,7 +85,7 @@ class UpdatePolicy:
         if state is None or (job := state.job) is None:
             return
         current, count = state.champion, len(model.samples.values)
-        now, waited = state.clock(context.now), state.since_search
+        now = state.clock(context.now)
         state.finish_job(won, now)
         if current is None and job.kind is FitKind.BORROW:
             self._registry.start_from_network(model, result.evidence)
@@ -111,7 +106,7 @@ class UpdatePolicy:
         champion = replace(current, model=model.id)
         if job.kind is FitKind.RETUNE:
             kind = DecisionKind.RETUNED if won else DecisionKind.CHALLENGER_REJECTED
-            count = min(count, current.searched_on + waited) if job.margin else _AFTER_CHANGE
+            count = min(count, job.searched_on)
             champion = replace(champion, searched_on=count, searched_width=model.interval.scale)
         elif job.kind is FitKind.REVIEW:
             kind = DecisionKind.ROLLED_BACK if won else kind
@@ -129,6 +124,21 @@ class UpdatePolicy:
             self._context.decide(
                 DecisionKind.FIT_FAILED, job.analyte, f"the {job.kind} failed ({why}): {outcome}"
             )
+
+
+def _as_retune(job: FitJob, state: AnalyteState) -> FitJob:
+    assert state.champion is not None
+    seen = state.champion.searched_on
+    # A champion that results speak against, or whose search saw little of a change, gets no benefit of the doubt.
+    doubted = state.shows_change or (state.change_seen and seen < _HELD_OUT)
+    return replace(
+        job,
+        holdout=max(_HELD_OUT, state.since_search // 4),
+        margin=0.0 if doubted else _RETUNE_MARGIN,
+        changed=state.change_seen,
+        searched_on=_AFTER_CHANGE if state.shows_change else seen + state.since_search,
+        refit_due=state.stale or state.rebuilding,
+    )
 
 
 def _reason_to_retune(state: AnalyteState, record: LabRecord) -> str:
