@@ -144,3 +144,8 @@ def test_band_shapes_agree_with_measured_ones(field_data, shape, column, ion_per
     table = np.loadtxt(path, delimiter=",", skiprows=1)[10:41]  # 200 to 230 nm, in a 10 mm cell
     ratio = shape(table[:, 0]) / (table[:, column] * 100 * ion_per_nitrogen)
     assert ratio.min() > 0.7 and ratio.max() < 1.1
+
+
+def test_with_a_lag_the_same_bottles_have_earlier_times():
+    plain, lagged = (simulate_station(days=9, analytes=["cod"], lab_lag=lag).labs for lag in ("0", "90min"))
+    assert [(one.time + 90 * MINUTE, one.value) for one in lagged] == [(one.time, one.value) for one in plain]
