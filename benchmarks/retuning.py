@@ -102,7 +102,7 @@ def lags(seeds, workers):
     """Against a station that re-tunes too, but never searches for a lag."""
     for lag in ("0", "3h", "-8h"):
         for analyte in ("cod", "no3_n", "tss"):
-            site = Site(days=240, lab_lag=lag)
+            site = Site(days=540, lab_lag=lag)
             simulated(
                 f"lag of {lag}, {analyte}", site, 30, seeds, workers, analyte, StationSettings(max_lag=0)
             )

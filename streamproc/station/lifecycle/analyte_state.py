@@ -16,6 +16,7 @@ from streamproc.station.lifecycle.jobs import FitJob, FitKind
 from streamproc.station.quality.probe import Probe
 
 PROOF = 3  # results that it takes to believe that all is well again
+_GROWTH = 1.5  # of the model's interval, which is seldom reached where nothing has changed
 _CHANGES_KEPT = 48  # of the interval's stretch, and of the models of a rebuild
 _CAUSES_KEPT = 4  # of one fit; a sheet may bring thousands
 _TRIES_WITHOUT_RESIDUALS = 3  # re-tunes when only the spectra, not the lab, say that something has changed
@@ -61,9 +62,9 @@ class Champion(Struct, frozen=True):
     searched_width: float = 0.0  # that width after the last search
 
     @property
-    def errors_have_doubled(self) -> bool:
+    def errors_have_grown(self) -> bool:
         """Refits widen the interval to fit the errors, which can hide their growth from the drift detectors."""
-        return self.width > 2 * self.searched_width > 0
+        return self.width > _GROWTH * self.searched_width > 0
 
 
 class Seen(NamedTuple):
@@ -84,7 +85,7 @@ class AnalyteState(Struct):
     retune_wanted: bool = False
     job: FitJob | None = None
     since_search: int = 0  # results taken since the last search
-    change_seen: bool = False  # whether drift or doubled errors have started a re-tune, since the calibration
+    change_seen: bool = False  # whether drift or grown errors have started a re-tune, since the calibration
     rejections: int = 0  # challengers that lost in a row
     replaced: str = ""  # while a re-tuned model is on probation, the one it replaced
     reviews: int = 0  # that it has passed
@@ -200,7 +201,7 @@ class AnalyteState(Struct):
     @property
     def shows_change(self) -> bool:
         """Whether the lab's results speak against the model."""
-        return self.drifting or (self.champion is not None and self.champion.errors_have_doubled)
+        return self.drifting or (self.champion is not None and self.champion.errors_have_grown)
 
     @property
     def searching(self) -> bool:

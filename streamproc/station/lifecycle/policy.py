@@ -150,8 +150,8 @@ def _reason_to_retune(state: AnalyteState, record: LabRecord) -> str:
     rested = waited >= _WAITS[min(state.rejections, len(_WAITS) - 1)]
     if state.drifting and rested:
         return "drift, and no sign of fouling to explain it"
-    if state.champion.errors_have_doubled and rested:
-        return "the model's errors have doubled since the last search"
+    if state.champion.errors_have_grown and rested:
+        return "the model's errors have grown by half since the last search"
     if state.unfamiliar and rested:
         return "the spectra have left the calibration"
     if waited >= searched_on:

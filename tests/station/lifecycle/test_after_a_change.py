@@ -37,16 +37,16 @@ def widened(factor):
     return rig
 
 
-def test_doubled_errors_start_retunes_at_doubling_intervals_and_the_first_ones_need_no_margin():
-    rig = widened(2.1)
+def test_grown_errors_start_retunes_at_doubling_intervals_and_the_first_ones_need_no_margin():
+    rig = widened(1.6)
     found = retunes(rig, 37)
-    assert "errors have doubled" in rig.decisions("retune_requested")[0].evidence
+    assert "errors have grown" in rig.decisions("retune_requested")[0].evidence
     assert list(found) == [1, 6, 16, 36]
     assert [(one.changed, bool(one.margin)) for one in found.values()] == [(True, False)] * 3 + [(True, True)]
 
 
 def test_with_no_change_a_retune_waits_for_twice_the_samples_and_needs_a_margin():
-    ((day, request),) = retunes(widened(1.9), 42).items()
+    ((day, request),) = retunes(widened(1.4), 42).items()
     assert (day + 1, request.changed, bool(request.margin)) == (len(first_model().samples), False, True)
 
 
