@@ -74,8 +74,9 @@ def weekly_after_campaign(labs, campaign, spacing):
     return kept
 
 
-def river_views(folder):
-    whole, every = load(folder / "spectra.csv", folder / "labs-all.csv")
+def views(folder, sheet="labs-all.csv"):
+    """Give each view's name, spectra, the results that the station gets, all results, and its warm-up."""
+    whole, every = load(folder / "spectra.csv", folder / sheet)
     for name, (first, last, campaign, spacing, backwards) in VIEWS.items():
         start, end = whole.times[0] + first * DAY, whole.times[0] + last * DAY
         spectra = whole.take((whole.times >= start) & (whole.times < end))
@@ -84,8 +85,12 @@ def river_views(folder):
             mirror = int(spectra.times[0] + spectra.times[-1])
             spectra = replace(spectra, times=mirror - spectra.times).take(slice(None, None, -1))
             labs = [replace(result, time=mirror - result.time) for result in labs]
-        run = backtest(spectra, weekly_after_campaign(labs, campaign, spacing), warmup=campaign * DAY)
-        show_backtest(f"river, {name}", run, labs)
+        yield name, spectra, weekly_after_campaign(labs, campaign, spacing), labs, campaign * DAY
+
+
+def river_views(folder):
+    for name, spectra, weekly, every, warmup in views(folder):
+        show_backtest(f"river, {name}", backtest(spectra, weekly, warmup=warmup), every)
 
 
 def errors(train, test, recipe):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.accuracy import views
 from streamproc.domain.records import DecisionKind
 from streamproc.domain.times import DAY
 from streamproc.library import load_labs, load_spectra, load_stations
@@ -46,6 +47,8 @@ def river(data):
     for sheet in ("labs", "solids"):
         weekly, every = (load_labs(data / f"river/{sheet}-{part}.csv") for part in ("weekly", "all"))
         compare("river", {"": StationRecord(spectra, weekly)}, {"": every}, 60 * DAY)
+        for name, cut, weekly, every, warmup in views(data / "river", f"{sheet}-all.csv"):
+            compare(f"  {name}", {"": StationRecord(cut, weekly)}, {"": every}, warmup)
 
 
 def networks(data):

@@ -25,9 +25,12 @@ class NearbyFrames:
     sampled: Times  # the samples that may move: a composite stays, and so does one of an installed model
     window: int
 
-    def at_lag(self, samples: Samples, lag: int) -> Samples:
-        """Give the samples with the spectra of `lag` later. One that has no frame there keeps its own."""
-        if not lag or samples.spectra.times is None:
+    def at_lag(self, samples: Samples, lag: int | None) -> Samples:
+        """Give the samples with the spectra of `lag` later. One that has no frame there keeps its own.
+
+        A lag of zero differs from none where a sample was paired under another `clock_offset`.
+        """
+        if lag is None or samples.spectra.times is None:
             return samples
         found, spectra = self.spectra_at(samples.spectra.times, lag)
         absorbance = samples.spectra.absorbance.copy()

@@ -21,7 +21,9 @@ _OPTIMISM = 10.0  # log evidence that the best lag gains by chance in under 1% o
 _SWARM = Swarm(12, 6, 1.5, 1.5, 0.7, 0.4, velocity_cap=0.1)
 
 
-def search_lag(samples: Samples, nearby: NearbyFrames, longest: int, current: int, seed: int) -> int:
+def search_lag(
+    samples: Samples, nearby: NearbyFrames, longest: int, current: int | None, seed: int
+) -> int | None:
     """Give the lag with the most evidence. It must clearly beat the `current` one, and no lag at all."""
     if samples.spectra.times is None:
         return current
@@ -34,13 +36,13 @@ def search_lag(samples: Samples, nearby: NearbyFrames, longest: int, current: in
     if len(samples) < _FEWEST:
         return current
 
-    def evaluator_at(lag: int) -> CandidateEvaluator:
+    def evaluator_at(lag: int | None) -> CandidateEvaluator:
         absorbance = nearby.at_lag(samples, lag).spectra.absorbance[:, channels].astype(float)
         return CandidateEvaluator(replace(data, absorbance=absorbance))
 
     @cache
-    def cost(lag: int) -> float:
-        if lag and nearby.spectra_at(frame_times(samples.spectra), lag)[0].mean() < 0.5:
+    def cost(lag: int | None) -> float:
+        if lag is not None and nearby.spectra_at(frame_times(samples.spectra), lag)[0].mean() < 0.5:
             return np.inf
         evaluator = evaluator_at(lag)
         evaluator.downweight_outliers(candidates)  # so that no lag is chosen to explain one wrong result
@@ -55,7 +57,7 @@ def search_lag(samples: Samples, nearby: NearbyFrames, longest: int, current: in
         candidates = evaluator_at(current).ranked(fixed_candidates(data.wavelengths))[:_CANDIDATES]
         if np.isinf(cost(current)):  # its frames are gone, so nothing speaks against it
             return current
-        steps, start = longest // STEP, np.array([[current / STEP]])
+        steps, start = longest // STEP, np.array([[(current or 0) / STEP]])
         found = STEP * round(minimise(costs, [-steps], [steps], _SWARM, seed, start=start).position[0])
-        optimism = {found: _OPTIMISM} | {current: _OPTIMISM / 2} | {0: 0.0}
+        optimism = {found: _OPTIMISM, current: _OPTIMISM / 2, None: 0.0}
         return min(optimism, key=lambda lag: cost(lag) + optimism[lag])

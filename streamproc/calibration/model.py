@@ -10,7 +10,7 @@ import numpy as np
 from streamproc.calibration.accuracy import Accuracy, is_concentration
 from streamproc.calibration.borrowing import Borrowing
 from streamproc.calibration.encoding import digest
-from streamproc.calibration.equation import Equation, check_numbers
+from streamproc.calibration.equation import Equation, FormerScale, check_numbers
 from streamproc.calibration.interval import SITE_DOUBT, Interval, detection_limit
 from streamproc.calibration.predictors.sensor import SampledSensor, SensorPredictor
 from streamproc.calibration.samples import MEASURED, Samples
@@ -51,7 +51,7 @@ class Model:
     borrowing: Borrowing | None = None
     predictor: SensorPredictor | None = None
     sensors: dict[str, SampledSensor] | None = None  # only in a model file; a service has them in its store
-    lag: int = 0  # by which its samples' spectra are later than their times
+    lag: int | None = None  # from a stated sampling time to its spectrum, if a station has found one
 
     def __post_init__(self) -> None:
         if not (self.analyte and self.recipe and (self.analyte + self.unit + self.recipe).isprintable()):
@@ -121,16 +121,26 @@ class Model:
         found = []
         if self.lag:
             found.append(
-                f"It pairs each lab result with the spectra of {format_duration(abs(self.lag))} "
-                f"{'later' if self.lag > 0 else 'earlier'}, which agree best. Unless the water takes that long "
-                "between sampler and probe, check the sampling times and their time zone."
+                f"The model's lab results agree best with the spectra of {format_duration(abs(self.lag))} "
+                f"{'after' if self.lag > 0 else 'before'} their sampling times, and are paired with those. Unless "
+                "the water takes that long between sampler and probe, check the times and their time zone."
             )
         if former := self.equation.former:
+            factor = self._change_of_scale(former)
             found.append(
-                f"Since {format_time(former.until)} the lab's results are {1 / former.gain:.2f} times what they "
-                "were for the same spectra, and it follows them. Check whether the lab or the probe changed then."
+                f"Since {format_time(former.until)} the model's lab results are about {factor:.2f} times what they "
+                "were for the same spectra, and its readings follow them. Check whether the lab or the probe "
+                "changed then."
             )
         return " ".join(found)
+
+    def _change_of_scale(self, former: FormerScale) -> float:
+        """Today's readings of the earlier samples against their results. The drift term holds a part of that."""
+        times = self.samples.spectra.times
+        if times is None or not (earlier := (times < former.until) & (self.samples.values > 0)).any():
+            return 1 / former.gain
+        today = replace(self.samples.spectra, times=np.full_like(times, times.max())).take(earlier)
+        return float(np.nanmedian(self.equation.predict(today) / self.samples.values[earlier]))
 
     @property
     def remarks(self) -> str:

@@ -80,7 +80,7 @@ def plan_trial(context: StationContext, analyte: str, start: int, end: int) -> T
     job = plan_job(context, analyte, state, FitKind.RETUNE, 0)
     request = load_request(context, state, structs.replace(job, analyte=analyte))
     records = [one for one in context.history.records(LabRecord) if one.result.analyte == analyte]
-    paired = _pair_nearest(context, records, job.unit, (first, last), (start, end), request.lag)
+    paired = _pair_nearest(context, records, job.unit, (first, last), (start, end), request.lag or 0)
     judged, blocks = _choose_judged(paired, start, end)
     if (count := len(set(blocks.tolist()))) < _FEWEST_BLOCKS:
         return Outcome(

@@ -112,6 +112,7 @@ def _section(
         "charts": _charts(series, unit, backtest.warmup_end, labs, drift, decisions, evaluated)
         if drawn
         else {},
+        "findings": model.findings if model else "",
         "borrowing": model.borrowing.describe(unit) if model and model.borrowing else "",
         "predictor": model.predictor.describe(unit) if model and model.predictor else "",
     }

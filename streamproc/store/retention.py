@@ -30,7 +30,7 @@ def prune_frames(store: Store, station: int, before: int, delivered: int, lab_re
         old = [time for time, _ in takewhile(lambda row: row[1], rows)]
     if old:
         state = load_state(StoredHistory(store, store.station_name(station)), STATE_NAME, StationState)
-        lab_reach += max((abs(one.lag) for one in state.analytes.values()), default=0) if state else 0
+        lab_reach += max((abs(one.lag or 0) for one in state.analytes.values()), default=0) if state else 0
         labs = find_records(
             store, station, LabRecord, old[0] - lab_reach - LONGEST_COMPOSITE, old[-1] + lab_reach, None
         )

@@ -1,5 +1,6 @@
 """What `auto` finds with the setting `change`: a hinge for a new matter, and what to forget."""
 
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -75,7 +76,9 @@ def test_where_nothing_changed_nothing_is_forgotten(seed):
 
 
 def test_a_refit_drops_the_change_when_its_results_are_corrected():
-    assert "times what they were" in after_new_method().findings
+    assert float(re.search(r"about (\S+) times", after_new_method().findings)[1]) == pytest.approx(
+        1.4, abs=0.03
+    )
     assert refit(after_new_method(), mixtures(36)).equation.former is None
 
 

@@ -116,6 +116,20 @@ def query_contradicted(context: StationContext, analyte: str, state: AnalyteStat
             context.history.add(replace(record, state=LabState.PAIRED, note="", contradicted=False))
 
 
+def release_mispaired(context: StationContext, analyte: str, state: AnalyteState) -> None:
+    """Believe the queried results that agree with their spectra at a new lag."""
+    assert state.champion is not None
+    for record in context.lab_records(analyte, LOOK_BACK, state.champion.since):
+        if record.state is LabState.QUERIED and not (record.contradicted or record.gain_step):
+            estimate = read_sample(context, record, state.champion.model)
+            if estimate and _near(record.result.value, estimate.value, GROSS_FACTOR):
+                record = replace(record, residual=None, standardised=None)  # they were of the wrong frames
+                note = "it agrees with its spectrum at the lag between sampler and probe"
+                context.history.add(replace(record, state=LabState.PAIRED, note=note, gross_ratio=None))
+                state.samples_changed()
+    judge_conflict(context, analyte, state)
+
+
 def record_query(context: StationContext, record: LabRecord) -> None:
     text = f"sample of {format_time(record.time)}: {record.note}"
     context.decide(DecisionKind.LAB_QUERIED, record.result.analyte, text)

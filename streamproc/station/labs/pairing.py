@@ -143,7 +143,7 @@ def with_residual(context: StationContext, state: AnalyteState, record: LabRecor
     stretch, revised = state.stretch_at(moment), state.revised_model_at(moment)
     record = replace(record, note="", residual=None, standardised=None, own_half_width=None)
     reading, lower, upper = record.reading, record.lower, record.upper
-    if revised is not None or allowed_lag(context, state):
+    if revised is not None or allowed_lag(context, state) is not None:
         model = record.model if revised is None else revised
         estimate = read_sample(context, record, model, stretch) if model else None
         reading, lower, upper = estimate[:3] if estimate else (None, None, None)
@@ -172,7 +172,7 @@ def sample_of(context: StationContext, record: LabRecord) -> Samples:
         context.settings.clock_offset,
     )
     sample = paired_samples(context.history, result.analyte, result.unit, [record], offset)
-    if result.end or not (lag := allowed_lag(context, state)):
+    if result.end or (lag := allowed_lag(context, state)) is None:
         return sample
     period = state.calibration_start, state.clock(context.now)
     nearby = read_nearby(context, sample, {record.time + offset: (lag, lag)}, period)
@@ -188,7 +188,7 @@ def read_sample(
     sensor = allowed_sensor(as_used.sensor, context.settings) if as_used else None
     models = ActiveModels([ActiveModel(record.result.analyte, model, stretch, sensor=sensor)], history.model)
     lag = allowed_lag(context, context.state.analytes[record.result.analyte])
-    sensors = values_for_frames(history, models.sensors, frame_times(spectra) + lag)
+    sensors = values_for_frames(history, models.sensors, frame_times(spectra) + (lag or 0))
     readings = models.read(spectra, np.zeros(1, np.uint32), sensors)
     value, lower, upper = (column.item() for column in (readings.value, readings.lower, readings.upper))
     unfamiliar = bool(readings.reasons.item() & _UNFAMILIAR)

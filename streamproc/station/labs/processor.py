@@ -24,6 +24,7 @@ from streamproc.station.labs.conflicts import (
     note_overwritten,
     query_contradicted,
     record_query,
+    release_mispaired,
     screen,
     vouch_for_gain,
 )
@@ -232,8 +233,11 @@ class LabProcessor:
             del context.state.analytes[analyte]
 
     def take_fit(self, result: FitResult) -> None:
-        self._policy.take_fit(result)
         state = self._context.state.analytes.get(result.analyte)
+        lag = state and state.lag
+        self._policy.take_fit(result)
+        if state and state.lag != lag:
+            release_mispaired(self._context, result.analyte, state)
         if state and state.recalibration_wanted:  # the fit may have begun before the change
             self._check_model_in_force(state)
         if state and state.champion and state.champion.model == result.model.id and not state.rebuilding:

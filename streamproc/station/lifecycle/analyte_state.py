@@ -57,8 +57,8 @@ class Champion(Struct, frozen=True):
     previous: str = ""
     from_network: bool = False  # the station has too few results to calibrate itself
     sensor: SensorInput | None = None  # that the model reads beside the spectrum
-    lag: int = 0  # the model's, so that pairing need not load it
-    width: float = 0.0  # of the model's own interval, at a typical value
+    lag: int | None = None  # at which the station pairs. An installed model's may be another sampler's
+    width: float = 0.0  # of the model's own interval, at a typical value; 0 while it has seen few days
     searched_width: float = 0.0  # that width after the last search
 
     @property
@@ -195,8 +195,8 @@ class AnalyteState(Struct):
         return self.champion.since if self.champion else max(self.probe_seen, self.probe_swapped)
 
     @property
-    def lag(self) -> int:
-        return self.champion.lag if self.champion else 0
+    def lag(self) -> int | None:
+        return self.champion.lag if self.champion else None
 
     @property
     def shows_change(self) -> bool:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from streamproc.calibration.equation import Equation
+from streamproc.calibration.equation import SOFTPLUS, Equation
 from streamproc.calibration.fitting import refit, try_refit, try_search, tune
 from streamproc.calibration.model import Model
 from streamproc.calibration.network.pooling import Borrowed
@@ -84,7 +84,10 @@ def challenge(
         winner = tune(samples, *recipe, accuracy=champion.accuracy, trusted=trusted, borrowed=borrowed)
     else:
         winner = refit(challenger if won and challenger else champion, samples, trusted, borrowed)
-    return winner, contest.describe(samples.unit, won, review=challenger is not None), won
+    evidence = contest.describe(samples.unit, won, review=challenger is not None)
+    if won and not challenger and any(kernel.degree == SOFTPLUS for kernel in winner.equation.kernels):
+        evidence += ", with a response that bends"
+    return winner, evidence, won
 
 
 def hold_out(samples: Samples, wanted: int) -> list[int]:

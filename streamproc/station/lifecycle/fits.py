@@ -21,7 +21,8 @@ class FitRequest(FitJob, frozen=True, kw_only=True):
 
     samples: Samples
     sensors: dict[str, SampledSensor]
-    lag: int  # at which the model in force pairs. The samples are still those of their own times
+    lag: int | None  # beyond `clock_offset`. The samples are still those of their own times
+    with_queried: Samples  # for the search for a lag
     nearby: NearbyFrames | None
     champion: Model | None  # for a correction, the model that was installed
     challenger: Model | None
@@ -44,6 +45,7 @@ class FitRequest(FitJob, frozen=True, kw_only=True):
             self.margin,
             self.changed,
             self.lag,
+            self.queried * self.searches,
             self.confirmed,
             recipe,
         )
@@ -100,7 +102,7 @@ def run_fit(request: FitRequest) -> FitResult:
     borrowed, lag = request.borrowed, request.lag
     if request.nearby:
         if request.searches:
-            lag = search_lag(samples, request.nearby, settings.max_lag, lag, settings.seed)
+            lag = search_lag(request.with_queried, request.nearby, settings.max_lag, lag, settings.seed)
         samples = request.nearby.at_lag(samples, lag)
     search = partial(tune, samples, accuracy=accuracy, trusted=trusted, borrowed=borrowed)
     if request.kind is FitKind.BORROW:
@@ -119,7 +121,8 @@ def run_fit(request: FitRequest) -> FitResult:
         )
     elif lag != request.lag:
         fitted, won = search(model.recipe, settings.seed, model.settings), True
-        evidence = "PSO found another lag between sampler and probe, and calibrated again with it"
+        found = "that there is no" if lag is None else "a new"
+        evidence = f"PSO found {found} lag between sampler and probe, and calibrated again"
     elif request.kind is FitKind.CORRECT:
         fitted, evidence = correct(model, samples)
     elif request.kind is FitKind.REFIT:
@@ -138,7 +141,8 @@ def run_fit(request: FitRequest) -> FitResult:
             request.changed,
         )
     if request.kind not in (FitKind.BORROW, FitKind.CORRECT):
-        fitted = add_predictor(replace(fitted, lag=lag), request.sensors, borrowed)
+        fitted = replace(fitted, lag=None if lag is None else lag + settings.clock_offset)
+        fitted = add_predictor(fitted, request.sensors, borrowed)
     if fitted.remarks:
         evidence = f"{evidence.rstrip('.')}. {fitted.remarks}"
     return FitResult(request.analyte, request.number, fitted, evidence, won)

@@ -45,6 +45,7 @@ class FitJob(Struct, frozen=True, eq=False):
     neighbours: list[str] = []  # whose samples it borrows
     borrow_until: int = LATEST  # a rebuild must not see their later samples
     frames_until: int = LATEST  # the station's clock, beyond which no sample finds frames at a lag
+    queried: list[PairedResult] = []  # they train nothing, but may be the best evidence of a lag
     example: str = ""  # the name of a saved spectrum, for a station that has no sample
     sensor_names: list[str] = []  # those that may serve as predictors
     composites: list[int] = []  # the times at which composite samples start

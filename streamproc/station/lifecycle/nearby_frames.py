@@ -17,9 +17,11 @@ from streamproc.station.quality.visits import with_late_maintenance
 _BARRED = PROBE_FAULTS | NO_VALUE | int(Reason.GAIN_STEP | Reason.SPIKE)
 
 
-def allowed_lag(context: StationContext, state: AnalyteState) -> int:
-    """A model's lag lapses when the station's `max_lag` is set below it."""
-    return state.lag if abs(state.lag) <= context.settings.max_lag else 0
+def allowed_lag(context: StationContext, state: AnalyteState) -> int | None:
+    """Give what the model's lag adds to `clock_offset`. It lapses when the station's `max_lag` is set below that."""
+    if state.lag is None or abs(lag := state.lag - context.settings.clock_offset) > context.settings.max_lag:
+        return None
+    return lag
 
 
 def read_nearby(

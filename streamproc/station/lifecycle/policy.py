@@ -107,7 +107,7 @@ class UpdatePolicy:
         if job.kind is FitKind.RETUNE:
             kind = DecisionKind.RETUNED if won else DecisionKind.CHALLENGER_REJECTED
             count = min(count, job.searched_on)
-            champion = replace(champion, searched_on=count, searched_width=model.interval.scale)
+            champion = replace(champion, searched_on=count, searched_width=0.0)
         elif job.kind is FitKind.REVIEW:
             kind = DecisionKind.ROLLED_BACK if won else kind
         elif model.id == current.model:
@@ -155,6 +155,6 @@ def _reason_to_retune(state: AnalyteState, record: LabRecord) -> str:
     if state.unfamiliar and rested:
         return "the spectra have left the calibration"
     if waited >= searched_on:
-        seen = "little of the change" if state.change_seen else searched_on
-        return f"{waited} results have come since the last search, which saw {seen}"
+        samples = "the samples since the model's errors grew" if state.change_seen else "the samples"
+        return f"{samples} have doubled, with {waited} results since the last search"
     return ""

@@ -9,7 +9,7 @@ from streamproc.domain.alarms import AlarmKind
 from streamproc.domain.errors import InputError
 from streamproc.domain.events import EventKind
 from streamproc.domain.records import DecisionKind
-from streamproc.domain.times import EARLIEST
+from streamproc.domain.times import DAY, EARLIEST
 from streamproc.domain.units import AbsorbanceUnit
 from streamproc.station.alarms.limits import end_limit_alarm
 from streamproc.station.context import StationContext
@@ -21,6 +21,7 @@ from streamproc.station.quality.probe import Probe
 from streamproc.station.state import load_state, save_state
 
 _SAVED_CHAMPION = "standing/{}"
+_USUAL_DAYS = 10  # with samples. A campaign of a few storms does not show a model's usual errors
 
 
 def saved_champion(history: History, model_id: str) -> Champion | None:
@@ -51,6 +52,8 @@ def rewind(context: StationContext, analyte: str) -> AnalyteState:
     if state.rebuild_from is None:
         return state
     turn = load_turn(context, analyte, max(state.rebuild_from, state.first_turn))
+    if turn and turn.before and turn.before.lag != state.lag:  # the new lag had earlier results judged again
+        turn = load_turn(context, analyte, max(1, state.first_turn))
     if turn and turn.before:
         earlier, clock = turn.before, turn.clock
     else:  # results from before there were turns are all taken at once
@@ -76,7 +79,9 @@ class ModelRegistry:
         self._context.history.add_model(model)
         # Another site's discharge or level means nothing here.
         own = model.predictor.input if model.predictor and not champion.provisional else None
-        lag, width = 0 if champion.provisional else model.lag, model.interval.scale
+        lag = state.lag if champion.provisional or model.id == champion.origin else model.lag
+        times = model.samples.spectra.times
+        width = model.interval.scale if times is not None and len(set(times // DAY)) >= _USUAL_DAYS else 0.0
         champion = replace(
             champion, sensor=own, lag=lag, width=width, searched_width=champion.searched_width or width
         )

@@ -34,6 +34,7 @@ from streamproc.station.state import load_state, save_state
 
 _LONGEST_PAUSE = HOUR  # between the station's clock and its last stored frame
 _LOOK_BACK = 4  # times as many results as a fit may take are considered for it
+_MISPAIRED = 30  # the most by which a storm's frames may differ from those some hours away
 MOST_OFFERED = 100  # results of one analyte, the newest
 MOST_BORROWED = 200  # in one fit, whose cost grows with their cube
 OFFER_NAME = "offer/{}"
@@ -84,10 +85,17 @@ def plan_job(
         neighbours=[] if kind is FitKind.CORRECT else list(state.neighbours),
         borrow_until=state.clock(LATEST),
         frames_until=state.clock(context.now),
+        queried=[_row(one, offset) for one in records if _may_show_lag(one, unit)][-MOST_SEARCHED:],
         example=save_spectrum(context.history, frame.grid, frame.absorbance[0]) if frame else "",
         sensor_names=sorted(filter(context.settings.may_predict, context.sensor_names)),
         composites=[record.time + offset for record in records if record.result.end],
     )
+
+
+def _may_show_lag(record: LabRecord, unit: str) -> bool:
+    queried = record.state is LabState.QUERIED and not (record.contradicted or record.gain_step)
+    mispaired = 1 / _MISPAIRED < (1 if record.gross_ratio is None else record.gross_ratio) < _MISPAIRED
+    return queried and mispaired and same_unit(record.result.unit, unit)
 
 
 def _is_vouched_for(record: LabRecord, state: AnalyteState) -> bool:
@@ -215,9 +223,14 @@ def load_request(context: StationContext, state: AnalyteState, job: FitJob) -> F
     )
     samples = samples.take(_thin(samples.values, most))
     lag, times = allowed_lag(context, state), samples.spectra.times
-    composites = [time + lag for time in job.composites]
+    composites = [time + (lag or 0) for time in job.composites]
+    searched = join_samples(
+        job.analyte,
+        job.unit,
+        [*_load_parts(history, job.analyte, job.unit, job.queried * job.searches), samples],
+    )
     sensors = values_for_samples(
-        history, job.sensor_names, None if times is None else times + lag, composites
+        history, job.sensor_names, None if times is None else times + (lag or 0), composites
     )
     if origin and origin.sensors and job.kind not in _OWN_RESULTS_ONLY:
         sensors = _with_installed_sensors(context, sensors, samples, origin)
@@ -226,6 +239,7 @@ def load_request(context: StationContext, state: AnalyteState, job: FitJob) -> F
         samples=samples,
         sensors=sensors,
         lag=lag,
+        with_queried=searched,
         nearby=_nearby_frames(context, job, samples, lag),
         champion=origin if job.kind is FitKind.CORRECT else model,
         challenger=history.model(job.challenger_id) if job.challenger_id else None,
@@ -235,10 +249,12 @@ def load_request(context: StationContext, state: AnalyteState, job: FitJob) -> F
     )
 
 
-def _nearby_frames(context: StationContext, job: FitJob, samples: Samples, lag: int) -> NearbyFrames | None:
+def _nearby_frames(
+    context: StationContext, job: FitJob, samples: Samples, lag: int | None
+) -> NearbyFrames | None:
     """A search needs frames at every lag, and any other fit only at the model's."""
-    grabs = sorted({result.time for result in job.results} - {*job.composites})
-    lags = dict.fromkeys(grabs if lag else (), (lag, lag))
+    grabs = sorted({result.time for result in job.results + job.queried} - {*job.composites})
+    lags = {} if lag is None else dict.fromkeys(grabs, (lag, lag))
     if job.searches and (longest := context.settings.max_lag):
         lags |= dict.fromkeys(grabs[-MOST_SEARCHED:], (-longest, longest))
     return read_nearby(context, samples, lags, (job.since, job.frames_until))

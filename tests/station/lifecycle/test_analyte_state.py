@@ -18,7 +18,7 @@ def phase(rig):
 
 
 def test_a_model_passes_through_its_phases():
-    rig = Rig(model=False)
+    rig = Rig(model=False, retune=False)
     rig.days(1, serial="A")
     assert phase(rig) is Phase.UNCALIBRATED
     rig.station.install([linear_model("cod", "mg/L", {254.0: 0.2}, 0.0, 5.0)])

@@ -27,7 +27,7 @@ from tests.support.fleet import open_fleet
 from tests.support.hindsight import play
 from tests.support.mixtures import PROBE, START, water
 from tests.support.service import write_config
-from tests.support.stations import Rig
+from tests.support.stations import Rig, first_model
 
 LAG = 6 * HOUR
 
@@ -40,7 +40,7 @@ def tidal(times, seed=0):
     return Spectra(PROBE, water(*amounts, seed=seed), times), 3 * amounts[0]
 
 
-def searched(lag, every=2 * DAY, count=30, current=0, seed=0):
+def searched(lag, every=2 * DAY, count=30, current=None, seed=0):
     sampled = START + DAY + every * np.arange(count)
     frames, _ = tidal(np.arange(START, sampled[-1] + DAY, 30 * MINUTE), seed)
     values = tidal(sampled + lag, seed)[1] + np.random.default_rng(seed).normal(0, 0.5, count)
@@ -49,14 +49,14 @@ def searched(lag, every=2 * DAY, count=30, current=0, seed=0):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(("lag", "current"), [(2 * HOUR, 0), (-7 * HOUR, 0), (0, 0), (0, 3 * HOUR)])
+@pytest.mark.parametrize(("lag", "current"), [(2 * HOUR, None), (-7 * HOUR, None), (0, None), (0, 3 * HOUR)])
 def test_the_search_finds_the_lag_or_that_there_is_none(lag, current, seed):
-    assert searched(lag, current=current, seed=seed) == pytest.approx(lag, abs=30 * MINUTE * bool(lag))
+    assert searched(lag, current=current, seed=seed) == (pytest.approx(lag, abs=30 * MINUTE) if lag else None)
 
 
 def test_one_densely_sampled_day_or_a_few_samples_are_no_evidence_of_a_lag():
-    assert searched(2 * HOUR, every=30 * MINUTE) == 0
-    assert searched(2 * HOUR, count=11) == 0
+    assert searched(2 * HOUR, every=30 * MINUTE) is None
+    assert searched(2 * HOUR, count=11) is None
 
 
 def test_a_sample_keeps_its_spectrum_unless_it_may_move_and_has_a_whole_frame_at_the_lag():
@@ -93,8 +93,8 @@ def test_a_station_that_finds_the_lag_says_so_and_reads_better():
         return np.nanmean(np.abs(series.value - truth)), np.mean([abs(one.residual) for one in results])
 
     assert last_model(played()).lag == pytest.approx(LAG, abs=HOUR)
-    assert "check the sampling times" in played().decisions[-1].evidence
-    assert last_model(played(max_lag=0)).lag == 0
+    assert "after their sampling times" in played().decisions[-1].evidence
+    assert last_model(played(max_lag=0)).lag is None
     assert np.less(errors(played()), 0.7 * np.array(errors(played(max_lag=0)))).all()
 
 
@@ -113,8 +113,9 @@ def test_restarts_change_no_decision():
     assert fed(restarts=True).decisions() == played().decisions
 
 
-def test_withdrawing_a_result_gives_the_model_that_never_had_it():
-    wrong = replace(river().labs[8], time=river().labs[8].time + DAY)
+@pytest.mark.parametrize("number", [8, 20, 28, 45])
+def test_withdrawing_a_result_gives_the_model_that_never_had_it(number):
+    wrong = replace(river().labs[number], time=river().labs[number].time + DAY, confirmed=True)
     rig = fed(extra=[wrong])
     assert rig.model.id != last_model(played()).id
     rig.report(replace(wrong, withdrawn=True))
@@ -126,7 +127,46 @@ def test_a_lag_lapses_when_max_lag_is_set_below_it():
     rig.station.checkpoint()
     rig.station = Station(rig.history, StationSettings(max_lag=HOUR))
     rig.report(replace(river().labs[-3], sample="replicate", confirmed=True))
-    assert (rig.model.lag, rig.model.findings) == (0, "")
+    assert (rig.model.lag, rig.model.findings) == (None, "")
+
+
+def true_error(rig):
+    return np.abs(rig.model.equation.predict(river().spectra) - river().truth["tss"]).mean()
+
+
+@pytest.mark.parametrize("retune", [False, True])
+def test_a_clock_offset_that_is_set_for_the_same_cause_does_not_add_to_the_lag(retune):
+    rig = fed()
+    lag, before = rig.model.lag, true_error(rig)
+    rig.settings = StationSettings(clock_offset=lag)
+    rig.restart()
+    if retune:
+        rig.station.retune("tss")
+    rig.report(replace(river().labs[-3], sample="replicate"))
+    assert rig.model.lag == pytest.approx(lag, abs=HOUR)
+    assert true_error(rig) < 1.3 * before
+
+
+def test_the_lag_stays_with_its_station_when_a_model_is_installed():
+    here, elsewhere = fed(), Rig(model=last_model(played()))
+    lag = here.model.lag
+    here.station.install([replace(first_model(), analyte="tss")])
+    assert [
+        StationContext(one.history).state.analytes["tss"].lag for one in (here, elsewhere) if one.summary
+    ] == [
+        lag,
+        None,
+    ]
+
+
+def test_results_that_were_queried_for_their_lag_are_believed_once_it_is_found():
+    def queried(run):
+        return {one.key for one in run.history.records(LabRecord) if one.state == "queried"}
+
+    released = [one for one in played().history.records(LabRecord) if "at the lag" in one.note]
+    assert released and {one.key for one in released} <= queried(played(max_lag=0))
+    assert not queried(played())
+    assert {one.time for one in released} <= set(last_model(played()).samples.spectra.times)
 
 
 def test_the_store_keeps_the_frames_at_the_lag_and_hindsight_pairs_with_them(tmp_path):
