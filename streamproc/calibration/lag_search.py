@@ -17,6 +17,7 @@ from streamproc.domain.timeline import frame_times
 
 _FEWEST = 12  # samples
 _CANDIDATES = 2
+_MORE_LINEAR = 100.0
 _OPTIMISM = 10.0  # log evidence that the best lag gains by chance in under 1% of simulated searches
 _SWARM = Swarm(12, 6, 1.5, 1.5, 0.7, 0.4, velocity_cap=0.1)
 
@@ -55,9 +56,11 @@ def search_lag(
 
     with one_thread():
         candidates = evaluator_at(current).ranked(fixed_candidates(data.wavelengths))[:_CANDIDATES]
+        # At a wrong lag the best candidates are those that trust the spectra little.
+        candidates += [replace(each, linear=_MORE_LINEAR * each.linear) for each in candidates]
         if np.isinf(cost(current)):  # its frames are gone, so nothing speaks against it
             return current
         steps, start = longest // STEP, np.array([[(current or 0) / STEP]])
         found = STEP * round(minimise(costs, [-steps], [steps], _SWARM, seed, start=start).position[0])
-        optimism = {found: _OPTIMISM, current: _OPTIMISM / 2, None: 0.0}
+        optimism: dict[int | None, float] = {found: _OPTIMISM, current: _OPTIMISM / 2, None: 0.0}
         return min(optimism, key=lambda lag: cost(lag) + optimism[lag])
