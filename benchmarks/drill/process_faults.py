@@ -19,7 +19,7 @@ from streamproc.service.admin.commands import AddEvent, AddLabs, ModelAction
 from streamproc.service.admin.control import HealthRequest, ServiceFailure, ask
 
 _BLOCK = 4096
-_WORK_TICKS = 10  # of CPU time, at 100 a second
+_WORK_TICKS = 2  # of CPU time, at 100 a second. A fast machine re-tunes in under 10
 
 
 @contextmanager

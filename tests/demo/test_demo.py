@@ -45,8 +45,10 @@ def test_from_the_built_wheel_the_demo_shows_drift_and_what_refits_and_retunes_e
     assert re.search(r"town-bridge: error .* re-tuned on day", summary)
     frozen, refitted, tuned = map(float, re.findall(r"(\S+) mg/L with ", summary))
     assert frozen > refitted
-    assert tuned < 1.02 * refitted
-    assert all(mark in log.read_text() for mark in ("COD", "! day", "▲ day"))
+    assert tuned < 0.95 * refitted
+    assert "drift alarm on day" in summary
+    assert re.search(r"^ +◆.*!", log.read_text(), re.MULTILINE)
+    assert all(mark in log.read_text() for mark in ("COD", "▲ day"))
 
 
 def test_the_demo_ends_by_itself_and_leaves_a_real_state_folder_alone(tmp_path):

@@ -5,6 +5,7 @@ __all__ = [
     "fits",
     "jobs",
     "membership",
+    "nearby_frames",
     "network",
     "offers",
     "policy",
