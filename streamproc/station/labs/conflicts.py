@@ -114,6 +114,7 @@ def query_contradicted(context: StationContext, analyte: str, state: AnalyteStat
             record_query(context, record)
         elif record.contradicted and not contradicted:
             context.history.add(replace(record, state=LabState.PAIRED, note="", contradicted=False))
+    judge_conflict(context, analyte, state)
 
 
 def release_mispaired(context: StationContext, analyte: str, state: AnalyteState) -> None:
@@ -250,7 +251,11 @@ def judge_conflict(context: StationContext, analyte: str, state: AnalyteState) -
     telling = [
         one
         for one in recent
-        if one.held or one.explanation in _BY_A_PERSON or one.residual is None or _agrees(one)
+        if one.held
+        or one.contradicted
+        or one.explanation in _BY_A_PERSON
+        or one.residual is None
+        or _agrees(one)
     ]
     groups = occasions(telling)[-3:]
     text = _describe_held(analyte, groups) or _describe_overwritten(analyte, occasions(recent)[-2:])
@@ -267,8 +272,12 @@ def judge_conflict(context: StationContext, analyte: str, state: AnalyteState) -
 
 
 def _describe_held(analyte: str, groups: list[list[LabRecord]]) -> str:
-    held = [group for group in groups if all(record.held for record in group)]
-    ratio = median(one.gross_ratio or 0.0 for one in groups[-1]) if held and held[-1] is groups[-1] else 1.0
+    """A model that leaves out the latest results is as doubtful as one that has them held back."""
+    held = [group for group in groups if all(record.held or record.contradicted for record in group)]
+    last = (
+        [one.gross_ratio or 0.0 for one in groups[-1] if one.held] if held and held[-1] is groups[-1] else []
+    )
+    ratio = median(last or [1.0])
     if len(held) < 2 and 1 / _ALONE < ratio < _ALONE:
         return ""
     return f"{analyte} sampled at {format_time(held[-1][-1].time)}: {held[-1][-1].note}"

@@ -7,6 +7,7 @@ from streamproc.calibration.fitting import tune
 from streamproc.calibration.samples import Samples
 from streamproc.domain.flags import Reason
 from streamproc.station.backtest.player import run_wanted_fits
+from streamproc.station.lifecycle.fits import run_fit
 from tests.support.stations import CAMPAIGN, PER_DAY, Rig, first_model, river, true_result
 
 
@@ -170,3 +171,17 @@ def test_wrong_results_for_an_installed_models_own_samples_leave_it_whole():
     for row in rows[-3:]:
         rig.report(times(1000)(true_result(rig.water, row)))
     assert rig.alarm("lab_conflict", "cod") and rig.summary.model == first_model().id
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_model_that_leaves_out_the_latest_two_results_is_in_conflict(count):
+    rig = Rig()
+    rig.days(2)
+    rig.flow()
+    rig.station.take_lab(rig.result())
+    fit = run_fit(*rig.station.fits_wanted())
+    newest = tuple(range(len(fit.model.samples)))[-count:]
+    rig.station.take_fit(replace(fit, model=replace(fit.model, contradicted_rows=newest)))
+    assert bool(rig.alarm("lab_conflict", "cod")) == in_conflict(rig) == (count == 2)
+    rig.days(2)
+    assert not in_conflict(rig)
