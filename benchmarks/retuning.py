@@ -17,7 +17,7 @@ from streamproc.station.backtest.run import StationRecord, backtest, backtest_ne
 from streamproc.station.evaluation import evaluate
 from streamproc.station.settings import StationSettings
 
-FIRST_SEED = 1000  # lower ones played a part in the design
+FIRST_SEED = 1000  # settings were chosen on lower ones
 WITHOUT_RETUNES = StationSettings(retune=False)
 
 
@@ -29,7 +29,8 @@ def errors(stations, truth, warmup, retune):
         for analyte, judged in evaluate(run, truth[name], with_baselines=False).analytes.items():
             found.setdefault(analyte, []).extend(np.abs(judged.rows[0].estimates - judged.truth))
         retunes += [one.analyte for one in run.decisions if one.kind is DecisionKind.RETUNED]
-    return {analyte: (np.nanmean(sizes), retunes.count(analyte)) for analyte, sizes in found.items()}
+    read = {analyte: sizes for analyte, sizes in found.items() if np.isfinite(sizes).any()}
+    return {analyte: (np.nanmean(sizes), retunes.count(analyte)) for analyte, sizes in read.items()}
 
 
 def show(name, without, tuned, retunes):
