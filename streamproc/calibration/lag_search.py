@@ -14,8 +14,10 @@ from streamproc.calibration.training import default_band, prepare
 from streamproc.chemometrics.swarm import Swarm, minimise
 from streamproc.domain.arrays import Floats
 from streamproc.domain.timeline import frame_times
+from streamproc.domain.times import HOUR
 
 _FEWEST = 12  # samples
+_SHORTEST = HOUR  # on a real stream, shorter lags came and went from one search to the next
 _CANDIDATES = 2
 _MORE_LINEAR = 100.0
 _OPTIMISM = 10.0  # log evidence that the best lag gains by chance in under 1% of simulated searches
@@ -62,5 +64,6 @@ def search_lag(
             return current
         steps, start = longest // STEP, np.array([[(current or 0) / STEP]])
         found = STEP * round(minimise(costs, [-steps], [steps], _SWARM, seed, start=start).position[0])
-        optimism: dict[int | None, float] = {found: _OPTIMISM, current: _OPTIMISM / 2, None: 0.0}
+        optimism: dict[int | None, float] = {found: _OPTIMISM} if abs(found) >= _SHORTEST else {}
+        optimism |= {current: _OPTIMISM / 2, None: 0.0}
         return min(optimism, key=lambda lag: cost(lag) + optimism[lag])

@@ -59,6 +59,11 @@ def test_one_densely_sampled_day_or_a_few_samples_are_no_evidence_of_a_lag():
     assert searched(2 * HOUR, count=11) is None
 
 
+def test_a_lag_of_under_an_hour_is_left_alone():
+    assert searched(45 * MINUTE, count=45) is None
+    assert searched(75 * MINUTE, count=45)
+
+
 def test_a_sample_keeps_its_spectrum_unless_it_may_move_and_has_a_whole_frame_at_the_lag():
     sampled = START + DAY * np.arange(4)
     samples = Samples.measured("cod", "mg/L", *tidal(sampled))
